@@ -1,0 +1,32 @@
+project(
+  'pgev',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DHASH_NONFATAL_OOM=1',
+  '-Wshadow',
+  '-Wconversion',
+  # A Lua built as C++ raises and yields by throwing through our frames.
+  '-fexceptions',
+  '-fno-plt',
+  language: 'c',
+)
+
+libpq = dependency('libpq')
+cares = dependency('libcares')
+libev = cc.find_library('ev', has_headers: 'ev.h')
+libm = cc.find_library('m')
+lua = dependency('lua5.4')
+lua_headers = lua.partial_dependency(compile_args: true, includes: true)
+
+public_headers = include_directories('include')
+install_headers('include/pgev.h', 'include/pgev_lua.h')
+
+subdir('src')

@@ -1,0 +1,100 @@
+#include "base/error.h"
+
+#include <stdlib.h>
+
+#include "base/buf.h"
+
+#define AS_ENTRY(constant, name, retryable) {name, retryable},
+static const struct {
+    const char *name;
+    bool retryable;
+} codes[] = {PGEV_CODES(AS_ENTRY)};
+
+/* Indexed by maybe_applied, which must stay true even when nothing else can be said. */
+static const pgev_error no_memory[] = {
+    {.code = PGEV_E_QUERY_FAILED, .message = "out of memory"},
+    {.code = PGEV_E_QUERY_FAILED, .message = "out of memory", .maybe_applied = true},
+};
+
+const char *pgev_code_name(pgev_code code) {
+    return codes[code].name;
+}
+
+bool pgev_code_retryable(pgev_code code) {
+    return codes[code].retryable;
+}
+
+void pgev_error_free(pgev_error *error) {
+    if (error != &no_memory[false] && error != &no_memory[true])
+        free(error);
+}
+
+pgev_error *error_no_memory(void) {
+    return (pgev_error *)&no_memory[false];
+}
+
+pgev_error *error_copy(const pgev_error *error) {
+    pgev_error fields = *error;
+    const char **texts[] = {&fields.message, &fields.sqlstate, &fields.detail,
+                            &fields.hint,    &fields.context,  &fields.schema,
+                            &fields.table,   &fields.column,   &fields.constraint};
+    const size_t count = sizeof texts / sizeof *texts;
+    size_t size = sizeof fields;
+    for (size_t i = 0; i < count; i++)
+        size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
+
+    pgev_error *copy = malloc(size);
+    if (!copy)
+        return (pgev_error *)&no_memory[error->maybe_applied];
+    char *end = (char *)(copy + 1);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = *texts[i];
+        if (text) {
+            *texts[i] = end;
+            end = stpcpy(end, text) + 1;
+        }
+    }
+    *copy = fields;
+    return copy;
+}
+
+pgev_error *error_new(pgev_code code, const char *format, ...) {
+    buf text = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&text, format, args);
+    va_end(args);
+    const char *message = buf_string(&text);
+    pgev_error *error =
+        message ? error_copy(&(pgev_error){.code = code, .message = message}) : error_no_memory();
+    buf_free(&text);
+    return error;
+}
+
+pgev_error *error_place(pgev_error *error, size_t index, bool maybe_applied) {
+    if (error == &no_memory[false] || error == &no_memory[true])
+        return (pgev_error *)&no_memory[maybe_applied];
+    error->index = index;
+    error->maybe_applied = maybe_applied;
+    return error;
+}
+
+pgev_code error_code_of(const char *sqlstate) {
+    static const struct {
+        const char *prefix;
+        pgev_code code;
+    } classes[] = {
+        {"57014", PGEV_E_TIMEOUT},          {"08", PGEV_E_CONNECTION_LOST},
+        {"57", PGEV_E_CONNECTION_LOST},     {"53", PGEV_E_POOL_EXHAUSTED},
+        {"40", PGEV_E_TRANSACTION_ABORTED}, {"23", PGEV_E_CONSTRAINT_VIOLATION},
+        {"42", PGEV_E_SYNTAX_ERROR},        {"28", PGEV_E_AUTH_FAILED},
+    };
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
+        if (error_is(&(pgev_error){.sqlstate = sqlstate}, classes[i].prefix))
+            return classes[i].code;
+    return PGEV_E_QUERY_FAILED;
+}
+
+bool error_is(const pgev_error *error, const char *prefix) {
+    return error->sqlstate && strncmp(error->sqlstate, prefix, strlen(prefix)) == 0;
+}

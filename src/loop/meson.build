@@ -1,0 +1,1 @@
+engine_sources += files('heap.c', 'loop.c', 'mirror.c')

@@ -1,0 +1,21 @@
+/* One descriptor that is readable whenever the loop has work, for hosts that do not use libev.
+ * libev shows neither its epoll descriptor nor its next deadline, so this repeats both. */
+#ifndef PGEV_LOOP_MIRROR_H
+#define PGEV_LOOP_MIRROR_H
+
+#include <stdbool.h>
+
+typedef struct mirror {
+    bool open;
+    int epoll, timer;
+    double at;
+} mirror;
+
+bool mirror_open(mirror *m);
+void mirror_close(mirror *m);
+/* These do nothing until it is open. before and after are LOOP_READ and LOOP_WRITE bits. */
+void mirror_watch(const mirror *m, int fd, unsigned before, unsigned after);
+/* INFINITY is never. */
+void mirror_wake_at(mirror *m, double at);
+
+#endif

@@ -1,0 +1,50 @@
+private_headers = include_directories('.')
+
+# Each layer adds its files, and uses only the layers before it.
+engine_sources = []
+subdir('base')
+subdir('sql')
+subdir('codec')
+subdir('loop')
+subdir('conn')
+subdir('pool')
+
+engine_libraries = [libpq, cares, libev, libm]
+
+# Also linked straight into the unit tests, which reach hidden functions.
+engine = static_library(
+  'engine',
+  engine_sources,
+  c_args: '-DPGEV_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: [public_headers, private_headers],
+  dependencies: engine_libraries,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+engine_dep = declare_dependency(
+  link_with: engine,
+  include_directories: [public_headers, private_headers],
+  dependencies: engine_libraries,
+)
+
+libpgev = shared_library(
+  'pgev',
+  link_whole: engine,
+  dependencies: engine_libraries,
+  # lua_close unloads modules, but the libraries under libpq leave exit handlers behind.
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  version: meson.project_version(),
+  install: true,
+)
+pgev_dep = declare_dependency(
+  link_with: libpgev,
+  include_directories: public_headers,
+  dependencies: libev,
+)
+meson.override_dependency('pgev', pgev_dep)
+
+import('pkgconfig').generate(
+  libpgev,
+  description: 'Non-blocking PostgreSQL driver for libev and Lua 5.4',
+  libraries: libev,
+)
