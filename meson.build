@@ -30,3 +30,6 @@ public_headers = include_directories('include')
 install_headers('include/pgev.h', 'include/pgev_lua.h')
 
 subdir('src')
+subdir('lua')
+subdir('test')
+subdir('bench')

@@ -48,3 +48,7 @@ import('pkgconfig').generate(
   description: 'Non-blocking PostgreSQL driver for libev and Lua 5.4',
   libraries: libev,
 )
+
+subdir('lua')
+subdir('shield')
+subdir('host')

@@ -1,0 +1,7 @@
+subdir('codec')
+subdir('conn')
+subdir('driver')
+subdir('flows')
+subdir('faults')
+subdir('host')
+subdir('orm')
