@@ -1,1 +1,9 @@
-engine_sources += files()
+engine_sources += files(
+  'cancel.c',
+  'cancel_key.c',
+  'dial.c',
+  'options.c',
+  'refusal.c',
+  'resolve.c',
+  'route.c',
+)

@@ -4,6 +4,9 @@
 
 #include "pgev.h"
 
+/* The one key that is not libpq's: "address:port,..." to ask instead of the system's servers. */
+#define CONN_DNS_SERVERS "dns_servers"
+
 typedef struct conn_options {
     char **keys, **values; /* each ends with NULL */
     size_t count;

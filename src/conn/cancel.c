@@ -1,0 +1,168 @@
+#include "conn/cancel.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "conn/cancel_key.h"
+#include "loop/loop.h"
+
+#ifndef LIBPQ_HAS_ASYNC_CANCEL
+/* Weak, so that a build against an older libpq finds them in a newer one. */
+typedef struct pg_cancel_conn PGcancelConn;
+__attribute__((weak)) PGcancelConn *PQcancelCreate(PGconn *conn);
+__attribute__((weak)) int PQcancelStart(PGcancelConn *request);
+__attribute__((weak)) PostgresPollingStatusType PQcancelPoll(PGcancelConn *request);
+__attribute__((weak)) int PQcancelSocket(const PGcancelConn *request);
+__attribute__((weak)) void PQcancelFinish(PGcancelConn *request);
+#endif
+
+enum {
+    CANCEL_REQUEST_CODE = 80877102,
+    MAX_STEPS_AT_ONCE = 8
+};
+
+struct cancel {
+    pgev_loop *loop;
+    cancel_done *done;
+    void *data;
+
+    loop_task task;
+    loop_io io;
+    loop_timer timer;
+    bool expired;
+    PostgresPollingStatusType status;
+
+    PGcancelConn *request; /* libpq's, or else our own: */
+    int fd;
+    uint32_t packet[4];
+};
+
+/* ---- The request that we send ourselves ---- */
+
+static bool start_own(cancel *c, const dialed *connection) {
+    struct sockaddr_storage peer = {0};
+    socklen_t size = sizeof peer;
+    if (!connection->has_cancel_key ||
+        getpeername(PQsocket(connection->pq), (struct sockaddr *)&peer, &size) != 0)
+        return false;
+    c->packet[0] = htonl(sizeof c->packet);
+    c->packet[1] = htonl(CANCEL_REQUEST_CODE);
+    c->packet[2] = htonl((uint32_t)PQbackendPID(connection->pq));
+    c->packet[3] = htonl((uint32_t)connection->cancel_key);
+    c->fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return c->fd >= 0 &&
+           (connect(c->fd, (struct sockaddr *)&peer, size) == 0 || errno == EINPROGRESS);
+}
+
+/* The server's only answer is to close the socket. */
+static PostgresPollingStatusType poll_own(const cancel *c) {
+    char answer = 0;
+    bool sending = c->status == PGRES_POLLING_WRITING;
+    ssize_t size = sending ? send(c->fd, c->packet, sizeof c->packet, MSG_NOSIGNAL)
+                           : recv(c->fd, &answer, 1, 0);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return c->status;
+    if (sending)
+        return size == (ssize_t)sizeof c->packet ? PGRES_POLLING_READING : PGRES_POLLING_FAILED;
+    return size == 0 ? PGRES_POLLING_OK : PGRES_POLLING_FAILED;
+}
+
+/* ---- Either kind ---- */
+
+static bool start_request(cancel *c, const dialed *connection) {
+    if (!libpq_cancels_without_blocking())
+        return start_own(c, connection);
+    c->request = PQcancelCreate(connection->pq);
+    return c->request && PQcancelStart(c->request);
+}
+
+static int socket_of(const cancel *c) {
+    return c->request ? PQcancelSocket(c->request) : c->fd;
+}
+
+static bool is_over(const cancel *c) {
+    return c->status == PGRES_POLLING_OK || c->status == PGRES_POLLING_FAILED;
+}
+
+/* Takes a step if the socket is ready for one. */
+static bool advance(cancel *c) {
+    if (is_over(c))
+        return false;
+    struct pollfd wanted = {.fd = socket_of(c),
+                            .events = c->status == PGRES_POLLING_READING ? POLLIN : POLLOUT};
+    if (poll(&wanted, 1, 0) <= 0)
+        return false;
+    c->status = c->request ? PQcancelPoll(c->request) : poll_own(c);
+    return true;
+}
+
+static void watch(cancel *c) {
+    loop_io_watch(&c->io, socket_of(c),
+                  c->status == PGRES_POLLING_READING ? LOOP_READ : LOOP_WRITE);
+}
+
+static void run_step(loop_task *task) {
+    cancel *c = OWNER(task, cancel, task);
+    loop_io_stop(&c->io); /* libpq may close the socket, or reuse its number */
+    advance(c);
+    if (!is_over(c) && !c->expired) {
+        watch(c);
+        return;
+    }
+    cancel_done *done = c->done;
+    void *data = c->data;
+    bool settled = c->status == PGRES_POLLING_OK;
+    cancel_stop(c);
+    done(data, settled);
+}
+
+static void on_ready(loop_io *io, unsigned events) {
+    (void)events;
+    cancel *c = OWNER(io, cancel, io);
+    loop_defer(c->loop, &c->task);
+}
+
+static void on_timeout(loop_timer *timer) {
+    cancel *c = OWNER(timer, cancel, timer);
+    c->expired = true;
+    loop_defer(c->loop, &c->task);
+}
+
+cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_ms,
+                     cancel_done *done, void *data) {
+    cancel *c = malloc(sizeof *c);
+    if (!c)
+        return NULL;
+    *c = (cancel){
+        .loop = loop, .done = done, .data = data, .status = PGRES_POLLING_WRITING, .fd = -1};
+    c->timer.fire = on_timeout;
+    loop_task_init(&c->task, run_step);
+    loop_io_init(&c->io, loop, on_ready);
+    if (!start_request(c, connection)) {
+        cancel_stop(c);
+        return NULL;
+    }
+    for (int left = MAX_STEPS_AT_ONCE; left > 0 && advance(c); left--)
+        ;
+    loop_timer_start(loop, &c->timer, pgev_now() + timeout_ms);
+    if (is_over(c))
+        loop_defer(loop, &c->task);
+    else
+        watch(c);
+    return c;
+}
+
+void cancel_stop(cancel *c) {
+    loop_io_stop(&c->io);
+    loop_timer_stop(c->loop, &c->timer);
+    loop_task_stop(&c->task);
+    if (c->request)
+        PQcancelFinish(c->request);
+    if (c->fd >= 0)
+        close(c->fd);
+    free(c);
+}
