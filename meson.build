@@ -26,10 +26,19 @@ libm = cc.find_library('m')
 lua = dependency('lua5.4')
 lua_headers = lua.partial_dependency(compile_args: true, includes: true)
 
+# A project that embeds pgev gets only the driver, unless it asks for more.
+host_feature = get_option('host').disable_auto_if(meson.is_subproject())
+tests_feature = get_option('tests').disable_auto_if(meson.is_subproject())
+microhttpd = dependency('libmicrohttpd', required: host_feature)
+cmocka = dependency('cmocka', required: tests_feature)
+
 public_headers = include_directories('include')
 install_headers('include/pgev.h', 'include/pgev_lua.h')
 
 subdir('src')
 subdir('lua')
-subdir('test')
-subdir('bench')
+if cmocka.found()
+  subdir('test/support/proxy')
+  subdir('test')
+  subdir('bench')
+endif

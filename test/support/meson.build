@@ -1,0 +1,11 @@
+postgres = find_program(meson.current_source_dir() / 'postgres')
+
+test_lua = executable('lua', 'lua.c', dependencies: lua, export_dynamic: true)
+
+support_dep = declare_dependency(
+  link_with: static_library('support', 'support.c', dependencies: cmocka),
+  include_directories: include_directories('.'),
+  dependencies: cmocka,
+)
+
+suites += {'file': 'selftest.lua'}

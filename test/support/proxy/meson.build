@@ -1,0 +1,1 @@
+proxy = executable('proxy', 'link.c', 'main.c', 'wire.c', dependencies: libev)
