@@ -9,3 +9,4 @@ support_dep = declare_dependency(
 )
 
 suites += {'file': 'selftest.lua'}
+suites += {'file': 'selftest.c', 'name': 'selftest_c', 'dependencies': []}
