@@ -1,0 +1,19 @@
+serve = files('drivers/c/serve.c')
+
+executable('bench-pgev', 'drivers/c/pgev.c', serve, dependencies: pgev_dep, build_by_default: false)
+executable(
+  'bench-threads',
+  'drivers/c/threads.c',
+  serve,
+  dependencies: [libpq, libev, dependency('threads')],
+)
+
+test(
+  'bench/verdicts',
+  test_lua,
+  args: files('../test/support/suite.lua', 'test.lua'),
+  depends: get_variable('lua_module', []),
+  env: test_env + {'LUA_PATH_5_4': root / '?.lua;' + test_env['LUA_PATH_5_4']},
+  protocol: 'tap',
+  suite: 'bench',
+)

@@ -1,0 +1,100 @@
+-- Runs one case: starts its contenders, warms each up, and gives them rounds in turn.
+local cjson = require "cjson"
+local uv = require "luv"
+local Process = require "bench.process"
+local contenders = require "bench.contenders"
+local drivers = require "bench.drivers"
+local merge = require "bench.merge"
+local workloads = require "bench.workloads"
+
+local POOL_SIZE = 4
+local WARM_UP_SECONDS = 0.2
+
+local function expect(what, got, wanted)
+    if got ~= wanted then
+        error(("%s is %s, not %s"):format(what, got, wanted), 0)
+    end
+end
+
+local function hold_lock(db, sql, seconds)
+    db:run("BEGIN; " .. sql)
+    local timer = uv.new_timer()
+    uv.update_time()
+    timer:start(math.ceil(seconds * 1000), 0, function()
+        db:run "COMMIT"
+        timer:close()
+    end)
+end
+
+local function checked_round(db, runner, seconds, warming)
+    local job = runner.job
+    if job.reset then
+        db:run(job.reset)
+    end
+    local before = job.ledger and db:run(job.ledger)
+    if job.lock and not warming then
+        hold_lock(db, job.lock, seconds)
+    end
+    local reply = runner.process:round(seconds)
+    if job.ledger then
+        expect("the count of rows written", db:run(job.ledger) - before, reply.written)
+    elseif job.keys and not job.once and contenders[runner.name].driver ~= "pgbench" then
+        expect("the result's weight", reply.weight, db:weight(job.sql, reply.key))
+    end
+    return reply
+end
+
+local function start(case, name, setting)
+    local contender = contenders[name]
+    local job = merge(workloads[case.workload], contender.changes or {}, {
+        url = setting.url(case.rtt),
+        pool_size = POOL_SIZE,
+        callers = case.callers,
+    })
+    job.input = job.source and cjson.decode(setting.db:run(job.source))
+    local command = drivers.command(contender.driver, job)
+    if setting.under then
+        command = { "sh", "-c", setting.under .. ' "$@"', "sh", table.unpack(command) }
+    end
+    return { name = name, job = job, process = Process.start(command), replies = {} }
+end
+
+local function take_turn(runner, setting, round)
+    local job, warming = runner.job, round == 0
+    local seconds = job.lock and job.seconds or math.max(setting.seconds, job.seconds or 0)
+    if warming then
+        seconds = contenders[runner.name].warm_up or WARM_UP_SECONDS
+    end
+    local ok, reply = pcall(checked_round, setting.db, runner, seconds, warming)
+    if not ok then
+        runner.failure = reply
+    elseif not warming then
+        runner.replies[round] = reply
+    end
+end
+
+---@param case table
+---@param setting table db, url(rtt), rounds, seconds, under
+---@return table<string, table> runners by contender: its job, and its replies or its failure
+return function(case, setting)
+    local work, runners, by_name = workloads[case.workload], {}, {}
+    for _, name in ipairs(case.contenders) do
+        if drivers.is_ready(contenders[name].driver) then
+            by_name[name] = start(case, name, setting)
+            runners[#runners + 1] = by_name[name]
+        end
+    end
+    local last = work.once and 1 or math.min(setting.rounds, work.rounds or math.huge)
+    for round = work.once and 1 or 0, last do
+        for turn = 1, #runners do
+            local runner = runners[(round + turn) % #runners + 1]
+            if not runner.failure then
+                take_turn(runner, setting, round)
+            end
+        end
+    end
+    for _, runner in ipairs(runners) do
+        runner.process:stop()
+    end
+    return by_name
+end

@@ -1,0 +1,42 @@
+-- Who runs the work.
+--
+--   driver   the program, a key of bench/drivers.lua
+--   changes  replace fields of the workload
+--   blocks   it can be only one caller
+--   warm_up  seconds, where the default is too short for a JIT
+--   peer     it is not pgev
+local workloads = require "bench.workloads"
+
+local function pgev(title, via)
+    return { title = title, driver = "pgev", changes = { via = via }, blocks = via == "blocking" }
+end
+
+return {
+    pgev = pgev "pgev",
+    ["pgev-blocking"] = pgev("blocking", "blocking"),
+    ["pgev-future"] = pgev("future", "future"),
+    ["pgev-orm"] = pgev("result set", "orm"),
+    ["pgev-cjson"] = pgev("text + lua-cjson", "cjson"),
+    ["pgev-c"] = { title = "from C", driver = "pgev-c" },
+    ["pgev-small-prefetch"] = { title = "1,000 children", driver = "pgev", changes = workloads["prefetch-small"] },
+
+    ["postgres.js"] = { title = "postgres.js", driver = "postgres.js", warm_up = 1, peer = true },
+    ["postgres.js-transaction"] = {
+        title = "postgres.js `begin`",
+        driver = "postgres.js",
+        changes = { kind = "transaction" },
+        warm_up = 1,
+        peer = true,
+    },
+    asyncpg = { title = "asyncpg", driver = "asyncpg", peer = true },
+    luasql = { title = "LuaSQL", driver = "luasql", blocks = true, peer = true },
+    ["luasql-unprepared"] = {
+        title = "LuaSQL, unprepared",
+        driver = "luasql",
+        changes = { unprepared = true },
+        blocks = true,
+        peer = true,
+    },
+    pgbench = { title = "pgbench", driver = "pgbench", blocks = true, peer = true },
+    threads = { title = "worker threads", driver = "threads", peer = true },
+}

@@ -1,0 +1,47 @@
+-- LuaSQL, which blocks, has no parameters and gives every value as text.
+local luasql = require "luasql.postgres"
+local uv = require "luv"
+local serve = require "bench.drivers.lua.serve"
+local weigh = require "bench.weigh"
+
+local job = serve.job()
+local environment = assert(luasql.postgres())
+local conn = assert(environment:connect(job.url))
+
+local before_key, after_key = "EXECUTE work(", ")"
+if job.unprepared then
+    before_key, after_key = job.sql:match "^(.*)$1(.*)$"
+else
+    assert(conn:execute("PREPARE work AS " .. job.sql))
+end
+
+-- Reads the six columns of `players`, as a program that knows them would.
+local function query(key)
+    local cursor = assert(conn:execute(before_key .. key .. after_key))
+    local rows = {}
+    for i = 1, cursor:numrows() do
+        local id, nickname, gold, level, rating, online = cursor:fetch()
+        rows[i] = {
+            id = tonumber(id),
+            nickname = nickname,
+            gold = tonumber(gold),
+            level = tonumber(level),
+            rating = tonumber(rating),
+            online = online == "t",
+        }
+    end
+    cursor:close()
+    assert(#rows == job.rows and rows[1].id == key, "wrong result")
+    return rows
+end
+
+serve.rounds(function(seconds)
+    local calls, cpu, start = 0, os.clock(), uv.hrtime()
+    local key, rows, elapsed
+    repeat
+        key = math.random(job.keys)
+        rows = query(key)
+        calls, elapsed = calls + 1, (uv.hrtime() - start) / 1e9
+    until elapsed >= seconds
+    return { calls = calls, seconds = elapsed, cpu = os.clock() - cpu, key = key, weight = weigh(rows) }
+end)

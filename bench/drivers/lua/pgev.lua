@@ -1,0 +1,103 @@
+-- pgev from Lua, with default settings. `via` picks the interface.
+local pg = require "pgev"
+local calls = require "bench.drivers.lua.calls"
+local probes = require "bench.drivers.lua.probes"
+local serve = require "bench.drivers.lua.serve"
+local weigh = require "bench.weigh"
+
+local job = serve.job()
+local db = pg.pool {
+    url = job.url,
+    pool_size = job.pool_size,
+    decode = job.via == "cjson" and { jsonb = "text" } or nil,
+}
+local now = pg.now
+
+if job.probe then
+    return serve.rounds(function()
+        return probes[job.probe](db, job)
+    end)
+end
+
+local deck, stalls = {}, {}
+for _, work in ipairs(job.mix or { job }) do
+    local call = calls.prepare(db, work)
+    for _ = 1, work.share or 1 do
+        deck[#deck + 1] = call
+    end
+end
+for i, work in ipairs(job.beside or {}) do
+    stalls[i] = calls.prepare(db, work)
+end
+
+-- An open subscription would keep pg.run from returning, so the last task stops it.
+local tasks = 0
+local function run_task(task, ...)
+    task(...)
+    tasks = tasks - 1
+    if tasks == 0 then
+        pg.stop()
+    end
+end
+
+local function spawn(...)
+    tasks = tasks + 1
+    pg.spawn(run_task, ...)
+end
+
+local function repeat_calls(reply, deadline)
+    local call, waits, count, time = deck[1], reply.waits, 0, now()
+    while time < deadline do
+        local start = time
+        call()
+        count, time = count + 1, now()
+        if waits then
+            waits[#waits + 1] = time - start
+        end
+    end
+    reply.calls = reply.calls + count
+end
+
+local function arrive(call, due, waits)
+    call()
+    waits[#waits + 1] = now() - due
+end
+
+local function arrive_at_random(reply, deadline)
+    local due = now()
+    while due < deadline do
+        while now() < due do
+            pg.sleep(due - now())
+        end
+        spawn(arrive, deck[math.random(#deck)], due, reply.waits)
+        reply.calls = reply.calls + 1
+        due = due - math.log(1 - math.random()) * 1000 / job.rate
+    end
+end
+
+local function start_tasks(reply, deadline, warming)
+    for _, call in ipairs(warming and {} or stalls) do
+        spawn(function()
+            pg.sleep(100)
+            call()
+        end)
+    end
+    for _ = 1, job.callers or 1 do
+        spawn(job.rate and arrive_at_random or repeat_calls, reply, deadline)
+    end
+end
+
+serve.rounds(function(seconds, warming)
+    calls.written = 0
+    local reply, cpu, start = { calls = 0, waits = job.timed and {} }, os.clock(), now()
+    if job.via == "blocking" then
+        repeat_calls(reply, start + seconds * 1000)
+    else
+        start_tasks(reply, start + seconds * 1000, warming)
+        pg.run()
+    end
+    reply.seconds, reply.cpu = (now() - start) / 1000, os.clock() - cpu
+    reply.written, reply.key = calls.written, calls.last_key
+    reply.weight = calls.last_rows and weigh(calls.last_rows)
+    return reply
+end)

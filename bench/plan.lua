@@ -1,0 +1,87 @@
+-- What is compared, and the targets. An entry gives a row for each combination of its lists.
+--
+--   [1]                a workload
+--   callers, rtt       by default one caller, and loopback; rtt is the round trip in ms
+--   ours, against      contenders; ours is by default pgev from Lua, suspended
+--   measure            by default the rate
+--   at_least, at_most  the target for ours / theirs or, with nothing to compare, for our figure
+--   chart              the row is drawn
+
+local CALLERS, LINKS = { 1, 8, 64, 1024 }, { 0, 1 }
+local INTERFACES = { "pgev-blocking", "pgev-future", "pgev-c" }
+
+local function interfaces(workload, callers, rtt)
+    local entry = { workload, ours = INTERFACES, against = "pgev", measure = "time", at_most = 1.2 }
+    entry.callers, entry.rtt = callers, rtt
+    return entry
+end
+
+return {
+    { "read", against = "luasql", at_least = 1.5, chart = true },
+    { "read", against = "pgbench", at_least = 0.85, chart = true },
+    { "read", against = "luasql-unprepared" },
+    { "read", callers = 64, against = "postgres.js", at_least = 1.5, chart = true },
+    { "read", callers = 64, against = "postgres.js", measure = "cpu", at_most = 0.5 },
+    { "read", callers = 256, against = "postgres.js", at_least = 1.7 },
+    { "read", callers = 256, against = "postgres.js", at_least = 2.0, chart = true },
+    { "read", callers = 256, rtt = 1, against = "postgres.js", at_least = 1.6, chart = true },
+    { "read", callers = 256, rtt = LINKS, against = "postgres.js", measure = "cpu", at_most = 0.4 },
+    { "read", callers = 256, rtt = LINKS, against = "threads", at_least = 5 },
+    { "read", callers = 256, against = { "asyncpg", "threads" }, chart = true },
+    { "read", callers = CALLERS, rtt = LINKS, against = { "postgres.js", "asyncpg", "threads" } },
+    interfaces("read", { 1, 64, 1024 }, LINKS),
+    { "read", ours = "pgev-orm", against = "pgev", measure = "time", at_most = 2 },
+
+    { "update", callers = 64, against = "postgres.js", at_least = 1.0 },
+    { "update", callers = 64, against = "postgres.js", at_least = 1.2, chart = true },
+    { "update", callers = 64, against = { "asyncpg", "threads" } },
+    { "update", callers = CALLERS, rtt = LINKS, against = "postgres.js" },
+    interfaces("update", 64),
+
+    { "transaction", callers = 64, rtt = 1, against = "postgres.js", at_least = 1.3 },
+    { "transaction", callers = 64, rtt = 1, against = "postgres.js", at_least = 1.8, chart = true },
+    { "transaction", callers = 64, rtt = 1, against = "asyncpg" },
+    { "transaction", callers = { 1, 64 }, rtt = LINKS, against = "postgres.js" },
+    { "transaction", callers = 1024, against = "postgres.js" },
+    { "batch", callers = 64, rtt = 1, against = "postgres.js-transaction", at_least = 5 },
+    { "batch", callers = 64, rtt = 1, against = "postgres.js", chart = true },
+    { "batch", callers = 64, against = "postgres.js" },
+
+    { "rows", against = "asyncpg", at_least = 1.0, chart = true },
+    { "rows", against = "luasql", at_least = 2 },
+    { "rows", callers = { 1, 8 }, against = { "asyncpg", "postgres.js" } },
+    interfaces("rows"),
+    { "rows", ours = "pgev-orm", against = "pgev", measure = "time", at_most = 1.5 },
+    { "rows-large", against = { "asyncpg", "postgres.js" } },
+    -- A hundred times the rows: were the cost quadratic, the ratio would be 100.
+    { "prefetch", against = "pgev-small-prefetch", measure = "time", at_most = 2 },
+
+    { "arrays", against = "asyncpg", at_least = 1.0, chart = true },
+    { "arrays", against = "postgres.js" },
+    { "bytea", against = "asyncpg", at_least = 1.0, chart = true },
+    { "bytea", against = "postgres.js" },
+    { "bytea-large", against = "asyncpg" },
+    { "json-read", against = "pgev-cjson", at_least = 1.0 },
+    { "json-read", against = "postgres.js", chart = true },
+    { "json-write", against = "pgev-cjson", at_least = 1.0 },
+    { "json-write", against = "postgres.js" },
+
+    { "many-small", against = "asyncpg" },
+    { "many", against = "asyncpg", at_least = 1.0 },
+    { "many", against = "asyncpg", at_least = 1.1, chart = true },
+    { "copy-small", against = "asyncpg" },
+    { "copy", against = "asyncpg", at_least = 1.0, chart = true },
+
+    { "notify", against = "postgres.js", chart = true },
+    { "notify-delay", against = "postgres.js", measure = { "p50", "p99" } },
+
+    { "mixed", rtt = 1, against = "postgres.js", measure = "p50", at_most = 1.0 },
+    { "mixed", rtt = 1, against = "postgres.js", measure = "p99", at_most = 0.5 },
+    { "stall", callers = 64, measure = "longest", at_most = 150 },
+    { "stall", callers = 64, against = "postgres.js", measure = "longest" },
+
+    { "suspended", callers = 10000, measure = "memory", at_most = 2 },
+    { { "stream-cursor", "stream-out", "stream-in" } },
+    { { "stream-cursor", "stream-out", "stream-in" }, measure = "peak", at_most = 50 },
+    { { "stream-cursor", "stream-out", "stream-in" }, measure = "hold", at_most = 20 },
+}
