@@ -1,1 +1,1 @@
-engine_sources += files()
+engine_sources += files('classify.c', 'command.c', 'quote.c', 'scan.c', 'token.c', 'words.c')

@@ -27,8 +27,10 @@ enum {
     SQL_COMMITS = 1 << 7,
     /* RESET or DISCARD, which may undo the driver's own settings. */
     SQL_RESETS = 1 << 8,
-    SQL_COPY_IN = 1 << 9,  /* COPY FROM STDIN */
-    SQL_COPY_OUT = 1 << 10 /* COPY TO STDOUT */
+    SQL_COPY_IN = 1 << 9,   /* COPY FROM STDIN */
+    SQL_COPY_OUT = 1 << 10, /* COPY TO STDOUT */
+    /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names. */
+    SQL_PLANNED = 1 << 11
 };
 
 typedef enum sql_style {
@@ -41,7 +43,7 @@ typedef struct sql_scan {
     char *text;     /* what to send, with $n placeholders */
     size_t count;   /* parameters */
     char **names;   /* in SQL_NAMED, each parameter's name; a repeated name is one parameter */
-    unsigned flags; /* of several statements, the union, less SQL_SHAREABLE and SQL_PURE */
+    unsigned flags; /* of several statements, the union, less SHAREABLE, PURE and PLANNED */
     /* A constant: why this may not run at pool level, and what to use instead. NULL if it may. */
     const char *refusal;
 } sql_scan;

@@ -1,0 +1,45 @@
+#include "codec/decode.h"
+
+#include "base/error.h"
+#include "codec/formats.h"
+
+const char MALFORMED[] = "the server sent a malformed value";
+
+void decode_begin(pgev_scratch *scratch) {
+    scratch_clear(scratch);
+}
+
+pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool binary) {
+    const char *problem = NULL;
+    if (!from.bytes)
+        scratch_push_null(scratch);
+    else if (binary)
+        problem = decode_binary(scratch, t, from.bytes, from.size);
+    else
+        problem = decode_text(scratch, t, from.bytes, from.size);
+    if (scratch->values.failed)
+        problem = OUT_OF_MEMORY;
+    return problem ? error_new(PGEV_E_DECODE_FAILED, "%s (type %s)", problem, t->name) : NULL;
+}
+
+const pgev_value *decode_values(const pgev_scratch *scratch) {
+    return (const void *)scratch->values.data;
+}
+
+bool decode_has_binary(const type *t) {
+    switch (t->form) {
+    case FORM_OTHER:
+    case FORM_FLOAT4: /* its text is the shortest for a float, not the double's */
+        return false;
+    case FORM_TEXT:
+    case FORM_UUID:
+    case FORM_JSON:
+    case FORM_JSONB:
+    case FORM_NUMERIC:
+        return true; /* these are decoded by way of their text */
+    case FORM_ARRAY:
+        return !t->as_text && decode_has_binary(t->element);
+    default:
+        return !t->as_text;
+    }
+}

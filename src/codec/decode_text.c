@@ -1,0 +1,187 @@
+#include "codec/bytes.h"
+#include "codec/formats.h"
+#include "codec/json.h"
+#include "codec/number.h"
+
+typedef struct array_reader {
+    pgev_scratch *scratch;
+    const type *element;
+    const char *at, *end;
+} array_reader;
+
+static const char *decode_integer(pgev_scratch *scratch, const char *text, size_t size) {
+    int64_t integer;
+    if (!int_parse(text, size, &integer))
+        return MALFORMED;
+    scratch_push_int(scratch, integer);
+    return NULL;
+}
+
+static const char *decode_float(pgev_scratch *scratch, const char *text, size_t size) {
+    double real;
+    if (!float_parse(text, size, &real))
+        return MALFORMED;
+    scratch_push_float(scratch, real);
+    return NULL;
+}
+
+static const char *decode_numeric(pgev_scratch *scratch, const char *text, size_t size) {
+    number n;
+    int64_t integer;
+    double real;
+    if (!number_parse(text, size, &n))
+        return decode_float(scratch, text, size);
+    if (number_to_int(&n, &integer))
+        scratch_push_int(scratch, integer);
+    else if (number_to_exact_float(&n, &real))
+        scratch_push_float(scratch, real);
+    else
+        scratch_push_string(scratch, text, size);
+    return NULL;
+}
+
+/* These two return the end of what they wrote, or NULL. */
+static char *read_hex(char *restrict out, const char *restrict text, size_t size) {
+    /* With no branch to mispredict: the digits of binary data are random. */
+    unsigned invalid = size % 2;
+    for (size_t i = 0; i < size / 2; i++) {
+        unsigned char high = (unsigned char)text[2 * i];
+        unsigned char low = (unsigned char)text[2 * i + 1];
+        out[i] = (char)(((high & 15) + 9 * (high >> 6)) << 4 | ((low & 15) + 9 * (low >> 6)));
+        invalid |= ((unsigned char)(high - '0') > 9) & ((unsigned char)(high - 'a') > 5);
+        invalid |= ((unsigned char)(low - '0') > 9) & ((unsigned char)(low - 'a') > 5);
+    }
+    return invalid ? NULL : out + size / 2;
+}
+
+static char *read_escaped_bytes(char *out, const char *at, const char *end) {
+    while (at < end) {
+        if (*at != '\\') {
+            *out++ = *at++;
+        } else if (end - at >= 2 && at[1] == '\\') {
+            *out++ = '\\';
+            at += 2;
+        } else if (end - at >= 4 && is_digit(at[1]) && is_digit(at[2]) && is_digit(at[3])) {
+            *out++ = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+            at += 4;
+        } else {
+            return NULL;
+        }
+    }
+    return out;
+}
+
+static const char *decode_bytea(pgev_scratch *scratch, const char *text, size_t size) {
+    bool hex = size >= 2 && text[0] == '\\' && text[1] == 'x';
+    char *bytes = scratch_bytes(scratch, hex ? size / 2 : size);
+    if (!bytes)
+        return OUT_OF_MEMORY;
+    const char *end =
+        hex ? read_hex(bytes, text + 2, size - 2) : read_escaped_bytes(bytes, text, text + size);
+    if (!end)
+        return MALFORMED;
+    scratch_push_string(scratch, bytes, (size_t)(end - bytes));
+    return NULL;
+}
+
+static const char *read_quoted_element(array_reader *r) {
+    const char *text = r->at + 1;
+    const char *close = text;
+    size_t escapes = 0;
+    for (; close < r->end && *close != '"'; close++) {
+        if (*close == '\\' && close + 1 < r->end) {
+            close++;
+            escapes++;
+        }
+    }
+    if (close == r->end)
+        return MALFORMED;
+    r->at = close + 1;
+    size_t size = (size_t)(close - text) - escapes;
+    if (!escapes)
+        return decode_text(r->scratch, r->element, text, size);
+    char *copy = scratch_bytes(r->scratch, size);
+    if (!copy)
+        return OUT_OF_MEMORY;
+    for (size_t i = 0; i < size; i++) {
+        text += *text == '\\';
+        copy[i] = *text++;
+    }
+    return decode_text(r->scratch, r->element, copy, size);
+}
+
+static const char *read_bare_element(array_reader *r) {
+    const char *text = r->at;
+    const char *end = text;
+    while (end < r->end && *end != r->element->delimiter && *end != '}')
+        end++;
+    r->at = end;
+    if (end - text != 4 || memcmp(text, "NULL", 4) != 0)
+        return decode_text(r->scratch, r->element, text, (size_t)(end - text));
+    scratch_push_null(r->scratch);
+    return NULL;
+}
+
+static bool take(array_reader *r, char c) {
+    bool found = r->at < r->end && *r->at == c;
+    r->at += found;
+    return found;
+}
+
+static const char *read_dimension(array_reader *r, int level) {
+    if (level > MAX_DIMENSIONS || !take(r, '{'))
+        return MALFORMED;
+    size_t opened = scratch_open(r->scratch, PGEV_LIST);
+    if (take(r, '}'))
+        return NULL;
+    uint32_t count = 0;
+    do {
+        if (r->at == r->end)
+            return MALFORMED;
+        const char *problem = *r->at == '{'   ? read_dimension(r, level + 1)
+                              : *r->at == '"' ? read_quoted_element(r)
+                                              : read_bare_element(r);
+        if (problem)
+            return problem;
+        count++;
+    } while (take(r, r->element->delimiter));
+    scratch_close(r->scratch, opened, count);
+    return take(r, '}') ? NULL : MALFORMED;
+}
+
+static const char *decode_array(pgev_scratch *scratch, const type *t, const char *text,
+                                size_t size) {
+    /* Bounds, as in [0:2]={...}, are dropped. */
+    array_reader r = {scratch, t->element, memchr(text, '{', size), text + size};
+    const char *problem = r.at ? read_dimension(&r, 1) : MALFORMED;
+    return problem || r.at == r.end ? problem : MALFORMED;
+}
+
+const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, size_t size) {
+    size_t stop;
+    switch (t->as_text ? FORM_TEXT : t->form) {
+    case FORM_BOOL:
+        scratch_push_bool(scratch, size && *text == 't');
+        return size == 1 && (*text == 't' || *text == 'f') ? NULL : MALFORMED;
+    case FORM_INT2:
+    case FORM_INT4:
+    case FORM_INT8:
+    case FORM_OID:
+        return decode_integer(scratch, text, size);
+    case FORM_FLOAT4:
+    case FORM_FLOAT8:
+        return decode_float(scratch, text, size);
+    case FORM_NUMERIC:
+        return (t->numeric_as_float ? decode_float : decode_numeric)(scratch, text, size);
+    case FORM_BYTEA:
+        return decode_bytea(scratch, text, size);
+    case FORM_JSON:
+    case FORM_JSONB:
+        return json_read(scratch, text, size, t->integer_json_keys, &stop);
+    case FORM_ARRAY:
+        return decode_array(scratch, t, text, size);
+    default:
+        scratch_push_string(scratch, text, size);
+        return NULL;
+    }
+}

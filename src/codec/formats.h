@@ -1,0 +1,15 @@
+/* The decoders of the two wire formats. Each appends one value, and returns NULL or a constant that
+ * says what is wrong. The bytes need no NUL after them. */
+#ifndef PGEV_CODEC_FORMATS_H
+#define PGEV_CODEC_FORMATS_H
+
+#include "codec/scratch.h"
+#include "codec/type.h"
+
+extern const char MALFORMED[];
+
+const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, size_t size);
+/* For a type that decode_has_binary. */
+const char *decode_binary(pgev_scratch *scratch, const type *t, const char *bytes, size_t size);
+
+#endif

@@ -1,0 +1,188 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "codec/bytes.h"
+#include "codec/json.h"
+
+static const pgev_value *write_value(writer *w, const pgev_value *value, bool for_jsonb, int depth);
+
+static void write_escape(buf *out, char c) {
+    static const char meant[] = "\"\\\b\f\n\r\t";
+    static const char written[] = "\"\\bfnrt";
+    const char *simple = memchr(meant, c, sizeof meant - 1);
+    char escape[] = "\\u00XX";
+    if (simple)
+        escape[1] = written[simple - meant];
+    else
+        hex_write(escape + 4, &c, 1);
+    buf_append(out, escape, simple ? 2 : 6);
+}
+
+/* Writes a string's contents, where `at` is the first byte that needs a look. */
+static const pgev_value *write_rough(writer *w, const pgev_value *string, const char *at,
+                                     bool for_jsonb) {
+    const char *copied = string->as.bytes;
+    const char *end = copied + string->size;
+    while (at < end) {
+        const char *next = *at & 0x80 ? utf8_skip(at, end) : at + 1;
+        if (!next)
+            return refuse_encoding(w, (size_t)(at - string->as.bytes));
+        if (!*at && for_jsonb)
+            return refuse(w, "jsonb cannot hold a NUL byte");
+        if (!(*at & 0x80)) {
+            buf_append(w->out, copied, (size_t)(at - copied));
+            write_escape(w->out, *at);
+            copied = next;
+        }
+        at = next < end && *next & 0x80 ? next : skip_plain_json(next, end, 0x80);
+    }
+    buf_append(w->out, copied, (size_t)(end - copied));
+    return string + 1;
+}
+
+static inline const pgev_value *write_string(writer *w, const pgev_value *string, bool for_jsonb) {
+    const char *end = string->as.bytes + string->size;
+    const char *rough = skip_plain_json(string->as.bytes, end, 0x80);
+    const pgev_value *next = string + 1;
+    buf_byte(w->out, '"');
+    if (rough == end)
+        buf_append(w->out, string->as.bytes, string->size);
+    else
+        next = write_rough(w, string, rough, for_jsonb);
+    buf_byte(w->out, '"');
+    return next;
+}
+
+static int compare_ints(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* 1 and "1" are one key in JSON, so a value would be lost. */
+static bool keys_are_distinct(writer *w, const pgev_value *map) {
+    buf found = {0};
+    const pgev_value *key = map + 1;
+    for (uint32_t i = 0; i < map->size; i++, key = pgev_value_next(key + 1)) {
+        int64_t integer = key->as.integer;
+        if (key->kind == PGEV_INT || int_parse(key->as.bytes, key->size, &integer))
+            buf_append(&found, &integer, sizeof integer);
+    }
+    int64_t *keys = (void *)found.data;
+    size_t count = found.size / sizeof *keys;
+    if (keys)
+        qsort(keys, count, sizeof *keys, compare_ints);
+    size_t i = 1;
+    while (i < count && keys[i] != keys[i - 1])
+        i++;
+    if (i < count)
+        refuse(w, "the key %lld is there both as an integer and as a string", (long long)keys[i]);
+    w->out->failed |= found.failed;
+    buf_free(&found);
+    return i >= count;
+}
+
+static inline bool write_key(writer *w, const pgev_value *key, bool for_jsonb) {
+    if (key->kind == PGEV_STRING)
+        return write_string(w, key, for_jsonb) || refused_at_key(w, key);
+    if (key->kind == PGEV_UNFIT)
+        return refuse_unfit(w, key);
+    if (key->kind != PGEV_INT)
+        return refuse(w, "a JSON key must be a string or an integer");
+    buf_byte(w->out, '"');
+    write_int(w, key->as.integer);
+    buf_byte(w->out, '"');
+    return true;
+}
+
+static const pgev_value *write_object(writer *w, const pgev_value *map, bool for_jsonb, int depth) {
+    const pgev_value *next = map + 1;
+    uint32_t integer_keys = 0;
+    buf_byte(w->out, '{');
+    for (uint32_t i = 0; i < map->size; i++) {
+        const pgev_value *key = next;
+        integer_keys += key->kind == PGEV_INT;
+        if (i)
+            buf_byte(w->out, ',');
+        if (!write_key(w, key, for_jsonb))
+            return NULL;
+        buf_byte(w->out, ':');
+        next = write_value(w, key + 1, for_jsonb, depth);
+        if (!next)
+            return refused_at_key(w, key);
+    }
+    buf_byte(w->out, '}');
+    bool mixed = integer_keys && integer_keys < map->size;
+    return mixed && !keys_are_distinct(w, map) ? NULL : next;
+}
+
+static const pgev_value *write_array(writer *w, const pgev_value *list, bool for_jsonb, int depth) {
+    const pgev_value *next = list + 1;
+    buf_byte(w->out, '[');
+    for (uint32_t i = 0; i < list->size; i++) {
+        if (i)
+            buf_byte(w->out, ',');
+        next = write_value(w, next, for_jsonb, depth);
+        if (!next)
+            return refused_at_index(w, (int64_t)i + 1);
+    }
+    buf_byte(w->out, ']');
+    return next;
+}
+
+static const pgev_value *write_container(writer *w, const pgev_value *value, bool for_jsonb,
+                                         int depth) {
+    if (depth > PGEV_MAX_DEPTH)
+        return refuse(w, "the value is nested more than %d deep", PGEV_MAX_DEPTH);
+    if (value->kind == PGEV_LIST)
+        return write_array(w, value, for_jsonb, depth);
+    if (value->kind == PGEV_MAP)
+        return write_object(w, value, for_jsonb, depth);
+    buf_text(w->out, "{}");
+    return value + 1;
+}
+
+static const pgev_value *write_value(writer *w, const pgev_value *value, bool for_jsonb,
+                                     int depth) {
+    while (value->kind == PGEV_JSON)
+        value++;
+    switch (value->kind) {
+    case PGEV_NULL:
+        buf_text(w->out, "null");
+        return value + 1;
+    case PGEV_BOOL:
+        buf_text(w->out, value->as.boolean ? "true" : "false");
+        return value + 1;
+    case PGEV_INT:
+        write_int(w, value->as.integer);
+        return value + 1;
+    case PGEV_FLOAT:
+        if (!isfinite(value->as.real))
+            return refuse(w, "JSON cannot hold %s", isnan(value->as.real) ? "NaN" : "an infinity");
+        write_float(w, value->as.real);
+        return value + 1;
+    case PGEV_STRING:
+        return write_string(w, value, for_jsonb);
+    case PGEV_NUMBER:
+        return write_number(w, value);
+    case PGEV_UNFIT:
+        return refuse_unfit(w, value);
+    default:
+        return write_container(w, value, for_jsonb, depth + 1);
+    }
+}
+
+const pgev_value *json_write(writer *w, const pgev_value *value, bool for_jsonb) {
+    return write_value(w, value, for_jsonb, 0);
+}
+
+pgev_error *pgev_json_encode(const pgev_value *value, pgev_scratch *scratch, const char **text,
+                             size_t *size) {
+    writer w = {.out = &scratch->text};
+    w.out->size = 0;
+    w.out->failed = false;
+    json_write(&w, value, false);
+    *text = buf_string(w.out);
+    *size = w.out->size;
+    return writer_finish(&w, "value");
+}

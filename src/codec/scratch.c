@@ -1,0 +1,68 @@
+#include "codec/scratch.h"
+
+#include <stdlib.h>
+
+enum {
+    FIRST_CHUNK = 4096,
+    KEPT_CHUNK = 256 * 1024
+};
+
+struct chunk {
+    chunk *older;
+    size_t used, capacity;
+    char bytes[];
+};
+
+const char OUT_OF_MEMORY[] = "out of memory";
+
+static void free_chunks(chunk **first) {
+    while (*first) {
+        chunk *older = (*first)->older;
+        free(*first);
+        *first = older;
+    }
+}
+
+pgev_scratch *pgev_scratch_new(void) {
+    return calloc(1, sizeof(pgev_scratch));
+}
+
+void pgev_scratch_free(pgev_scratch *scratch) {
+    if (!scratch)
+        return;
+    buf_free(&scratch->values);
+    buf_free(&scratch->text);
+    free_chunks(&scratch->chunks);
+    free(scratch);
+}
+
+void pgev_scratch_trim(pgev_scratch *scratch) {
+    buf_reset(&scratch->values);
+    buf_reset(&scratch->text);
+    if (scratch->chunks && scratch->chunks->capacity > KEPT_CHUNK)
+        free_chunks(&scratch->chunks);
+}
+
+void scratch_clear(pgev_scratch *scratch) {
+    scratch->values.size = 0;
+    scratch->values.failed = false;
+    if (scratch->chunks) {
+        free_chunks(&scratch->chunks->older);
+        scratch->chunks->used = 0;
+    }
+}
+
+char *scratch_bytes(pgev_scratch *scratch, size_t size) {
+    chunk *newest = scratch->chunks;
+    if (!newest || newest->capacity - newest->used < size) {
+        size_t capacity = newest ? 2 * newest->capacity : FIRST_CHUNK;
+        capacity = capacity < size ? size : capacity;
+        newest = malloc(sizeof *newest + capacity);
+        if (!newest)
+            return NULL;
+        *newest = (chunk){.older = scratch->chunks, .capacity = capacity};
+        scratch->chunks = newest;
+    }
+    newest->used += size;
+    return newest->bytes + newest->used - size;
+}

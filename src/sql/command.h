@@ -1,0 +1,21 @@
+/* What a statement's first words say about it. */
+#ifndef PGEV_SQL_COMMAND_H
+#define PGEV_SQL_COMMAND_H
+
+#include "sql/scan.h"
+#include "sql/token.h"
+
+enum {
+    SQL_SHARING = SQL_SHAREABLE | SQL_PURE
+};
+
+typedef struct verdict {
+    unsigned flags;
+    const char *refusal;
+} verdict;
+
+verdict command_verdict(const token *first);
+/* Whether the statement defines a routine or a prepared statement, and so owns any $n in it. */
+bool command_defines_parameters(const token *first);
+
+#endif
