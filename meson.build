@@ -21,10 +21,18 @@ add_project_arguments(
 
 libpq = dependency('libpq')
 cares = dependency('libcares')
-libev = cc.find_library('ev', has_headers: 'ev.h')
 libm = cc.find_library('m')
-lua = dependency('lua5.4')
+lua = dependency('lua5.4', 'lua-5.4', 'lua', version: ['>= 5.4', '< 5.5'])
 lua_headers = lua.partial_dependency(compile_args: true, includes: true)
+
+# libev installs no pkg-config file: take a parent project's, then the system's, then the wrap.
+libev = dependency('libev', method: 'pkg-config', required: false)
+if not libev.found()
+  libev = cc.find_library('ev', has_headers: 'ev.h', required: false)
+endif
+if not libev.found()
+  libev = dependency('libev')
+endif
 
 # A project that embeds pgev gets only the driver, unless it asks for more.
 host_feature = get_option('host').disable_auto_if(meson.is_subproject())
