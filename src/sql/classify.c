@@ -128,7 +128,7 @@ static bool makes_temporary(const reader *r) {
     if (token_is(last, "create"))
         return true;
     if (token_in(last, "global local replace"))
-        return token_in(before, "create into or");
+        return token_in(before, "create into or replace");
     return is_select_into(last, before) && !token_is(&r->next, "from");
 }
 
