@@ -96,10 +96,14 @@ static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static bool is_uri(const char *url) {
+    return starts_with(url, "postgres://") || starts_with(url, "postgresql://");
+}
+
 /* libpq ends a password at its first @ or /, and takes the rest for a host or a database, which
  * errors and DNS queries would then show. */
 static bool has_stray_at_sign(const char *url) {
-    if (!starts_with(url, "postgres://") && !starts_with(url, "postgresql://"))
+    if (!is_uri(url))
         return false;
     const char *rest = strstr(url, "://") + strlen("://");
     size_t login = strcspn(rest, "@/");
@@ -110,8 +114,9 @@ static bool has_stray_at_sign(const char *url) {
 
 /* Whether what libpq took for a key might be the tail of a password. */
 static bool keys_may_be_secret(const char *url) {
-    const char *query = strchr(url, '?');
-    return strstr(url, "password") || strchr(query ? query : url, '@');
+    if (strstr(url, "password"))
+        return true;
+    return is_uri(url) ? strchr(url + strcspn(url, "?"), '@') : strpbrk(url, ":@");
 }
 
 /* libpq's complaints quote the URL, so only their kind is passed on. */

@@ -39,8 +39,9 @@ static void read_lines(const char *message, refusal *r, buf *text) {
 
 /* A mismatch of TLS settings, which has no SQLSTATE. In another language it is just retried. */
 static bool is_tls_mismatch(const char *message) {
-    static const char *const phrases[] = {"certificate", "private key", "does not support SSL",
-                                          "channel binding"};
+    static const char *const phrases[] = {"certificate verify failed", "server certificate for",
+                                          "certificate file",          "private key file",
+                                          "does not support SSL",      "channel binding "};
     for (size_t i = 0; i < sizeof phrases / sizeof *phrases; i++)
         if (strstr(message, phrases[i]))
             return true;
