@@ -69,7 +69,7 @@ static bool keys_are_distinct(writer *w, const pgev_value *map) {
             buf_append(&found, &integer, sizeof integer);
     }
     int64_t *keys = (void *)found.data;
-    size_t count = found.size / sizeof *keys;
+    size_t count = keys ? found.size / sizeof *keys : 0;
     if (keys)
         qsort(keys, count, sizeof *keys, compare_ints);
     size_t i = 1;

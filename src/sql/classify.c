@@ -191,6 +191,13 @@ static void read_name(reader *r) {
         add(r, SQL_SESSION | SQL_RENAMES, NULL);
 }
 
+/* A literal such as 'now' is evaluated at Parse, so a prepared statement would freeze it. */
+static void read_string(reader *r) {
+    for (token t = token_read(r->current.folded); t.kind != TOKEN_END; t = token_after(&t))
+        if (token_in(&t, "now today tomorrow yesterday"))
+            r->verdict.flags &= ~(unsigned)(SQL_PLANNED | SQL_SHARING);
+}
+
 static void advance(reader *r, group closes) {
     r->before_last = r->last;
     r->last = (place){r->current, closes};
@@ -212,6 +219,8 @@ static verdict read_statement(reader *r) {
         group closes = GROUP_NONE;
         if (token_is_name(&r->current))
             read_name(r);
+        else if (r->current.kind == TOKEN_STRING)
+            read_string(r);
         else if (token_is_mark(&r->current, '('))
             open_group(r);
         else if (token_is_mark(&r->current, ')'))

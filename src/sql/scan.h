@@ -29,7 +29,8 @@ enum {
     SQL_RESETS = 1 << 8,
     SQL_COPY_IN = 1 << 9,   /* COPY FROM STDIN */
     SQL_COPY_OUT = 1 << 10, /* COPY TO STDOUT */
-    /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names. */
+    /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names,
+     * with no literal such as 'now', which a prepared statement would freeze. */
     SQL_PLANNED = 1 << 11
 };
 

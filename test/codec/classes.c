@@ -38,10 +38,10 @@ static void everyday_reads_may_be_grouped(void **state) {
         "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a), coalesce(max(a), 0) FROM t",
         "SELECT * FROM unnest(?) u(a) JOIN (VALUES (1)) AS v(a) USING (a)",
         "SELECT * FROM unnest(?) WITH ORDINALITY u(a, n), LATERAL (SELECT 1) l",
-        "WITH RECURSIVE a(x) AS (SELECT 1), b(y) AS NOT MATERIALIZED (TABLE a), c(z) AS (TABLE b) "
-        "SELECT * FROM c",
+        "WITH RECURSIVE a(x) AS (SELECT 1), b(y) AS (TABLE a) SELECT * FROM b",
+        "WITH a(x) AS NOT MATERIALIZED (SELECT 1), b(y) AS (TABLE a) SELECT * FROM b",
         "SELECT DISTINCT ON (a) lower(b), EXISTS (SELECT 1), extract(year FROM d) FROM s.t",
-        "SELECT 'now()', \"update\", t.into, 1 AS into, temp, temp x FROM t -- FOR UPDATE");
+        "SELECT 'debit(), unknown', \"update\", t.into, 1 AS into, temp, temp x FROM t -- FOR UPDATE");
 }
 
 static void writes_locks_and_harmless_functions_are_only_pipelined(void **state) {
@@ -77,6 +77,11 @@ static void other_commands_and_several_statements_share_nothing(void **state) {
           "COPY (SELECT 1 FROM stdin) TO '/f'");
     CLASS(SQL_COMMITS, NULL, "CALL p()");
     CLASS(DDL | SQL_SESSION | SQL_COMMITS, NULL, "DO $$ BEGIN END $$");
+}
+
+static void a_literal_that_names_the_present_is_not_prepared(void **state) {
+    (void)state;
+    CLASS(0, NULL, "SELECT 'now'::timestamptz", "DELETE FROM t WHERE at < '04:00 Today'");
 }
 
 static void transaction_control_points_to_transaction(void **state) {
@@ -184,6 +189,7 @@ int main(void) {
         cmocka_unit_test(writes_locks_and_harmless_functions_are_only_pipelined),
         cmocka_unit_test(a_function_that_is_not_known_runs_alone),
         cmocka_unit_test(other_commands_and_several_statements_share_nothing),
+        cmocka_unit_test(a_literal_that_names_the_present_is_not_prepared),
         cmocka_unit_test(transaction_control_points_to_transaction),
         cmocka_unit_test(session_commands_name_what_to_use_instead),
         cmocka_unit_test(temporary_objects_are_seen_however_they_are_made),
