@@ -146,17 +146,15 @@ static pgev_error *split_hosts(route *r) {
 
 pgev_error *route_plan(route *r, const conn_options *options, const char *password) {
     *r = (route){0};
-    for (size_t i = 0; i < options->count; i++) {
-        if (!*options->values[i])
-            continue;
-        if (strcmp(options->keys[i], CONN_DNS_SERVERS) != 0) {
-            put(&r->conninfo, options->keys[i], options->values[i]);
-            continue;
-        }
-        r->dns_servers = strdup(options->values[i]);
+    const char *dns_servers = conn_options_get(options, CONN_DNS_SERVERS);
+    if (dns_servers && *dns_servers) {
+        r->dns_servers = strdup(dns_servers);
         if (!r->dns_servers)
             return error_no_memory();
     }
+    for (size_t i = 0; i < options->count; i++)
+        if (*options->values[i] && strcmp(options->keys[i], CONN_DNS_SERVERS) != 0)
+            put(&r->conninfo, options->keys[i], options->values[i]);
     if (password)
         put(&r->conninfo, "password", password);
 
