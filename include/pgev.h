@@ -202,7 +202,7 @@ typedef enum pgev_level {
     PGEV_ERROR
 } pgev_level;
 
-/* Each may be NULL, and runs from the loop. */
+/* Each may be NULL. They run from the loop; log also from pgev_pool_new and pgev_pool_log. */
 typedef struct pgev_hooks {
     void (*log)(void *data, pgev_level level, const char *message); /* default: stderr */
     void (*notice)(void *data, const char *severity, const pgev_error *notice);
@@ -224,7 +224,7 @@ PGEV_API pgev_call *pgev_pool_close(pgev_pool *pool, const pgev_options *options
 /* Closes now: accepted calls fail with `closed`. Returns how many calls and leases it dropped. */
 PGEV_API size_t pgev_pool_abort(pgev_pool *pool);
 PGEV_API void pgev_pool_flush_statements(pgev_pool *pool);
-/* Writes a line to the pool's log hook, from the loop. */
+/* Writes a line to the pool's log hook, at once. */
 PGEV_API void pgev_pool_log(pgev_pool *pool, pgev_level level, const char *message);
 PGEV_API const char *pgev_pool_name(const pgev_pool *pool);
 
@@ -301,6 +301,9 @@ PGEV_API const char *pgev_result_name(const pgev_result *result, size_t column);
 /* The type's name in pg_type. For an array that is decoded as a list, *element is its elements'. */
 PGEV_API const char *pgev_result_type(const pgev_result *result, size_t column,
                                       const char **element);
+/* Whether the column's type (or its elements') is the one that name spells, as `decode` would. */
+PGEV_API bool pgev_result_has_type(const pgev_result *result, size_t column, const char *name,
+                                   bool of_elements);
 /* Decodes a row as a run of one value per column. Returns NULL, or an error to free. */
 PGEV_API PGEV_MUST_CHECK pgev_error *pgev_result_row(const pgev_result *result, size_t row,
                                                      pgev_scratch *scratch,
@@ -357,7 +360,7 @@ PGEV_API pgev_call *pgev_copy_write(pgev_pool *pool, const void *bytes, size_t s
                                     const pgev_options *options);
 PGEV_API pgev_call *pgev_copy_rows(pgev_pool *pool, const pgev_value *rows,
                                    const pgev_options *options);
-/* Ends the input, and gives pgev_call_affected. A non-NULL failure aborts the COPY instead. */
+/* Ends the input, and gives pgev_call_affected. A non-NULL failure aborts any COPY instead. */
 PGEV_API pgev_call *pgev_copy_end(pgev_pool *pool, const char *failure,
                                   const pgev_options *options);
 /* Gives pgev_call_chunk: whole rows or, at the end, no bytes and pgev_call_affected. */

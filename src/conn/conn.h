@@ -1,0 +1,89 @@
+/* One open libpq connection on the loop. It knows nothing of calls.
+ *
+ * No event comes from inside a send. After a failed send all later ones are dropped, so that a Sync
+ * never commits half of what was meant, and `lost` follows. An event may close the connection, but
+ * its memory must last until the event has returned. */
+#ifndef PGEV_CONN_CONN_H
+#define PGEV_CONN_CONN_H
+
+#include <sys/types.h>
+
+#include "conn/dial.h"
+#include "conn/transit.h"
+#include "loop/loop.h"
+
+typedef struct conn conn;
+
+typedef struct conn_events {
+    /* The callee owns result. NULL ends a plain command. */
+    void (*result)(conn *c, PGresult *result);
+    /* The connection is closed by now, and the callee owns why. */
+    void (*lost)(conn *c, pgev_error *why);
+    /* The rest may be NULL. */
+    void (*progress)(conn *c); /* the output has drained, or COPY data may have come */
+    void (*receiving)(conn *c, size_t bytes); /* roughly the size of an unfinished result */
+    void (*notify)(conn *c, const PGnotify *notify);
+    void (*notice)(conn *c, const char *severity, const pgev_error *notice); /* only copy it */
+} conn_events;
+
+typedef enum conn_mode {
+    CONN_PIPELINE,
+    CONN_PLAIN, /* until the command's NULL */
+    CONN_COPY_IN,
+    CONN_COPY_OUT
+} conn_mode;
+
+struct conn {
+    dialed link; /* link.pq is NULL while closed */
+    const conn_events *events;
+    loop_io io;
+    loop_task parse;
+    pgev_error *failure;
+    transit transit;
+    size_t unflushed;
+    int (*tls_pending)(const void *tls);
+    pid_t process;
+    conn_mode mode;
+    bool writing; /* the socket is full */
+    bool paused, wants_rows;
+};
+
+typedef struct conn_params {
+    int count;
+    const Oid *types;
+    const char *const *values;
+    const int *lengths, *formats;
+    size_t bytes;
+} conn_params;
+
+void conn_open(conn *c, pgev_loop *loop, const dialed *link, const conn_events *events);
+/* Drops what has not been sent. Safe when closed. */
+void conn_close(conn *c);
+/* Whether it was opened before a fork, and so belongs to another process. */
+bool conn_inherited(const conn *c);
+/* Gives it up: `lost` follows, from the loop. Takes why. */
+void conn_break(conn *c, pgev_error *why);
+/* Reads now if anything has arrived, such as the news that the server has gone. */
+void conn_poll(conn *c);
+
+/* Each gives one result. params may be NULL. */
+void conn_query(conn *c, const char *sql, const conn_params *params);
+void conn_prepare(conn *c, const char *name, const char *sql, int count, const Oid *types);
+void conn_describe(conn *c, const char *name);
+void conn_execute(conn *c, const char *name, const conn_params *params, bool binary);
+void conn_sync(conn *c);
+/* Must follow any run of those. */
+void conn_flush(conn *c);
+
+/* A simple query, when no result is outstanding. */
+void conn_plain(conn *c, const char *sql);
+void conn_copy_put(conn *c, const char *bytes, size_t size);
+void conn_copy_end(conn *c, const char *failure);
+/* A row to PQfreemem, or NULL: then the COPY has ended, or `progress` will come. Until it is asked
+ * for rows the connection stops reading, which holds the server back. */
+char *conn_copy_get(conn *c, size_t *size);
+
+/* The server's error, as a pgev_error to free. */
+pgev_error *conn_error(const PGresult *result);
+
+#endif

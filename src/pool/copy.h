@@ -1,0 +1,36 @@
+/* COPY on a lease. It is one plain command, which a call starts and later calls feed or drain. */
+#ifndef PGEV_POOL_COPY_H
+#define PGEV_POOL_COPY_H
+
+#include "pool/wire.h"
+
+typedef enum copy_state {
+    COPY_NONE,
+    COPY_IN,
+    COPY_OUT,
+    COPY_ENDING,    /* the slot's call waits for the command's result */
+    COPY_READ,      /* all rows are out, and one more read is due */
+    COPY_DISCARDING /* until the command ends */
+} copy_state;
+
+typedef struct copy {
+    copy_state state;
+    int depth;       /* of its lease */
+    bool incomplete; /* a piece of the input was refused */
+    int64_t affected;
+    size_t rows;
+    stmt *columns; /* for rows of values: its parameters have the columns' types */
+    types *known;
+    buf names; /* the columns', each with its NUL */
+} copy;
+
+static inline bool copy_is_open(const copy *c) {
+    return c->state == COPY_IN || c->state == COPY_OUT;
+}
+
+/* Stops it in the background. Nothing of its input is kept. Safe when there is none. */
+void copy_abort(slot *s);
+void copy_discard_rows(slot *s);
+void copy_free(copy *c);
+
+#endif

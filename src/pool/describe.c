@@ -1,0 +1,143 @@
+#include "pool/describe.h"
+
+#include "base/error.h"
+#include "pool/pool.h"
+
+/* ---- Types ---- */
+
+static void need_type(slot *s, Oid oid) {
+    buf *oids = &s->unknown_types;
+    if (!types_find(s->call->known, oid))
+        buf_printf(oids, "%c%u", oids->size ? ',' : '{', oid);
+}
+
+static void need_column_types(slot *s, const PGresult *result) {
+    if (!(s->call->flags & (PGEV_NO_ROWS | PGEV_AS_TEXT)))
+        for (int i = PQnfields(result) - 1; i >= 0; i--)
+            need_type(s, PQftype(result, i));
+}
+
+static void need_parameter_types(slot *s, const stmt *st) {
+    for (size_t i = 0; i < st->scan.count; i++)
+        need_type(s, st->types[i]);
+}
+
+void describe_consider_results(slot *s) {
+    for (size_t i = 0; i < s->call->count; i++)
+        need_column_types(s, s->call->parts[i].result.rows);
+}
+
+bool describe_lacks_types(const slot *s) {
+    return s->unknown_types.size || s->unknown_types.failed;
+}
+
+static void read_types(slot *s, const step *asked, PGresult **result) {
+    bool learned = PQnfields(*result) == TYPES_QUERY_COLUMNS && PQntuples(*result) > 0;
+    for (int row = 0; learned && row < PQntuples(*result); row++) {
+        const char *cells[TYPES_QUERY_COLUMNS];
+        for (int i = 0; i < TYPES_QUERY_COLUMNS; i++)
+            cells[i] = PQgetvalue(*result, row, i);
+        learned = types_learn(asked->call->known, cells);
+    }
+    if (*result && !learned)
+        conn_break(&s->conn, error_no_memory());
+}
+
+void describe_send_lookup(slot *s) {
+    buf_byte(&s->unknown_types, '}');
+    const char *oids = buf_string(&s->unknown_types);
+    if (oids)
+        conn_query(&s->conn, types_query,
+                   &(conn_params){.count = 1, .values = &oids, .bytes = s->unknown_types.size});
+    else
+        conn_break(&s->conn, error_no_memory());
+    wire_expect(s, read_types, s->call, NO_PART);
+    buf_reset(&s->unknown_types);
+}
+
+/* ---- Statements ---- */
+
+static pgev_error *count_mismatch(const pgev_call *call, size_t index, size_t found) {
+    pgev_error *error = error_new(
+        PGEV_E_INVALID_PARAMETER,
+        "the SQL has %zu placeholders, but the server sees %zu: such a statement takes none",
+        call->parts[index].stmt->scan.count, found);
+    return error_place(error, call->numbered ? index + 1 : 0, false);
+}
+
+static pgev_error *keep_types(slot *s, stmt *st, const PGresult *description) {
+    if (!(st->types = malloc(st->scan.count * sizeof(Oid))))
+        return error_no_memory();
+    for (size_t i = 0; i < st->scan.count; i++)
+        st->types[i] = PQparamtype(description, (int)i);
+    st->described = pgev_now();
+    if (!st->cached && !s->session.renamed)
+        cache_compare(&s->lane->pool->cache, st);
+    return NULL;
+}
+
+static void read_description(slot *s, const step *asked, PGresult **result) {
+    pgev_call *call = asked->call;
+    stmt *st = call->parts[asked->index].stmt;
+    if (!*result || call->finished)
+        return;
+    size_t found = (size_t)PQnparams(*result);
+    pgev_error *error = found != st->scan.count ? count_mismatch(call, asked->index, found)
+                        : st->types             ? NULL
+                                                : keep_types(s, st, *result);
+    if (error) {
+        call_finish(call, error);
+        return;
+    }
+    need_parameter_types(s, st);
+    need_column_types(s, *result);
+}
+
+void describe_send(slot *s, const describe_batch *batch) {
+    for (const size_t *index = batch->parts; index < batch->parts + batch->count; index++) {
+        conn_prepare(&s->conn, "", stmt_text(s->call->parts[*index].stmt), 0, NULL);
+        wire_expect(s, NULL, s->call, *index);
+        conn_describe(&s->conn, "");
+        wire_expect(s, read_description, s->call, *index);
+    }
+}
+
+static bool same_text(const stmt *a, const stmt *b) {
+    return a == b || (a->style == b->style && strcmp(a->sql, b->sql) == 0);
+}
+
+/* After a change of names, what other sessions found does not hold here, nor the reverse. */
+static pgev_error *choose_stmt(slot *s, size_t index) {
+    part *p = &s->call->parts[index];
+    stmt *old = p->stmt;
+    bool private = s->call->fresh || s->session.renamed;
+    pgev_error *error = NULL;
+    if (!private && !old->stale)
+        return NULL;
+    if (index > s->solo.first && same_text(p[-1].stmt, old))
+        p->stmt = stmt_retain(p[-1].stmt);
+    else if (private)
+        error = stmt_new(old->sql, old->style, &p->stmt);
+    else
+        error = cache_get(&s->lane->pool->cache, old->sql, old->style, pgev_now(), &p->stmt);
+    if (!error)
+        stmt_release(old);
+    return error;
+}
+
+pgev_error *describe_consider(slot *s, size_t index, describe_batch *batch) {
+    const part *parts = s->call->parts;
+    pgev_error *error = choose_stmt(s, index);
+    const stmt *st = parts[index].stmt;
+    if (error || (index > s->solo.first && parts[index - 1].stmt == st))
+        return error;
+    if (stmt_described(st)) {
+        need_parameter_types(s, st);
+        return NULL;
+    }
+    for (size_t i = 0; i < batch->count; i++)
+        if (parts[batch->parts[i]].stmt == st)
+            return NULL;
+    batch->parts[batch->count++] = index;
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* A connection that one caller holds: bare, as a transaction, or as a savepoint. The leases of a
+ * slot form a chain, and the innermost one's calls run, one at a time. BEGIN and SAVEPOINT wait for
+ * the first statement, and travel with it. */
+#ifndef PGEV_POOL_LEASE_H
+#define PGEV_POOL_LEASE_H
+
+#include "pool/slot.h"
+
+struct pgev_lease {
+    slot *slot; /* NULL before it starts, and once it has ended */
+    pgev_lease *parent, *child;
+    pgev_transaction options;
+    int depth; /* 0 for a connection, 1 for a transaction, more for a savepoint */
+    queue waiting;
+    pgev_error *error;
+    loop_timer idle;
+    bool blocking;
+    bool opened; /* its BEGIN or SAVEPOINT has been sent */
+    bool closed; /* by its holder */
+};
+
+/* Takes refusal, which may be NULL. */
+void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal);
+void lease_note_failure(pgev_lease *lease, const pgev_call *call);
+/* Starts the next call, if the connection is ready for it. */
+void lease_pump(slot *s);
+/* Ends every lease of a slot that is closing. */
+void lease_lose(slot *s, const pgev_error *why);
+/* Whether that call's transaction may start behind the COMMIT that is on the slot. */
+bool lease_may_follow(const slot *s, const pgev_call *call);
+
+/* The slot's lease of depth 1, or NULL. */
+pgev_lease *lease_transaction(const slot *s);
+void lease_send_begin(slot *s);
+void lease_send_savepoints(slot *s);
+/* After a failure of one of those: true if the slot's call will start again. Else the transaction
+ * has failed as a whole. */
+bool lease_survives_own_fault(slot *s, const fault *f);
+
+#endif

@@ -1,0 +1,59 @@
+#include "pool/plan.h"
+
+#include <math.h>
+
+enum {
+    HISTORY_RUNS = 16,
+    AVERAGED_RUNS = 8,
+    /* Fast calls count as about for this many of the gaps between them, within limits. */
+    GAPS_ABOUT = 4,
+    LONGEST_ABOUT_MS = 1000,
+    FIRST_BACKOFF_MS = 50,
+    LONGEST_BACKOFF_MS = 1000
+};
+
+void history_add(history *h, double ms, size_t bytes) {
+    h->outlasted = (uint16_t)(h->outlasted << 1 | (ms > GUARD_MS));
+    if (h->runs < HISTORY_RUNS)
+        h->runs++;
+    double weight = 1.0 / (h->runs < AVERAGED_RUNS ? h->runs : AVERAGED_RUNS);
+    /* One stall must not make the next trips tiny. */
+    h->ms += ((ms < TRIP_MS ? ms : TRIP_MS) - h->ms) * weight;
+    h->bytes += ((double)bytes - h->bytes) * weight;
+    h->slow = h->outlasted && __builtin_popcount(h->outlasted) * 4 > h->runs;
+}
+
+bool load_fits(load one) {
+    return one.statements <= TRIP_STATEMENTS && one.ms <= TRIP_MS && one.bytes <= TRIP_BYTES;
+}
+
+bool load_add(load *trip, load more) {
+    load sum = {trip->statements + more.statements, trip->ms + more.ms, trip->bytes + more.bytes};
+    if (trip->statements && !load_fits(sum))
+        return false;
+    *trip = sum;
+    return true;
+}
+
+void arrivals_add(arrivals *a, double now) {
+    double gap = now - a->last;
+    double about = gap > LONGEST_ABOUT_MS ? 0 : gap * GAPS_ABOUT;
+    about = about < GUARD_MS ? GUARD_MS : about > LONGEST_ABOUT_MS ? LONGEST_ABOUT_MS : about;
+    a->last = now;
+    if (now + about > a->until)
+        a->until = now + about;
+}
+
+size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size) {
+    return now < a->until && pool_size > 1 ? pool_size - 1 : pool_size;
+}
+
+double plan_round_trip(double estimate, double sample) {
+    const double creep = 1.02;
+    return estimate > 0 && estimate * creep < sample ? estimate * creep : sample;
+}
+
+double plan_backoff_ms(unsigned failures, double chance) {
+    double most = fmin(FIRST_BACKOFF_MS * exp2(fmin(failures, 16) - 1), LONGEST_BACKOFF_MS);
+    return most * (1 + chance) / 2;
+}

@@ -1,0 +1,53 @@
+/* The arithmetic of dispatch. It touches no connection and reads no clock. */
+#ifndef PGEV_POOL_PLAN_H
+#define PGEV_POOL_PLAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    /* The statement_timeout of calls that share a connection. */
+    GUARD_MS = 50,
+    TRIP_STATEMENTS = 128,
+    TRIP_MS = 25,
+    TRIP_BYTES = 1 << 20,
+    /* A call with more parameter bytes than this goes alone. */
+    SHARED_PARAM_BYTES = 64 << 10
+};
+
+/* What a statement's recent runs were like. */
+typedef struct history {
+    uint16_t outlasted; /* a bit for each run: it took longer than the guard */
+    uint8_t runs;
+    bool slow;
+    double ms, bytes; /* moving averages */
+} history;
+
+void history_add(history *h, double ms, size_t bytes);
+
+/* What a trip holds, or what a call would add to it. */
+typedef struct load {
+    size_t statements;
+    double ms, bytes;
+} load;
+
+/* Adds more to the trip if it fits. An empty trip takes anything. */
+bool load_add(load *trip, load more);
+bool load_fits(load one);
+
+/* Tells whether fast calls are about. */
+typedef struct arrivals {
+    double last, until;
+} arrivals;
+
+void arrivals_add(arrivals *a, double now);
+/* How many connections may run unguarded statements. */
+size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size);
+
+/* Follows the quickest recent answers: the others include the server's work. */
+double plan_round_trip(double estimate, double sample);
+/* The wait after that many failed connects in a row. chance is from 0 to 1. */
+double plan_backoff_ms(unsigned failures, double chance);
+
+#endif
