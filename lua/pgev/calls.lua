@@ -1,0 +1,92 @@
+-- The methods that a pool, a connection and a transaction all have.
+local copy = require "pgev.copy"
+local core = require "pgev.core"
+local cursor = require "pgev.cursor"
+local future = require "pgev.future"
+local transaction = require "pgev.transaction"
+
+---@class pgev.CallOptions
+---@field timeout_ms? number Replaces both budgets; 0 is none.
+---@field positional? boolean Rows are lists, and the column names are a third result.
+---@field names? boolean The column names are a third result.
+---@field prepare? boolean
+
+---@class pgev.Affected
+---@field affected integer
+
+---@class pgev.BatchResult: pgev.Affected
+---@field rows table[]
+---@field names string[]?
+
+---@alias pgev.Statement [string, table?]
+
+---@class pgev.Calls
+local Calls = {
+  ---Gives all the rows.
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?
+  query = core.query,
+  ---Gives the first row, or nil.
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, table?, string[]?
+  query_one = core.query_one,
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
+  execute = core.execute,
+  ---Runs all of the statements or none.
+  ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): boolean, pgev.BatchResult[]|pgev.Error
+  batch = core.batch,
+  ---Runs one statement for each table of parameters, all or none.
+  ---@type fun(self, sql: string, list: table[], options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
+  execute_many = core.execute_many,
+  ---Sends several statements as they are.
+  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, pgev.Error?
+  script = core.script,
+  ---@type fun(self, channel: string, payload: string?, options: pgev.CallOptions?): boolean, pgev.Error?
+  notify = core.notify,
+
+  cursor = cursor.open,
+  copy_rows = copy.rows,
+  copy_from = copy.from,
+  copy_to = copy.to,
+  transaction = transaction.run,
+  begin = transaction.begin,
+  ---The calling coroutine's depth of transactions on this pool.
+  ---@type fun(self): integer
+  transaction_level = core.transaction_level,
+
+  async = future.async_on,
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  query_async = future.twin(core.query, true),
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  query_one_async = future.twin(core.query_one, true),
+  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  execute_async = future.twin(core.execute, true),
+  ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): pgev.Future
+  batch_async = future.twin(core.batch, true),
+  ---@type fun(self, fn: function, options: pgev.TransactionOptions?): pgev.Future
+  transaction_async = future.twin(transaction.run, false),
+}
+
+---@class pgev.Connection: pgev.Calls
+local Connection = {}
+
+---@class pgev.Transaction: pgev.Calls
+local Transaction = {
+  commit = transaction.commit,
+  rollback = transaction.rollback,
+  after_commit = transaction.after_commit,
+}
+
+---Gives a kind of userdata the common methods, and its own.
+---@param metatable table
+---@param name string
+---@param methods table
+local function furnish(metatable, name, methods)
+  for key, method in pairs(Calls) do
+    methods[key] = method
+  end
+  metatable.__name, metatable.__index = name, methods
+end
+
+furnish(core.Connection, "pgev.connection", Connection)
+furnish(core.Transaction, "pgev.transaction", Transaction)
+
+return { furnish = furnish }

@@ -1,0 +1,182 @@
+-- Splits a pool's config into the text that the engine reads and the functions that it calls.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+
+local config = {}
+
+---@class pgev.QueryReport
+---@field sql string
+---@field ms number
+---@field wait_ms number
+---@field ok boolean
+---@field code string?
+---@field rows integer Returned or changed.
+
+---Any libpq keyword may be added.
+---@class pgev.Config
+---@field url? string
+---@field host? string
+---@field port? integer|string
+---@field database? string
+---@field username? string
+---@field user? string
+---@field password? string|fun(): string
+---@field name? string
+---@field pool_size? integer
+---@field connect_timeout_ms? integer
+---@field query_timeout_ms? integer
+---@field call_timeout_ms? integer
+---@field acquire_timeout_ms? integer
+---@field idle_timeout_ms? integer
+---@field max_lifetime_ms? integer
+---@field async? boolean|"immediate"
+---@field pipeline? boolean
+---@field statement_cache_size? integer
+---@field pooler? boolean|"auto"
+---@field listen_url? string
+---@field settings? table<string, string|number|boolean>
+---@field decode? table<string, string|fun(text: string): any>
+---@field max_pending? integer
+---@field max_result_bytes? integer
+---@field log? fun(level: string, message: string)
+---@field on_notice? fun(notice: pgev.Error|{ severity: string })
+---@field on_query? fun(report: pgev.QueryReport)
+---@field [string] any
+
+local function as_text(key, value)
+  local kind = type(value)
+  if kind ~= "string" and kind ~= "number" and kind ~= "boolean" then
+    core.misuse(("pg.pool: config key '%s' cannot be a %s"):format(key, kind))
+  end
+  -- JSON's numbers are exact, and free of the locale.
+  local text = kind == "number" and core.json_encode(math.tointeger(value) or value) or tostring(value)
+  if text:find "\0" or key:find "\0" then
+    core.misuse(("pg.pool: config key '%s' holds a NUL byte"):format(key))
+  end
+  return text
+end
+
+local function check_key(key)
+  if type(key) ~= "string" then
+    core.misuse(("pg.pool: config keys are strings, and %s is not"):format(tostring(key)))
+  end
+end
+
+---- Hooks. None of them raises. ----
+
+local function decode_elements(decode, value)
+  if type(value) ~= "table" then
+    return decode(value)
+  end
+  for i, element in ipairs(value) do
+    if element ~= core.null then
+      local decoded = decode_elements(decode, element)
+      value[i] = decoded == nil and core.null or decoded
+    end
+  end
+  return value
+end
+
+local function decoder(decode)
+  return function(value, column)
+    local ok, decoded = pcall(decode_elements, decode, value)
+    if not ok then
+      return false, ('column "%s": its decode function raised: %s'):format(column, errors.describe(decoded))
+    end
+    return true, decoded
+  end
+end
+
+local function sql_of(statements)
+  if type(statements) == "string" then
+    return statements
+  end
+  local texts = {}
+  for i, statement in ipairs(statements) do
+    texts[i] = type(statement) == "table" and tostring(statement[1]) or ""
+  end
+  return table.concat(texts, "; ")
+end
+
+-- Each takes the user's function, and the table of hooks, whose `db` is the pool.
+local wrappers = {}
+
+function wrappers.log(log)
+  local busy = false -- a log function that queries may cause another line
+  return function(level, message)
+    if busy then
+      return errors.log(nil, level, message)
+    end
+    busy = true
+    errors.call_logged(nil, "the log function", log, level, message)
+    busy = false
+  end
+end
+
+function wrappers.on_notice(on_notice, hooks)
+  return function(severity, notice)
+    notice.severity = severity
+    errors.call_logged(hooks.db, "on_notice", on_notice, notice)
+  end
+end
+
+function wrappers.on_query(on_query, hooks)
+  local busy = false -- its own queries are not reported, or it would never end
+  return function(sql, ms, wait_ms, rows, err)
+    if not busy then
+      busy = true
+      local report = { sql = sql_of(sql), ms = ms, wait_ms = wait_ms, ok = not err, code = err and err.code, rows = rows }
+      errors.call_logged(hooks.db, "on_query", on_query, report)
+      busy = false
+    end
+  end
+end
+
+function wrappers.password(ask, hooks)
+  return function()
+    local ok, password = pcall(ask)
+    if not ok then
+      errors.log(hooks.db, "error", "the password function raised: " .. errors.describe(password))
+    elseif math.type(password) == "integer" or type(password) == "string" and not password:find "\0" then
+      return tostring(password)
+    end
+  end
+end
+
+local function add_section(text, hooks, section, entries)
+  errors.check(entries, "table", ("pg.pool: config key '%s'"):format(section))
+  for name, value in pairs(entries) do
+    check_key(name)
+    if section == "decode" and type(value) == "function" and name ~= "arrays" and name ~= "json_keys" then
+      hooks.decode = hooks.decode or {}
+      hooks.decode[name], value = decoder(value), "text"
+    end
+    local key = section .. "." .. name
+    text[key] = as_text(key, value)
+  end
+end
+
+---@param given pgev.Config|string|nil
+---@return table<string, string> text
+---@return table hooks
+function config.read(given)
+  if type(given) ~= "table" then
+    errors.check(given, "string?", "pg.pool's argument, if not a table,")
+    given = { url = given }
+  end
+  local text, hooks = {}, {}
+  for key, value in pairs(given) do
+    check_key(key)
+    if key == "settings" or key == "decode" then
+      add_section(text, hooks, key, value)
+    elseif wrappers[key] and (key ~= "password" or type(value) == "function") then
+      errors.check(value, "function", ("pg.pool: config key '%s'"):format(key))
+      hooks[key] = wrappers[key](value, hooks)
+    else
+      text[key] = as_text(key, value)
+    end
+  end
+  return text, hooks
+end
+
+return config

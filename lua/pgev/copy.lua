@@ -1,0 +1,201 @@
+-- COPY: moves chunks between the user's functions or files and the engine.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+local scope = require "pgev.scope"
+local values = require "pgev.values"
+
+local copy = {}
+
+---@class pgev.CopyOptions
+---@field timeout_ms? number For each wait on the server.
+
+local OPTIONS = { timeout_ms = "number" }
+local FILE_CHUNK_BYTES = 65536
+local BOM = "\xEF\xBB\xBF"
+
+-- Runs transfer(lease, options, ...). On a pool it has a transaction to itself, so that nothing
+-- commits unless all went well.
+local function on_lease(handle, options, transfer, ...)
+  local level = scope.current(handle)
+  errors.check_options(options, OPTIONS)
+  if level.leased then
+    return transfer(level.handle, options, ...)
+  end
+  local began, lease <close> = core.begin(handle, { shared = true, idle_ms = 0, timeout_ms = options and options.timeout_ms })
+  if not began then
+    return false, lease
+  end
+  local ok, result = transfer(lease, options, ...)
+  if not ok then
+    return false, result
+  end
+  local committed, err = core.commit(lease)
+  return committed, committed and result or err
+end
+
+local function give_up(lease, options, err)
+  core.fail(lease, err.code, err.message)
+  pcall(core.copy_end, lease, err.message, options) -- raises if the COPY has ended already
+  return false, err
+end
+
+-- For a failure of the user's function.
+local function abort(lease, options, cause)
+  return give_up(lease, options, errors.caused_by("cancelled", "the COPY was aborted", cause))
+end
+
+-- Feeds put with what produce gives, until a bare nil.
+local function pump(lease, options, produce, put)
+  while true do
+    local returned, item, why = pcall(produce)
+    if not returned or not item and (item == false or why ~= nil) then
+      return abort(lease, options, not returned and item or why or "the input function returned false")
+    end
+    local ok, err = put(item)
+    if not ok then
+      return give_up(lease, options, err)
+    elseif item == nil then
+      return core.copy_end(lease, nil, options)
+    end
+  end
+end
+
+local function check_stream(stream, what)
+  if type(stream) ~= "function" and io.type(stream) ~= "file" then
+    core.misuse(what .. " must be a function or an open file")
+  end
+end
+
+---- Chunks in ----
+
+local function file_reader(file)
+  local first = true
+  return function()
+    local chunk, err = file:read(FILE_CHUNK_BYTES)
+    if first and chunk and chunk:sub(1, #BOM) == BOM then
+      chunk = chunk:sub(#BOM + 1)
+    end
+    first = false
+    return chunk, err
+  end
+end
+
+local function send_chunks(lease, options, sql, read)
+  local ok, err = core.copy_from(lease, sql, options)
+  if not ok then
+    return false, err
+  end
+  return pump(lease, options, read, function(chunk)
+    if chunk ~= nil and type(chunk) ~= "string" then
+      return false, errors.new("invalid_parameter", "a COPY's chunks must be strings, not " .. type(chunk))
+    end
+    return core.copy_write(lease, chunk or "", options)
+  end)
+end
+
+---Runs a COPY ... FROM STDIN.
+---@param handle userdata
+---@param sql string
+---@param reader file*|fun(): string?, any A bare nil ends the input.
+---@param options pgev.CopyOptions?
+---@return boolean ok
+---@return pgev.Affected|pgev.Error
+function copy.from(handle, sql, reader, options)
+  errors.check(sql, "string", "the SQL")
+  check_stream(reader, "copy_from's reader")
+  return on_lease(handle, options, send_chunks, sql, type(reader) == "function" and reader or file_reader(reader))
+end
+
+---- Rows in ----
+
+local function list_reader(rows)
+  local taken = 0
+  return function()
+    taken = taken + 1
+    return rows[taken]
+  end
+end
+
+local function send_rows(lease, options, schema, name, columns, read)
+  local ok, err = core.copy_into(lease, schema, name, columns, options)
+  if not ok then
+    return false, err
+  end
+  local buffer <close> = core.row_buffer()
+  local add_row = core.add_row
+  return pump(lease, options, read, function(row)
+    if row == nil or add_row(buffer, row) then
+      return core.copy_rows(lease, buffer, options)
+    end
+    return true
+  end)
+end
+
+---Copies rows into a table. Each is a list of values, which are encoded as parameters are.
+---@param handle userdata
+---@param target string|[string, string] A table's name, or its schema and name.
+---@param columns string[]
+---@param rows any[][]|fun(): any[]?, any
+---@param options pgev.CopyOptions?
+---@return boolean ok
+---@return pgev.Affected|pgev.Error
+function copy.rows(handle, target, columns, rows, options)
+  local schema, name = nil, target
+  if type(target) == "table" then
+    schema, name = target[1], target[2]
+    values.check_name(schema)
+  end
+  values.check_name(name)
+  errors.check_list(columns, "copy_rows's columns")
+  columns = table.move(columns, 1, #columns, 1, {})
+  for _, column in ipairs(columns) do
+    values.check_name(column)
+  end
+  if type(rows) ~= "function" then
+    errors.check_list(rows, "copy_rows's rows")
+    rows = list_reader(rows)
+  end
+  return on_lease(handle, options, send_rows, schema, name, columns, rows)
+end
+
+---- Chunks out ----
+
+-- Gives the writer's `false, why` or `nil, why`. No chunk is the end.
+local function deliver(writer, chunk)
+  if type(writer) ~= "function" then
+    return (chunk and writer.write or writer.flush)(writer, chunk)
+  elseif chunk then
+    return writer(chunk)
+  end
+end
+
+local function receive_chunks(lease, options, sql, writer)
+  local ok, result = core.copy_to(lease, sql, options)
+  while ok and type(result) ~= "table" do
+    ok, result = core.copy_read(lease, options)
+    if not ok then
+      break
+    end
+    local chunk = type(result) == "string" and result or nil
+    local returned, written, why = pcall(deliver, writer, chunk)
+    if not returned or not written and (written == false or why ~= nil) then
+      return abort(lease, options, not returned and written or why or "the output function returned false")
+    end
+  end
+  return ok, result
+end
+
+---Runs a COPY ... TO STDOUT. Each chunk holds whole rows.
+---@param handle userdata
+---@param sql string
+---@param writer file*|fun(chunk: string): any, any A raise, `false` or `nil, err` aborts the COPY.
+---@param options pgev.CopyOptions?
+---@return boolean ok
+---@return pgev.Affected|pgev.Error
+function copy.to(handle, sql, writer, options)
+  errors.check(sql, "string", "the SQL")
+  check_stream(writer, "copy_to's writer")
+  return on_lease(handle, options, receive_chunks, sql, writer)
+end
+
+return copy

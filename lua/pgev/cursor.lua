@@ -1,0 +1,200 @@
+-- Reads a result a part at a time, through a cursor on the server.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+local scope = require "pgev.scope"
+
+---@class pgev.CursorOptions: pgev.CallOptions
+---@field idle_ms? number On a pool: it is closed after this long with no fetch.
+
+---@class pgev.Cursor
+---@field package lease userdata
+---@field package own boolean The lease is a transaction made for this cursor.
+---@field package name string
+---@field package options pgev.CallOptions
+---@field package buffer table[] What rows() has fetched.
+---@field package taken integer How much of that it has given.
+---@field package ended boolean?
+---@field package failure pgev.Error?
+---@field package names string[]?
+local Cursor = {}
+Cursor.__index = Cursor
+Cursor.__name = "pgev.cursor"
+
+local cursor = {}
+
+local OPTIONS =
+  { timeout_ms = "number", idle_ms = "number", positional = "boolean", names = "boolean", prepare = "boolean" }
+local FETCH_ROWS, MOST_ROWS = 1000, 0x7fffffff
+local IDLE_MS = 600000
+
+local function declare(self, sql, params, holds)
+  local prefix = ("DECLARE %s NO SCROLL CURSOR %sFOR "):format(self.name, holds and "WITH HOLD " or "")
+  local ok, err = core.execute(self.lease, prefix .. sql, params, self.options)
+  if not ok and err.position then
+    err.position = math.max(err.position - #prefix, 1)
+  end
+  return ok, err
+end
+
+local function copy_deeply(value, seen)
+  if type(value) ~= "table" then
+    return value
+  elseif not seen[value] then
+    local copy = {}
+    seen[value] = copy
+    for key, inner in next, value do
+      copy[key] = copy_deeply(inner, seen)
+    end
+    setmetatable(copy, debug.getmetatable(value))
+  end
+  return seen[value]
+end
+
+local Guard = {
+  __close = function(guard)
+    if guard.lease then
+      core.release(guard.lease)
+    end
+  end,
+}
+
+local function declare_in_own_transaction(self, db, sql, params, idle_ms)
+  params = copy_deeply(params, {}) -- the wait for a connection comes before they are sent
+  local ok, lease = core.begin(db, { shared = true, timeout_ms = self.options.timeout_ms, idle_ms = idle_ms })
+  if not ok then
+    return false, lease
+  end
+  local guard <close> = setmetatable({ lease = lease }, Guard)
+  self.lease = lease
+  local declared, err = declare(self, sql, params)
+  guard.lease = not declared and lease
+  return declared, err
+end
+
+---@param handle userdata
+---@param sql string
+---@param params table?
+---@param options pgev.CursorOptions?
+---@return boolean ok
+---@return pgev.Cursor|pgev.Error
+function cursor.open(handle, sql, params, options)
+  local level = scope.current(handle)
+  errors.check(sql, "string", "the SQL")
+  errors.check(params, "table?", "parameters")
+  errors.check_options(options, OPTIONS)
+  options = options or {}
+  local self = setmetatable({
+    lease = level.handle,
+    own = not level.leased,
+    name = "pgev_cursor",
+    options = { timeout_ms = options.timeout_ms, positional = options.positional, names = options.names },
+    buffer = {},
+    taken = 0,
+  }, Cursor)
+  local ok, err
+  if self.own then
+    ok, err = declare_in_own_transaction(self, handle, sql, params, options.idle_ms or IDLE_MS)
+  else
+    level.root.cursors = (level.root.cursors or 0) + 1
+    self.name = "pgev_cursor_" .. level.root.cursors
+    ok, err = declare(self, sql, params, level.depth == 0)
+  end
+  return ok, ok and self or err
+end
+
+local function stop(self, failure)
+  self.failure = self.failure or failure
+  if self.own then
+    core.release(self.lease)
+  end
+  return false, self.failure
+end
+
+-- Frees the server's side as soon as the last row has come.
+local function finish(self)
+  self.ended = true
+  if self.own then
+    return core.commit(self.lease)
+  end
+  return core.execute(self.lease, "CLOSE " .. self.name)
+end
+
+local function fetch_from_server(self, count)
+  local ok, rows, names = core.query(self.lease, ("FETCH %d FROM %s"):format(count, self.name), nil, self.options)
+  if not ok then
+    return stop(self, rows)
+  end
+  self.names = names
+  if #rows < count and not self.ended then
+    local finished, err = finish(self)
+    if not finished then
+      return stop(self, err)
+    end
+  end
+  return true, rows
+end
+
+---The next rows: up to count, by default 1000, and none at the end.
+---@param count integer?
+---@return boolean ok
+---@return table[]|pgev.Error
+---@return string[]? names With `positional` or `names`.
+function Cursor:fetch(count)
+  count = math.min(errors.check_count(count, "fetch's argument") or FETCH_ROWS, MOST_ROWS)
+  if self.failure then
+    return false, self.failure
+  end
+  local held = math.min(#self.buffer - self.taken, count)
+  local rows = table.move(self.buffer, self.taken + 1, self.taken + held, 1, {})
+  self.taken = self.taken + held
+  if held < count and not self.ended then
+    local ok, more = fetch_from_server(self, count - held)
+    if not ok then
+      return false, more
+    end
+    rows = held == 0 and more or table.move(more, 1, #more, held + 1, rows)
+  end
+  if self.names then
+    return true, rows, self.names
+  end
+  return true, rows
+end
+
+local function next_row(self)
+  local taken = self.taken + 1
+  local row = self.buffer[taken]
+  if not row then
+    local ok, rows = self:fetch()
+    if not ok then
+      error(rows)
+    end
+    self.buffer, taken, row = rows, math.min(#rows, 1), rows[1]
+  end
+  self.taken = taken
+  return row
+end
+
+---Iterates over the rows, and raises on a failure. A `break` leaves the cursor open: Lua 5.4.4
+---miscompiles one that must close the loop's own value.
+---@return fun(self: pgev.Cursor): table?
+---@return pgev.Cursor
+function Cursor:rows()
+  return next_row, self
+end
+
+---Gives the connection back, or closes the cursor in its transaction. It can be repeated.
+---@return true
+function Cursor:close()
+  local open = not (self.ended or self.failure)
+  self.buffer, self.taken = {}, 0
+  stop(self, errors.new("closed", "the cursor is closed"))
+  -- Where this cannot wait, the end of the lease closes it.
+  if open and not self.own and core.is_open(self.lease) and not core.first_error(self.lease) then
+    pcall(finish, self)
+  end
+  return true
+end
+
+Cursor.__close = Cursor.close
+
+return cursor

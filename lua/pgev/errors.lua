@@ -1,0 +1,155 @@
+-- Error objects, and the checks that raise on misuse.
+local core = require "pgev.core"
+
+---@class pgev.Error
+---@field code string
+---@field message string
+---@field retryable boolean
+---@field maybe_applied boolean False only when nothing can have been committed.
+---@field index integer? The statement, row or future that failed.
+---@field cause any What a body or a producer raised or returned.
+---@field sqlstate string?
+---@field detail string?
+---@field hint string?
+---@field context string?
+---@field position integer?
+---@field schema string?
+---@field table string?
+---@field column string?
+---@field constraint string?
+
+local errors = {}
+
+local Error = core.Error
+Error.__name = "pgev.error"
+
+function Error.__tostring(err)
+  local text = ("%s: %s"):format(err.code, err.message)
+  return err.sqlstate and ("%s (SQLSTATE %s)"):format(text, err.sqlstate) or text
+end
+
+function Error.__concat(left, right)
+  return tostring(left) .. tostring(right)
+end
+
+-- Lets `local ok, tx <close> = db:begin()` fail.
+function Error.__close() end
+
+---@param value any
+---@return boolean
+function errors.is_error(value)
+  return rawequal(getmetatable(value), Error)
+end
+
+---Makes an error like the driver's own.
+---@param code string
+---@param message string
+---@param fields table? More fields, which may replace `retryable` and `maybe_applied`.
+---@return pgev.Error
+function errors.new(code, message, fields)
+  errors.check(code, "string", "an error's code")
+  errors.check(message, "string", "an error's message")
+  local err = { retryable = core.retryable[code] or false, maybe_applied = false }
+  for key, value in pairs(fields or {}) do
+    err[key] = value
+  end
+  err.code, err.message = code, message
+  return setmetatable(err, Error)
+end
+
+---Text for anything that was raised, even if its __tostring raises too.
+---@param value any
+---@return string
+function errors.describe(value)
+  if type(value) == "table" and not getmetatable(value) and type(value.message) == "string" then
+    return value.message
+  end
+  local ok, text = pcall(tostring, value)
+  return ok and text or "a " .. type(value)
+end
+
+---@param code string
+---@param what string
+---@param cause any
+---@return pgev.Error
+function errors.caused_by(code, what, cause)
+  return errors.new(code, cause == nil and what or what .. ": " .. errors.describe(cause), { cause = cause })
+end
+
+---Raises unless value has that type. A type that ends in ? allows nil.
+---@param value any
+---@param expected string
+---@param what string
+function errors.check(value, expected, what)
+  local actual = type(value)
+  if actual ~= expected and not (expected == actual .. "?" or value == nil and expected:sub(-1) == "?") then
+    core.misuse(("%s must be a %s, not %s"):format(what, expected:match "%a+", actual))
+  end
+end
+
+---Raises unless options is nil, or a table with only the keys of types, and those types.
+---@param options table?
+---@param types table<string, string>
+function errors.check_options(options, types)
+  errors.check(options, "table?", "options")
+  for key, value in pairs(options or {}) do
+    if not types[key] then
+      local known = {}
+      for name in pairs(types) do
+        known[#known + 1] = name
+      end
+      table.sort(known)
+      core.misuse(("unknown option '%s': there are %s"):format(tostring(key), table.concat(known, ", ")))
+    end
+    errors.check(value, types[key], ("option '%s'"):format(key))
+  end
+end
+
+---Raises unless value is nil or a whole number from 1.
+---@param value any
+---@param what string
+---@return integer?
+function errors.check_count(value, what)
+  local count = type(value) == "number" and math.tointeger(value)
+  if value ~= nil and not (count and count >= 1) then
+    core.misuse(what .. " must be a whole number, 1 or more")
+  end
+  return count or nil
+end
+
+---Raises unless value is a table with the keys 1 to n and no others.
+---@param value any
+---@param what string
+function errors.check_list(value, what)
+  errors.check(value, "table", what)
+  local length, count = #value, 0
+  for key in pairs(value) do
+    count = math.type(key) == "integer" and key >= 1 and key <= length and count + 1 or math.mininteger
+  end
+  if count ~= length then
+    core.misuse(what .. " must be a list with no holes")
+  end
+end
+
+---Writes to the log of a pool, or of a lease's pool; with neither, to stderr.
+---@param handle userdata?
+---@param level "warn"|"error"
+---@param message string
+function errors.log(handle, level, message)
+  if not (handle and core.log(handle, level, message)) then
+    io.stderr:write("pgev: ", level == "warn" and "warning" or level, ": ", message, "\n")
+  end
+end
+
+---Calls fn, and only logs what it raises.
+---@param handle userdata?
+---@param what string
+---@param fn function
+function errors.call_logged(handle, what, fn, ...)
+  local ok, err = pcall(fn, ...)
+  if not ok then
+    errors.log(handle, "error", what .. " raised: " .. errors.describe(err))
+  end
+end
+
+return errors

@@ -1,0 +1,134 @@
+-- Subscriptions: hands a channel's messages to a handler, or to whoever waits.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+local task = require "pgev.task"
+
+---@class pgev.ListenOptions
+---@field on_lost? fun() The connection has dropped.
+---@field on_gap? fun(reason: "reconnect"|"backlog"|"memory") Listening again; messages may have been missed.
+---@field max_backlog? integer
+---@field timeout_ms? number For the LISTEN itself.
+
+---@class pgev.Subscription
+---@field channel string
+---@field package db userdata
+---@field package source userdata
+---@field package handled boolean
+local Subscription = {}
+Subscription.__index = Subscription
+Subscription.__name = "pgev.subscription"
+
+local listen = {}
+
+local OPTIONS = { on_lost = "function", on_gap = "function", max_backlog = "number", timeout_ms = "number" }
+local SLICE_MS = 1
+
+---@type table<pgev.Subscription, true>
+local open = {}
+
+local function in_coroutine(fn, ...)
+  task.start(coroutine.create(fn), ...)
+end
+
+local function handle_messages(self, handler)
+  local source, channel, this = self.source, self.channel, coroutine.running()
+  while core.await_message(source, 0) do
+    local rest_at = core.now() + SLICE_MS
+    repeat
+      local payload, pid = core.take(source)
+      if pid then
+        errors.call_logged(self.db, "a notification's handler", handler, payload, channel, pid)
+        core.release_owned(this)
+      end
+    until not payload or core.now() > rest_at
+  end
+  self:close()
+end
+
+local function tell(self, options, resumed, reason)
+  if not resumed then
+    if options.on_lost then
+      in_coroutine(errors.call_logged, self.db, "on_lost", options.on_lost)
+    end
+  elseif options.on_gap then
+    in_coroutine(errors.call_logged, self.db, "on_gap", options.on_gap, reason)
+  else
+    errors.log(self.db, "warn", ("notifications on %q may have been missed (a gap: %s)"):format(self.channel, reason))
+  end
+end
+
+---Subscribes to a channel, and returns once the server is listening.
+---@param db userdata
+---@param channel string
+---@param handler fun(payload: string, channel: string, pid: integer)?
+---@param options pgev.ListenOptions?
+---@return boolean ok
+---@return pgev.Subscription|pgev.Error
+function listen.subscribe(db, channel, handler, options)
+  errors.check(handler, "function?", "listen's handler")
+  errors.check_options(options, OPTIONS)
+  options = options or {}
+  local callbacks = { on_lost = options.on_lost, on_gap = options.on_gap }
+  local self = setmetatable({ db = db, channel = channel, handled = handler ~= nil }, Subscription)
+  local ok, source = core.listen(db, channel, function(resumed, reason)
+    tell(self, callbacks, resumed, reason)
+  end, errors.check_count(options.max_backlog, "option 'max_backlog'"), options.timeout_ms)
+  if not ok then
+    return false, source
+  end
+  self.source, open[self] = source, true
+  if handler then
+    in_coroutine(handle_messages, self, handler)
+  end
+  return true, self
+end
+
+---Closes a pool's subscriptions.
+---@param db userdata
+function listen.close_all(db)
+  for subscription in pairs(open) do
+    if subscription.db == db then
+      subscription:close()
+    end
+  end
+end
+
+---The next message of a subscription with no handler. With a timeout of 0 it only looks.
+---@param timeout_ms number?
+---@return boolean ok
+---@return string|pgev.Error payload
+---@return string? channel
+---@return integer? pid
+function Subscription:wait(timeout_ms)
+  if self.handled then
+    core.misuse "wait is forbidden on a subscription that has a handler"
+  elseif timeout_ms ~= nil and not (type(timeout_ms) == "number" and timeout_ms >= 0) then
+    core.misuse "wait's timeout must be a number of milliseconds, 0 or more"
+  end
+  local deadline = core.now() + (timeout_ms or math.huge)
+  while true do
+    -- Even with a message ready, so that a busy reader cannot hold the loop.
+    local ok, err = core.await_message(self.source, math.max(deadline - core.now(), 0.001))
+    if not ok then
+      return false, err
+    end
+    local payload, pid = core.take(self.source)
+    if pid then
+      return true, payload, self.channel, pid
+    elseif payload then
+      return false, errors.new("gap", "notifications may have been missed: " .. payload, { reason = payload })
+    end
+  end
+end
+
+---Stops listening, and drops what has not been handled. It can be repeated.
+---@return true
+function Subscription:close()
+  open[self] = nil
+  core.unlisten(self.source)
+  return true
+end
+
+Subscription.__close = Subscription.close
+
+return listen

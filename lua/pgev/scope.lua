@@ -1,0 +1,60 @@
+-- What the Lua half knows of a pool, a connection or one level of a transaction.
+local core = require "pgev.core"
+
+---@class pgev.Scope
+---@field handle userdata
+---@field depth integer Of transactions.
+---@field leased boolean
+---@field suspends boolean
+---@field parent pgev.Scope?
+---@field root pgev.Scope The outermost lease.
+---@field pending integer Its futures that have not settled.
+---@field settled userdata? A signal, fired when none is left.
+---@field failed pgev.Future[]? Its futures that failed while nobody was looking.
+---@field managed boolean? Its body's end decides its outcome.
+---@field after_commit function[]?
+---@field conflict pgev.Error? A serialization failure or a deadlock, at any level inside it.
+---@field cursors integer? How many it has declared.
+
+local scope = {}
+
+local scopes = setmetatable({}, { __mode = "k" })
+
+---@param handle userdata
+---@param depth integer
+---@param parent pgev.Scope? The pool's or the lease's that it was taken from.
+---@return pgev.Scope
+function scope.new(handle, depth, parent)
+  local new = { handle = handle, depth = depth, pending = 0, leased = parent ~= nil }
+  if parent and parent.leased then
+    new.parent, new.root, new.suspends = parent, parent.root, parent.suspends
+  else
+    new.root, new.suspends = new, core.can_suspend() and core.mode(handle) == "async"
+  end
+  scopes[handle] = new
+  return new
+end
+
+---@param handle userdata
+---@return pgev.Scope
+function scope.of(handle)
+  return scopes[handle]
+end
+
+---The scope that the caller's calls on handle run in. Raises if they are forbidden.
+---@param handle userdata
+---@return pgev.Scope
+function scope.current(handle)
+  return scopes[core.route(handle)]
+end
+
+---Waits until its futures have settled. One of those would be waiting for itself, so it does not.
+---@param self pgev.Scope
+function scope.await_futures(self)
+  while self.pending > 0 and core.delegates[coroutine.running()] ~= self.handle do
+    self.settled = self.settled or core.signal()
+    core.await(self.settled)
+  end
+end
+
+return scope

@@ -1,0 +1,186 @@
+-- Coroutines that the driver starts, the loop that resumes them, and where their raises go.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+
+local task = {}
+
+local spawned = setmetatable({}, { __mode = "k" })
+local error_handler
+local running, stopped = false, false
+local stepped = core.hosted -- someone else runs the loop, so no pg.run will come
+
+-- A spawned task's raise, until pg.run raises it. If none does, it is logged at exit.
+local unraised = setmetatable({}, {
+  __gc = function(self)
+    if self.traceback then
+      errors.log(nil, "error", self.traceback)
+    end
+  end,
+})
+
+---@param co thread? Absent when a function of the user's raised outside any coroutine.
+---@param eager boolean? It had not yet waited.
+local function died(co, err, eager)
+  local traceback = co and debug.traceback(co, errors.describe(err)) or errors.describe(err)
+  if co then
+    coroutine.close(co)
+  end
+  if error_handler then
+    errors.call_logged(nil, "pg.on_error's function", error_handler, err, traceback)
+  elseif spawned[co] and not unraised.traceback and (running or eager and not stepped) then
+    unraised.err, unraised.traceback = err, traceback
+    task.stop()
+  else
+    errors.log(nil, "error", traceback)
+  end
+end
+
+core.set_died(died)
+
+---Runs one of the driver's own coroutines until it first waits.
+---@param co thread
+---@return boolean ok
+---@return any err
+function task.start(co, ...)
+  core.tasks[co] = true
+  local ok, err = coroutine.resume(co, ...)
+  if ok and coroutine.status(co) == "dead" then
+    core.release_owned(co)
+  end
+  return ok, err
+end
+
+---Starts fn in a coroutine, and returns that once fn waits or ends.
+---@param fn function
+---@return thread
+function task.spawn(fn, ...)
+  errors.check(fn, "function", "pg.spawn's argument")
+  local co = coroutine.create(fn)
+  spawned[co] = true
+  local ok, err = task.start(co, ...)
+  if not ok then
+    died(co, err, true)
+    core.release_owned(co)
+  end
+  return co
+end
+
+local run_ends = setmetatable({}, {
+  __close = function()
+    running = false
+  end,
+})
+
+---Spawns fn, if given, then runs the loop until nothing is pending or pg.stop is called.
+---@param fn function?
+function task.run(fn, ...)
+  errors.check(fn, "function?", "pg.run's argument")
+  core.check_own_loop "pg.run"
+  if running then
+    core.misuse "pg.run is forbidden inside pg.run: use pg.spawn"
+  end
+  local _ <close> = run_ends
+  running, stopped = true, unraised.traceback ~= nil
+  if fn and not stopped then
+    task.spawn(fn, ...)
+  end
+  if not stopped then
+    core.run()
+  end
+  if unraised.traceback then
+    local err = unraised.err
+    unraised.err, unraised.traceback = nil, nil
+    error(err, 0)
+  end
+end
+
+---Makes pg.run return. What is pending goes on at the next pg.run.
+function task.stop()
+  if running then
+    stopped = true
+    core.stop()
+  end
+end
+
+---A descriptor that is readable whenever pg.step has work.
+---@return integer
+function task.fd()
+  stepped = true
+  return core.fd()
+end
+
+---Does the work that is ready, and never waits.
+---@return boolean pending
+function task.step()
+  stepped = true
+  return core.step()
+end
+
+---Sets what is told of a raise in a coroutine that the driver resumed. nil restores the default.
+---@param fn fun(err: any, traceback: string)?
+function task.on_error(fn)
+  errors.check(fn, "function?", "pg.on_error's argument")
+  error_handler = fn
+end
+
+---@class pgev.Scheduler
+---@field suspend fun(token: any) Runs in the caller, and yields until the wake.
+---@field wake fun(token: any) Runs once, from the loop.
+
+---Leaves the resuming of the runtime's coroutines to the runtime. nil restores the default.
+---@param scheduler pgev.Scheduler?
+function task.scheduler(scheduler)
+  errors.check(scheduler, "table?", "pg.scheduler's argument")
+  if scheduler then
+    errors.check(scheduler.suspend, "function", "a scheduler's suspend")
+    errors.check(scheduler.wake, "function", "a scheduler's wake")
+  end
+  core.set_scheduler(scheduler and scheduler.suspend, scheduler and scheduler.wake)
+end
+
+-- Closes a generator whose caller is closed while the two wait together.
+local Relay = {
+  __close = function(relay)
+    if relay.generator then
+      coroutine.close(relay.generator)
+      core.parents[relay.generator] = nil
+    end
+  end,
+}
+
+local function pass_on(co, ok, ...)
+  if ok and rawequal(..., core.PENDING) then
+    do
+      local relay <close> = setmetatable({ generator = co }, Relay)
+      core.relay()
+      relay.generator = nil
+    end
+    return pass_on(co, coroutine.resume(co))
+  end
+  if not ok and coroutine.status(co) == "dead" then
+    coroutine.close(co)
+  end
+  core.parents[co] = nil
+  if not ok then
+    error(..., 0)
+  end
+  return ...
+end
+
+---coroutine.wrap for a generator that queries. Its calls count as its caller's.
+---@param fn function
+---@return function
+function task.wrap(fn)
+  errors.check(fn, "function", "pg.wrap's argument")
+  core.use_wraps()
+  local co = coroutine.create(fn)
+  return function(...)
+    if core.parents[co] then
+      core.misuse "this generator is already running"
+    end
+    core.parents[co] = coroutine.running()
+    return pass_on(co, coroutine.resume(co, ...))
+  end
+end
+
+return task

@@ -1,0 +1,99 @@
+-- Marks that say how a table is to be written, and quoting.
+local core = require "pgev.core"
+local errors = require "pgev.errors"
+
+local values = {}
+
+---A number that no Lua number holds.
+---@class pgev.Number
+---@field value string Its digits.
+
+local Array, Object, Number, Json = core.Array, core.Object, core.Number, core.Json
+local kinds = { [Array] = "array", [Object] = "object", [Number] = "number", [Json] = "json" }
+
+function Number.__tostring(number)
+  return number.value
+end
+
+function Number.__eq(a, b)
+  return getmetatable(a) == getmetatable(b) and a.value == b.value
+end
+
+Number.__concat = core.Error.__concat
+
+local function marked(t, mark, what)
+  errors.check(t, "table?", what)
+  local own = getmetatable(t)
+  if own == nil or own == Array or own == Object then
+    return setmetatable(t or {}, mark)
+  end
+  local copy = {}
+  for key, value in pairs(t) do
+    copy[key] = value
+  end
+  return setmetatable(copy, mark)
+end
+
+---Marks a table as an array, even when it is empty. One with a metatable of its own is copied.
+---@param t table?
+---@return table
+function values.array(t)
+  return marked(t, Array, "pg.array's argument")
+end
+
+---Marks a table as a JSON object, which may have integer keys.
+---@param t table?
+---@return table
+function values.object(t)
+  return marked(t, Object, "pg.object's argument")
+end
+
+---Has any value, a string or nil too, written as JSON.
+---@param value any
+---@return { value: any }
+function values.json(value)
+  return setmetatable({ value = value }, Json)
+end
+
+---@param text string A number as JSON writes it.
+---@return pgev.Number
+function values.number(text)
+  errors.check(text, "string", "pg.number's argument")
+  if not (text:find "^[-%d][-+.%deE]*$" and core.json_decode(text)) then
+    core.misuse "pg.number needs the digits of a number, as JSON writes them"
+  end
+  return setmetatable({ value = text }, Number)
+end
+
+---Which of pgev's special values this is, if any.
+---@param value any
+---@return "null"|"number"|"array"|"object"|"json"|nil
+function values.kind(value)
+  return rawequal(value, core.null) and "null" or kinds[getmetatable(value)]
+end
+
+local LONGEST_NAME = 63
+
+---Raises unless name can be an identifier. The server would cut a long one short, and so might find
+---another object.
+---@param name any
+function values.check_name(name)
+  errors.check(name, "string", "an identifier")
+  if #name == 0 or #name > LONGEST_NAME or name:find "\0" then
+    core.misuse "an identifier must have 1 to 63 bytes, and no NUL"
+  end
+end
+
+---Quotes an identifier. Several are joined with dots.
+---@param ... string
+---@return string
+function values.ident(...)
+  local names = { ... }
+  for i = 1, math.max(select("#", ...), 1) do
+    values.check_name(names[i])
+    names[i] = '"' .. names[i]:gsub('"', '""') .. '"'
+  end
+  return table.concat(names, ".")
+end
+
+return values

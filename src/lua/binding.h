@@ -1,0 +1,104 @@
+/* What pgev keeps for one Lua state. It is the first upvalue of every function in the module. */
+#ifndef PGEV_LUA_BINDING_H
+#define PGEV_LUA_BINDING_H
+
+#include "base/list.h"
+#include "pgev_lua.h"
+
+/* Lua values that C needs, kept in the registry. */
+typedef enum kept {
+    KEPT_NULL,
+    KEPT_PENDING,
+    /* Metatables. */
+    KEPT_ARRAY,
+    KEPT_OBJECT,
+    KEPT_NUMBER,
+    KEPT_JSON,
+    KEPT_ERROR,
+    KEPT_POOL,
+    KEPT_TRANSACTION,
+    KEPT_CONNECTION,
+    KEPT_WAIT,
+    /* Weak tables. */
+    KEPT_POOLS,     /* by address */
+    KEPT_PARENTS,   /* who resumed a pg.wrap generator */
+    KEPT_DELEGATES, /* the transaction that a future's coroutine may use */
+    KEPT_TASKS,     /* coroutines that the driver made, and that no scheduler knows */
+    /* Functions. */
+    KEPT_SUSPEND,
+    KEPT_WAKE,
+    KEPT_DIED,
+    /* Strings. Pushing them afresh could run a finalizer at a bad time. */
+    KEPT_VALUE_KEY,
+    KEPT_PAIRS_KEY,
+    KEPT_LEN_KEY,
+    KEPT_INDEX_KEY,
+    KEPT_OWN_SOURCE,
+    KEPT_LAST_MISUSE,
+    KEPT_COUNT
+} kept;
+
+/* A run of values that point into Lua's strings. */
+typedef struct values {
+    pgev_value *items;
+    size_t count, capacity;
+    bool no_memory;
+} values;
+
+typedef struct binding {
+    pgev_loop *loop;   /* NULL once the state is closing */
+    lua_State *runner; /* for what the loop calls */
+    int refs[KEPT_COUNT];
+    const void *addresses[KEPT_COUNT];
+    bool hosted, scheduled, wraps;
+
+    list spare_waits;
+    size_t spare_wait_count;
+    struct wait *relayed;
+    lua_Integer last_token;
+    bool abandoned_at_risk;
+
+    list leases; /* handles that have one */
+    values params;
+    pgev_scratch *spare_scratch;
+} binding;
+
+static inline binding *binding_of(lua_State *L) {
+    return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+static inline int push_kept(lua_State *L, const binding *b, kept which) {
+    return lua_rawgeti(L, LUA_REGISTRYINDEX, b->refs[which]);
+}
+
+/* Pops the value. Never allocates. */
+static inline void set_kept(lua_State *L, binding *b, kept which) {
+    b->addresses[which] = lua_topointer(L, -1);
+    lua_rawseti(L, LUA_REGISTRYINDEX, b->refs[which]);
+}
+
+/* The address of the value's metatable, or NULL. */
+static inline const void *metatable_of(lua_State *L, int index) {
+    if (!lua_getmetatable(L, index))
+        return NULL;
+    const void *address = lua_topointer(L, -1);
+    lua_pop(L, 1);
+    return address;
+}
+
+/* Sets functions, with the binding as their upvalue, in the table on top. For use while the module
+ * opens, when the binding is at index 1. */
+void binding_add(lua_State *L, const luaL_Reg *functions);
+
+/* Each adds its part to the module's table, which is on top. */
+void wait_open(lua_State *L, binding *b);
+void tasks_open(lua_State *L, binding *b);
+void values_open(lua_State *L, binding *b);
+void pools_open(lua_State *L, binding *b);
+void leases_open(lua_State *L, binding *b);
+void statements_open(lua_State *L);
+void copy_open(lua_State *L);
+void listen_open(lua_State *L);
+void errors_open(lua_State *L, binding *b);
+
+#endif

@@ -1,0 +1,167 @@
+#include "lua/handle.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "lua/errors.h"
+
+handle *handle_check(lua_State *L) {
+    const binding *b = binding_of(L);
+    const void *type = lua_type(L, 1) == LUA_TUSERDATA ? metatable_of(L, 1) : NULL;
+    if (type != b->addresses[KEPT_POOL] && type != b->addresses[KEPT_TRANSACTION] &&
+        type != b->addresses[KEPT_CONNECTION])
+        raise_misuse(L, b, "call this method with a colon, as in db:query(sql)");
+    return lua_touserdata(L, 1);
+}
+
+/* ---- Who may use it ---- */
+
+handle *handle_transaction(lua_State *L, const handle *db) {
+    const binding *b = db->b;
+    const lua_State *caller = list_empty(&b->leases) ? NULL : wait_identity(L, b);
+    handle *deepest = NULL;
+    LIST_EACH (node, &b->leases) {
+        handle *h = OWNER(node, handle, link);
+        if (h->owner == caller && h->db->pool == db->pool &&
+            (!deepest || h->depth > deepest->depth))
+            deepest = h;
+    }
+    return deepest;
+}
+
+static bool encloses(const handle *outer, const handle *inner) {
+    while (inner && inner != outer)
+        inner = inner->parent;
+    return inner;
+}
+
+/* A future of a transaction uses the level that it was made in. */
+static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
+    push_kept(L, h->b, KEPT_DELEGATES);
+    lua_pushthread(caller);
+    lua_xmove(caller, L, 1);
+    lua_rawget(L, -2);
+    handle *level = lua_touserdata(L, -1);
+    bool inside = encloses(h, level);
+    if (inside)
+        lua_copy(L, -1, 1);
+    lua_pop(L, 2);
+    if (!inside && h->owner && !(level && encloses(level, h) && level->owner == h->owner))
+        raise_misuse(L, h->b,
+                     "a transaction belongs to the coroutine that began it: from another "
+                     "coroutine it is forbidden, so use tx:query_async or tx:async");
+    return inside ? level : h;
+}
+
+handle *handle_route(lua_State *L, handle *h) {
+    if (handle_is_pool(h)) {
+        if (!list_empty(&h->b->leases) && handle_transaction(L, h))
+            raise_misuse(L, h->b,
+                         "calls on the pool are forbidden inside a transaction: use tx, and "
+                         "tx:transaction for a savepoint");
+        return h;
+    }
+    if (!h->lease)
+        return h;
+    lua_State *caller = wait_identity(L, h->b);
+    if (h->owner != caller)
+        h = delegated(L, h, caller);
+    while (h->child && h->child->owner == caller) {
+        lua_getiuservalue(L, 1, LEASE_CHILD);
+        lua_replace(L, 1);
+        h = h->child;
+    }
+    return h;
+}
+
+static const pgev_error *why_ended(const handle *h) {
+    static const pgev_error closed = {.code = PGEV_E_CLOSED, .message = "the pool is closed"};
+    static const pgev_error ended = {.code = PGEV_E_TRANSACTION_CLOSED,
+                                     .message = "the transaction or connection has ended"};
+    static const pgev_error abandoned = {
+        .code = PGEV_E_TIMEOUT,
+        .message = "the transaction was rolled back, because its coroutine went away"};
+    if (!h->db->pool)
+        return &closed;
+    return handle_is_pool(h) || h->lease ? NULL : h->abandoned ? &abandoned : &ended;
+}
+
+static manner manner_for(lua_State *L, const handle *h) {
+    if (h->blocking)
+        return BLOCK;
+    if (wait_can_suspend(L, h->b))
+        return SUSPEND;
+    if (h->lease)
+        raise_misuse(L, h->b,
+                     "this transaction, connection or cursor was begun by suspending, and cannot "
+                     "yield here: use it outside the callback");
+    return BLOCK;
+}
+
+wait *handle_wait(lua_State *L, handle *h) {
+    manner how = manner_for(L, h);
+    wait *w = wait_push(L, h->b);
+    if (why_ended(h)) {
+        push_failure(L, h->b, why_ended(h));
+        return NULL;
+    }
+    w->handle = h;
+    w->manner = how;
+    w->options.lease = h->lease;
+    w->options.flags = how == BLOCK ? PGEV_BLOCKING : 0;
+    return w;
+}
+
+int handle_read_timeout(lua_State *L, const char *what) {
+    if (lua_isnil(L, -1))
+        return 0;
+    double ms = lua_tonumber(L, -1);
+    if (lua_type(L, -1) != LUA_TNUMBER || !(ms >= 0))
+        raise_misuse(L, binding_of(L), "%s must be a number of milliseconds, or 0 for none", what);
+    return ms == 0 || ms > INT32_MAX ? PGEV_NO_LIMIT : (int)ceil(ms);
+}
+
+/* ---- Ending ---- */
+
+void handle_fail(const handle *h, const pgev_error *error) {
+    if (h->lease)
+        pgev_lease_fail(h->lease, error);
+}
+
+void handle_release(handle *outer) {
+    if (outer->parent)
+        outer->parent->child = NULL;
+    for (handle *h = outer, *inner; h; h = inner) {
+        inner = h->child;
+        pgev_lease_free(h->lease);
+        list_remove(&h->link);
+        h->lease = NULL;
+        h->parent = h->child = NULL;
+        h->abandoned = outer->abandoned;
+    }
+}
+
+void handle_abandon(handle *h, const char *how) {
+    if (!h->lease)
+        return;
+    char message[160];
+    (void)snprintf(message, sizeof message, "%s, because %s",
+                   h->depth ? "a transaction was rolled back" : "a connection was taken back", how);
+    bool quiet = h->parent && h->parent->owner == h->owner; /* the outer level will say it */
+    h->abandoned = true;
+    handle_release(h);
+    if (h->db->pool && !quiet)
+        pgev_pool_log(h->db->pool, PGEV_WARN, message);
+}
+
+static handle *first_owned(const binding *b, const lua_State *owner) {
+    LIST_EACH (node, &b->leases)
+        if (OWNER(node, handle, link)->owner == owner)
+            return OWNER(node, handle, link);
+    return NULL;
+}
+
+void handle_release_owned(binding *b, const lua_State *owner) {
+    for (handle *h; owner && (h = first_owned(b, owner));)
+        handle_abandon(h, "its coroutine ended or was closed");
+}

@@ -1,0 +1,55 @@
+/* The userdata behind `db`, `tx` and `conn`, and the rules for which coroutine may use which. */
+#ifndef PGEV_LUA_HANDLE_H
+#define PGEV_LUA_HANDLE_H
+
+#include "lua/wait.h"
+
+/* User values. */
+enum {
+    POOL_HOOKS = 1,
+    LEASE_POOL = 1,
+    LEASE_OWNER,
+    LEASE_CHILD,
+    LEASE_VALUES = LEASE_CHILD
+};
+
+typedef struct handle {
+    pgev_pool *pool; /* first, for pgev_lua_to_pool; NULL in a lease, and once collected */
+    binding *b;
+    struct handle *db; /* a pool's is itself */
+    bool lent, decodes, reports;
+    size_t dropped; /* calls that were waiting when the state closed */
+
+    pgev_lease *lease; /* NULL once it has ended */
+    list link;
+    struct handle *parent, *child;
+    lua_State *owner; /* NULL if any coroutine may use it */
+    int depth;        /* of transactions; 0 for a connection */
+    bool blocking, abandoned;
+} handle;
+
+static inline bool handle_is_pool(const handle *h) {
+    return h->db == h;
+}
+
+/* The first argument. */
+handle *handle_check(lua_State *L);
+/* Replaces the first argument by the level that the caller's calls run in. Raises if the caller may
+ * not use it. */
+handle *handle_route(lua_State *L, handle *h);
+/* Pushes a wait for a call on h. If h has ended it gives NULL, and pushes `false, err` instead. */
+wait *handle_wait(lua_State *L, handle *h);
+/* The calling coroutine's innermost transaction on that pool, or NULL. */
+handle *handle_transaction(lua_State *L, const handle *db);
+/* Reads timeout_ms and its kin, which are on top. what names the key. */
+int handle_read_timeout(lua_State *L, const char *what);
+
+/* Makes a failure that the binding found count against h's transaction, if it is one. */
+void handle_fail(const handle *h, const pgev_error *error);
+/* Gives up the lease and those inside it, rolling back what has not ended. */
+void handle_release(handle *h);
+/* The same with a warning, for a holder that went away. */
+void handle_abandon(handle *h, const char *how);
+void handle_release_owned(binding *b, const lua_State *owner);
+
+#endif

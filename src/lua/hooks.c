@@ -1,0 +1,89 @@
+#include "lua/hooks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lua/errors.h"
+
+const char *const level_names[] = {"debug", "info", "warn", "error", NULL};
+
+typedef struct request {
+    const handle *db;
+    const char *hook, *first, *second;
+    const pgev_error *notice;
+    char *answer;
+} request;
+
+int hooks_push(lua_State *L, const char *name) {
+    luaL_checkstack(L, 8, NULL);
+    lua_getiuservalue(L, 1, LEASE_POOL);
+    if (!handle_is_pool(lua_touserdata(L, 1))) {
+        lua_getiuservalue(L, -1, POOL_HOOKS);
+        lua_remove(L, -2);
+    }
+    int type = lua_getfield(L, -1, name);
+    lua_remove(L, -2);
+    return type;
+}
+
+static int call_hook(lua_State *L) {
+    request *r = lua_touserdata(L, 1);
+    push_kept(L, r->db->b, KEPT_POOLS);
+    if (lua_rawgetp(L, -1, r->db) == LUA_TNIL)
+        return 0;
+    lua_replace(L, 1);
+    hooks_push(L, r->hook);
+    lua_pushstring(L, r->first);
+    if (r->notice)
+        push_error(L, r->db->b, r->notice);
+    else
+        lua_pushstring(L, r->second);
+    lua_call(L, 2, 1);
+    if (lua_type(L, -1) == LUA_TSTRING)
+        r->answer = strdup(lua_tostring(L, -1));
+    return 0;
+}
+
+static char *ask(request r) {
+    wait_protected(r.db->b, call_hook, &r);
+    return r.answer;
+}
+
+static void on_log(void *db, pgev_level level, const char *message) {
+    free(ask((request){.db = db, .hook = "log", .first = level_names[level], .second = message}));
+}
+
+static void on_notice(void *db, const char *severity, const pgev_error *notice) {
+    free(ask((request){.db = db, .hook = "on_notice", .first = severity, .notice = notice}));
+}
+
+static char *on_password(void *db) {
+    return ask((request){.db = db, .hook = "password"});
+}
+
+void hooks_register(lua_State *L, int index) {
+    const handle *db = lua_touserdata(L, index);
+    index = lua_absindex(L, index);
+    push_kept(L, db->b, KEPT_POOLS);
+    lua_pushvalue(L, index);
+    lua_rawsetp(L, -2, db);
+    lua_pop(L, 1);
+}
+
+static bool has(lua_State *L, const char *name) {
+    bool found = lua_getfield(L, -1, name) != LUA_TNIL;
+    lua_pop(L, 1);
+    return found;
+}
+
+pgev_hooks hooks_for(lua_State *L, int index) {
+    handle *db = lua_touserdata(L, index);
+    hooks_register(L, index);
+    lua_getiuservalue(L, index, POOL_HOOKS);
+    db->decodes = has(L, "decode");
+    db->reports = has(L, "on_query");
+    pgev_hooks hooks = {has(L, "log") ? on_log : NULL, has(L, "on_notice") ? on_notice : NULL,
+                        has(L, "password") ? on_password : NULL, db};
+    lua_pop(L, 1);
+    return hooks;
+}

@@ -1,0 +1,225 @@
+/* Beginning and ending a `tx` or a `conn`. */
+#include <string.h>
+
+#include "lua/errors.h"
+#include "lua/hooks.h"
+
+/* Stack slots. */
+enum {
+    HOLDER = 1,
+    OPTIONS,
+    NEW_LEASE
+};
+
+/* ---- Beginning ---- */
+
+static void push_lease(lua_State *L, handle *holder, int depth, bool owned) {
+    handle *h = lua_newuserdatauv(L, sizeof *h, LEASE_VALUES);
+    *h = (handle){.b = holder->b, .db = holder->db, .depth = depth};
+    list_init(&h->link);
+    push_kept(L, h->b, depth ? KEPT_TRANSACTION : KEPT_CONNECTION);
+    lua_setmetatable(L, NEW_LEASE);
+    if (handle_is_pool(holder))
+        lua_pushvalue(L, HOLDER);
+    else
+        lua_getiuservalue(L, HOLDER, LEASE_POOL);
+    lua_setiuservalue(L, NEW_LEASE, LEASE_POOL);
+    if (owned) {
+        h->owner = wait_identity(L, h->b);
+        lua_pushthread(h->owner);
+        lua_xmove(h->owner, L, 1);
+        lua_setiuservalue(L, NEW_LEASE, LEASE_OWNER);
+    }
+}
+
+static int finish_lease(lua_State *L, wait *w) {
+    handle *h = lua_touserdata(L, NEW_LEASE), *holder = w->handle;
+    if (pgev_call_error(w->call))
+        return push_failure(L, w->b, pgev_call_error(w->call));
+    h->lease = pgev_call_take_lease(w->call);
+    h->blocking = w->manner == BLOCK;
+    list_append(&w->b->leases, &h->link);
+    if (holder->lease) {
+        if (holder->child) /* the engine has ended it, or this one could not have begun */
+            holder->child->parent = NULL;
+        h->parent = holder;
+        holder->child = h;
+        lua_pushvalue(L, NEW_LEASE);
+        lua_setiuservalue(L, HOLDER, LEASE_CHILD);
+    }
+    lua_pushboolean(L, true);
+    lua_pushvalue(L, NEW_LEASE);
+    return 2;
+}
+
+static int read_timeout(lua_State *L, const char *key) {
+    lua_getfield(L, OPTIONS, key);
+    int ms = handle_read_timeout(L, key);
+    lua_pop(L, 1);
+    return ms;
+}
+
+static bool read_flag(lua_State *L, const char *key) {
+    lua_getfield(L, OPTIONS, key);
+    bool set = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return set;
+}
+
+/* begin(holder, options?): the Lua half has checked them, and made `isolation` a number. With
+ * `shared`, any coroutine may use the transaction, and it forbids nothing. */
+static int begin(lua_State *L) {
+    handle *holder = handle_route(L, handle_check(L));
+    pgev_transaction transaction = {0};
+    bool owned = true;
+    lua_settop(L, OPTIONS);
+    if (lua_istable(L, OPTIONS)) {
+        lua_getfield(L, OPTIONS, "isolation");
+        transaction.isolation = (pgev_isolation)lua_tointeger(L, -1);
+        lua_pop(L, 1);
+        transaction.read_only = read_flag(L, "read_only");
+        transaction.deferrable = read_flag(L, "deferrable");
+        transaction.timeout_ms = read_timeout(L, "timeout_ms");
+        transaction.idle_ms = read_timeout(L, "idle_ms");
+        owned = !read_flag(L, "shared");
+    }
+    push_lease(L, holder, holder->depth + 1, owned);
+    wait *w = handle_wait(L, holder);
+    if (!w)
+        return 2;
+    w->options.timeout_ms = owned ? 0 : transaction.timeout_ms;
+    return wait_for(L, w, pgev_begin(holder->db->pool, &transaction, &w->options), finish_lease);
+}
+
+static int acquire(lua_State *L) {
+    handle *db = handle_route(L, handle_check(L));
+    lua_settop(L, OPTIONS);
+    push_lease(L, db, 0, false);
+    wait *w = handle_wait(L, db);
+    return w ? wait_for(L, w, pgev_acquire(db->pool, &w->options), finish_lease) : 2;
+}
+
+/* ---- Ending ---- */
+
+static int finish_ending(lua_State *L, wait *w) {
+    handle_release(w->handle);
+    return wait_finish_plainly(L, w);
+}
+
+static int end(lua_State *L, pgev_call *(*how)(pgev_pool *, const pgev_options *)) {
+    handle *h = handle_check(L);
+    lua_settop(L, 1);
+    lua_pushvalue(L, 1); /* routing replaces the first */
+    handle_route(L, h);
+    wait *w = handle_wait(L, h);
+    if (!w)
+        return 2;
+    if (h->child) {
+        handle_release(h->child);
+        handle_fail(h, &(pgev_error){.code = PGEV_E_TRANSACTION_ROLLED_BACK,
+                                     .message = "a savepoint inside it was left open"});
+    }
+    return wait_for(L, w, how(h->db->pool, &w->options), finish_ending);
+}
+
+static int commit(lua_State *L) {
+    return end(L, pgev_commit);
+}
+
+static int rollback(lua_State *L) {
+    return end(L, pgev_rollback);
+}
+
+static int release(lua_State *L) {
+    handle *h = handle_check(L);
+    if (wait_coroutine_is_closing(L))
+        handle_abandon(h, "its coroutine was closed");
+    else
+        handle_release(h);
+    return 0;
+}
+
+static int register_pool(lua_State *L) {
+    hooks_register(L, 1);
+    return 0;
+}
+
+static int collect(lua_State *L) {
+    handle *h = lua_touserdata(L, 1);
+    if (!h->lease)
+        return 0;
+    lua_pushcfunction(L, register_pool); /* which may be garbage too */
+    lua_getiuservalue(L, 1, LEASE_POOL);
+    lua_pcall(L, 1, 0, 0);
+    handle_abandon(h, "it was collected while still open");
+    return 0;
+}
+
+/* ---- Inspecting ---- */
+
+/* route(handle): the level that the caller's calls run in, its pool and its depth. */
+static int route(lua_State *L) {
+    const handle *h = handle_route(L, handle_check(L));
+    lua_settop(L, 1);
+    if (handle_is_pool(h))
+        lua_pushvalue(L, 1);
+    else
+        lua_getiuservalue(L, 1, LEASE_POOL);
+    lua_pushinteger(L, h->depth);
+    return 3;
+}
+
+static int transaction_level(lua_State *L) {
+    const handle *deepest = handle_transaction(L, handle_check(L)->db);
+    lua_pushinteger(L, deepest ? deepest->depth : 0);
+    return 1;
+}
+
+static int is_open(lua_State *L) {
+    lua_pushboolean(L, handle_check(L)->lease != NULL);
+    return 1;
+}
+
+static int first_error(lua_State *L) {
+    const handle *h = handle_check(L);
+    const pgev_error *error = h->lease ? pgev_lease_error(h->lease) : NULL;
+    if (error)
+        push_error(L, h->b, error);
+    return error != NULL;
+}
+
+/* fail(handle, code, message) */
+static int fail(lua_State *L) {
+    pgev_error error = {.message = luaL_checkstring(L, 3)};
+    const char *name = luaL_checkstring(L, 2);
+    while (error.code < PGEV_E_QUERY_FAILED && strcmp(pgev_code_name(error.code), name) != 0)
+        error.code++;
+    handle_fail(handle_check(L), &error);
+    return 0;
+}
+
+static void add_metatable(lua_State *L, binding *b, kept which, const char *name) {
+    static const luaL_Reg methods[] = {{"__close", release}, {"__gc", collect}, {0}};
+    lua_newtable(L);
+    binding_add(L, methods);
+    lua_pushvalue(L, -1);
+    set_kept(L, b, which);
+    lua_setfield(L, -2, name);
+}
+
+void leases_open(lua_State *L, binding *b) {
+    static const luaL_Reg functions[] = {{"begin", begin},
+                                         {"acquire", acquire},
+                                         {"commit", commit},
+                                         {"rollback", rollback},
+                                         {"release", release},
+                                         {"route", route},
+                                         {"transaction_level", transaction_level},
+                                         {"is_open", is_open},
+                                         {"first_error", first_error},
+                                         {"fail", fail},
+                                         {0}};
+    binding_add(L, functions);
+    add_metatable(L, b, KEPT_TRANSACTION, "Transaction");
+    add_metatable(L, b, KEPT_CONNECTION, "Connection");
+}

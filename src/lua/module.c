@@ -1,0 +1,85 @@
+/* pgev.core: the C half of the Lua module. */
+#include <stdlib.h>
+
+#include "lua/binding.h"
+
+#define MODULE_KEY "pgev.core"
+
+void binding_add(lua_State *L, const luaL_Reg *functions) {
+    lua_pushvalue(L, 1);
+    luaL_setfuncs(L, functions, 1);
+}
+
+/* It was made first, so all else of the module has been finalized by now. */
+static int close_binding(lua_State *L) {
+    binding *b = lua_touserdata(L, 1);
+    pgev_loop_free(b->loop);
+    pgev_scratch_free(b->spare_scratch);
+    free(b->params.items);
+    b->loop = NULL;
+    b->spare_scratch = NULL;
+    b->params = (values){0};
+    return 0;
+}
+
+static binding *push_binding(lua_State *L) {
+    binding *b = lua_newuserdatauv(L, sizeof *b, 1);
+    *b = (binding){0};
+    list_init(&b->spare_waits);
+    list_init(&b->leases);
+    lua_createtable(L, 0, 1);
+    lua_pushcfunction(L, close_binding);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    b->runner = lua_newthread(L);
+    lua_setiuservalue(L, -2, 1);
+    for (int i = 0; i < KEPT_COUNT; i++) {
+        lua_pushboolean(L, false);
+        b->refs[i] = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+
+    lua_getfield(L, LUA_REGISTRYINDEX, PGEV_LUA_LOOP_KEY);
+    struct ev_loop *host = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    b->hosted = host;
+    if (!(b->loop = pgev_loop_new(host)))
+        luaL_error(L, "pgev could not make an event loop");
+    return b;
+}
+
+static void keep_weak_table(lua_State *L, binding *b, kept which, const char *mode) {
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushstring(L, mode);
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+    set_kept(L, b, which);
+}
+
+PGEV_API int luaopen_pgev_core(lua_State *L) {
+    luaL_checkversion(L);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, MODULE_KEY) == LUA_TTABLE)
+        return 1;
+    lua_settop(L, 0);
+    binding *b = push_binding(L);
+    keep_weak_table(L, b, KEPT_POOLS, "v");
+    keep_weak_table(L, b, KEPT_PARENTS, "k");
+    keep_weak_table(L, b, KEPT_DELEGATES, "k");
+    keep_weak_table(L, b, KEPT_TASKS, "k");
+
+    lua_newtable(L);
+    errors_open(L, b);
+    values_open(L, b);
+    wait_open(L, b);
+    tasks_open(L, b);
+    pools_open(L, b);
+    leases_open(L, b);
+    statements_open(L);
+    copy_open(L);
+    listen_open(L);
+    lua_pushstring(L, pgev_version());
+    lua_setfield(L, -2, "version");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, MODULE_KEY);
+    return 1;
+}

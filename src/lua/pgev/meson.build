@@ -1,0 +1,12 @@
+lua_module = shared_module(
+  'core',
+  lua_module_sources,
+  name_prefix: '',
+  include_directories: private_headers,
+  dependencies: [pgev_dep.partial_dependency(includes: true), lua_headers, libm],
+  link_with: libpgev,
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: get_option('libdir') / 'lua' / '5.4' / 'pgev',
+  install_rpath: '$ORIGIN/../../..',
+)

@@ -1,0 +1,174 @@
+/* The loop, timers and signals, from which the Lua half builds tasks and futures. */
+#include <errno.h>
+#include <string.h>
+
+#include "lua/errors.h"
+#include "lua/handle.h"
+#include "lua/wait.h"
+
+static int finish_silently(lua_State *L, wait *w) {
+    (void)L, (void)w;
+    return 0;
+}
+
+static int wait_on_loop(lua_State *L, const char *what, double ms, list *signal) {
+    binding *b = binding_of(L);
+    manner how = wait_manner_for_loop(L, b, what);
+    wait *w = wait_push(L, b);
+    w->manner = how;
+    pgev_call *call = pgev_sleep(b->loop, ms, &w->options);
+    if (!call)
+        return luaL_error(L, "not enough memory");
+    if (signal)
+        list_append(signal, &w->link);
+    return wait_for(L, w, call, finish_silently);
+}
+
+static int sleep_for(lua_State *L) {
+    if (lua_type(L, 1) != LUA_TNUMBER || !(lua_tonumber(L, 1) >= 0))
+        raise_misuse(L, binding_of(L), "pg.sleep needs a number of milliseconds, 0 or more");
+    return wait_on_loop(L, "pg.sleep", lua_tonumber(L, 1), NULL);
+}
+
+/* pause(handle, ms): a sleep that waits as the handle's calls do. */
+static int pause_like(lua_State *L) {
+    wait *w = handle_wait(L, handle_check(L));
+    if (!w)
+        return 0;
+    return wait_for(L, w, pgev_sleep(w->b->loop, lua_tonumber(L, 2), &w->options), finish_silently);
+}
+
+static int now(lua_State *L) {
+    lua_pushnumber(L, pgev_now());
+    return 1;
+}
+
+/* ---- Signals. Each waiter's stack keeps its signal alive. ---- */
+
+static int new_signal(lua_State *L) {
+    list_init(lua_newuserdatauv(L, sizeof(list), 0));
+    return 1;
+}
+
+static int await_signal(lua_State *L) {
+    return wait_on_loop(L, "await", PGEV_NO_LIMIT, lua_touserdata(L, 1));
+}
+
+static int fire_signal(lua_State *L) {
+    list *waiters = lua_touserdata(L, 1);
+    LIST_EACH (node, waiters) {
+        list_remove(node);
+        pgev_call_cancel(OWNER(node, wait, link)->call);
+    }
+    return 0;
+}
+
+/* ---- The loop ---- */
+
+static pgev_loop *own_loop(lua_State *L, const char *what) {
+    const binding *b = binding_of(L);
+    if (b->hosted || !b->loop)
+        raise_misuse(L, b, "%s is forbidden here: the host runs this state's loop", what);
+    return b->loop;
+}
+
+static int check_own_loop(lua_State *L) {
+    own_loop(L, lua_tostring(L, 1));
+    return 0;
+}
+
+static int run(lua_State *L) {
+    pgev_loop_run(own_loop(L, "pg.run"));
+    return 0;
+}
+
+static int stop(lua_State *L) {
+    pgev_loop_stop(own_loop(L, "pg.stop"));
+    return 0;
+}
+
+static int step(lua_State *L) {
+    lua_pushboolean(L, pgev_loop_step(own_loop(L, "pg.step")));
+    return 1;
+}
+
+static int descriptor(lua_State *L) {
+    int fd = pgev_loop_fd(own_loop(L, "pg.fd"));
+    if (fd < 0)
+        return luaL_error(L, "pg.fd: %s", strerrordesc_np(errno));
+    lua_pushinteger(L, fd);
+    return 1;
+}
+
+/* ---- Coroutines ---- */
+
+static int can_suspend(lua_State *L) {
+    lua_pushboolean(L, wait_can_suspend(L, binding_of(L)));
+    return 1;
+}
+
+static int set_scheduler(lua_State *L) {
+    binding *b = binding_of(L);
+    b->scheduled = lua_isfunction(L, 1);
+    lua_settop(L, 2);
+    if (b->scheduled) { /* else the old wake stays, for those it has suspended */
+        set_kept(L, b, KEPT_WAKE);
+        set_kept(L, b, KEPT_SUSPEND);
+    }
+    return 0;
+}
+
+static int set_died(lua_State *L) {
+    lua_settop(L, 1);
+    set_kept(L, binding_of(L), KEPT_DIED);
+    return 0;
+}
+
+static int use_wraps(lua_State *L) {
+    binding_of(L)->wraps = true;
+    return 0;
+}
+
+/* release_owned(coroutine): rolls back the transactions that it left open. */
+static int release_owned(lua_State *L) {
+    handle_release_owned(binding_of(L), lua_tothread(L, 1));
+    return 0;
+}
+
+/* Whether the call that was last abandoned may have committed. Asking forgets the answer. */
+static int abandoned_at_risk(lua_State *L) {
+    binding *b = binding_of(L);
+    lua_pushboolean(L, b->abandoned_at_risk);
+    b->abandoned_at_risk = true;
+    return 1;
+}
+
+void tasks_open(lua_State *L, binding *b) {
+    static const luaL_Reg functions[] = {{"sleep", sleep_for},
+                                         {"pause", pause_like},
+                                         {"now", now},
+                                         {"signal", new_signal},
+                                         {"await", await_signal},
+                                         {"fire", fire_signal},
+                                         {"check_own_loop", check_own_loop},
+                                         {"run", run},
+                                         {"stop", stop},
+                                         {"step", step},
+                                         {"fd", descriptor},
+                                         {"can_suspend", can_suspend},
+                                         {"set_scheduler", set_scheduler},
+                                         {"set_died", set_died},
+                                         {"use_wraps", use_wraps},
+                                         {"release_owned", release_owned},
+                                         {"abandoned_at_risk", abandoned_at_risk},
+                                         {0}};
+    binding_add(L, functions);
+    push_kept(L, b, KEPT_PARENTS);
+    lua_setfield(L, -2, "parents");
+    push_kept(L, b, KEPT_DELEGATES);
+    lua_setfield(L, -2, "delegates");
+    push_kept(L, b, KEPT_TASKS);
+    lua_setfield(L, -2, "tasks");
+    lua_pushboolean(L, b->hosted);
+    lua_setfield(L, -2, "hosted");
+}
