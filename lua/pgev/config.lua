@@ -125,7 +125,8 @@ function wrappers.on_query(on_query, hooks)
   return function(sql, ms, wait_ms, rows, err)
     if not busy then
       busy = true
-      local report = { sql = sql_of(sql), ms = ms, wait_ms = wait_ms, ok = not err, code = err and err.code, rows = rows }
+      local report = { sql = sql_of(sql), ms = ms, wait_ms = wait_ms, rows = rows }
+      report.ok, report.code = not err, err and err.code
       errors.call_logged(hooks.db, "on_query", on_query, report)
       busy = false
     end

@@ -21,7 +21,8 @@ local function on_lease(handle, options, transfer, ...)
   if level.leased then
     return transfer(level.handle, options, ...)
   end
-  local began, lease <close> = core.begin(handle, { shared = true, idle_ms = 0, timeout_ms = options and options.timeout_ms })
+  local settings = { shared = true, idle_ms = 0, timeout_ms = options and options.timeout_ms }
+  local began, lease <close> = core.begin(handle, settings)
   if not began then
     return false, lease
   end

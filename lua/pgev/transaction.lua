@@ -180,7 +180,7 @@ local function explicit_level(tx, what)
   core.route(tx)
   local level = scope.of(tx)
   if level.managed and core.is_open(tx) then
-    core.misuse(("tx:%s is forbidden in a transaction's body: return to commit, or `false, why` to roll back"):format(what))
+    core.misuse(("tx:%s is forbidden in a body: return to commit, or `false, why` to roll back"):format(what))
   end
   return level
 end

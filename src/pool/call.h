@@ -21,7 +21,7 @@ typedef struct call_kind {
     void (*expire)(pgev_call *call);
     /* Frees a product that nobody took. */
     void (*discard)(void *product);
-    bool leases, ends_lease;
+    bool leases, ends_lease, commits;
     bool continues_copy;
 } call_kind;
 

@@ -1,8 +1,7 @@
 #include "pool/lease.h"
 
-#include <stdio.h>
-
 #include "base/error.h"
+#include "pool/levels.h"
 #include "pool/pool.h"
 
 /* ---- The chain ---- */
@@ -32,6 +31,10 @@ static void set_error(pgev_lease *lease, const pgev_error *error) {
 static void fail_from(pgev_lease *lease, const pgev_error *error) {
     for (; lease; lease = lease->child)
         set_error(lease, error);
+}
+
+void lease_fail_transaction(const slot *s, const pgev_error *error) {
+    fail_from(lease_transaction(s), error);
 }
 
 void pgev_lease_fail(pgev_lease *lease, const pgev_error *error) {
@@ -75,7 +78,7 @@ static void detach(pgev_lease *outer, const pgev_error *why) {
         lane_wake(s->lane);
 }
 
-static void end(pgev_lease *lease) {
+void lease_end(pgev_lease *lease) {
     detach(lease, &(pgev_error){.code = PGEV_E_TRANSACTION_CLOSED,
                                 .message = "the transaction has ended"});
 }
@@ -129,81 +132,9 @@ static void watch_idleness(slot *s, bool idle) {
         loop_timer_start(s->lane->loop, &transaction->idle, pgev_now() + idle_limit(transaction));
 }
 
-/* ---- The driver's own commands ---- */
-
-static void send_for_level(slot *s, const char *command, int depth) {
-    char sql[64];
-    (void)snprintf(sql, sizeof sql, "%s pgev_%d", command, depth);
-    wire_command(s, sql);
-}
-
-void lease_send_begin(slot *s) {
-    static const char *const isolations[] = {"", " ISOLATION LEVEL READ COMMITTED",
-                                             " ISOLATION LEVEL REPEATABLE READ",
-                                             " ISOLATION LEVEL SERIALIZABLE"};
-    pgev_lease *transaction = lease_transaction(s);
-    char sql[80];
-    char *tail = stpcpy(stpcpy(sql, "BEGIN"), isolations[transaction->options.isolation]);
-    tail = stpcpy(tail, transaction->options.read_only ? " READ ONLY" : "");
-    stpcpy(tail, transaction->options.deferrable ? " DEFERRABLE" : "");
-    wire_command(s, sql);
-    transaction->opened = true;
-}
-
-void lease_send_savepoints(slot *s) {
-    for (pgev_lease *lease = lease_transaction(s)->child; lease; lease = lease->child) {
-        if (!lease->opened)
-            send_for_level(s, "SAVEPOINT", lease->depth);
-        lease->opened = true;
-    }
-}
-
-bool lease_survives_own_fault(slot *s, const fault *f) {
-    pgev_call *call = s->call;
-    pgev_lease *transaction = lease_transaction(s);
-    /* The COMMIT that it followed was stopped before it began, so that transaction is still open.
-     */
-    if (transaction && !transaction->error && s->unended && !call->finished &&
-        error_is(f->error, "25P02")) {
-        for (pgev_lease *lease = transaction; lease; lease = lease->child)
-            lease->opened = false;
-        s->undo_depth = 1;
-        slot_requeue(call);
-        return true;
-    }
-    fail_from(transaction, f->error);
-    return false;
-}
-
-static void end_own(slot *s, size_t depth, const fault *f) {
-    if (!f->error)
-        return;
-    if (depth == 1)
-        conn_break(&s->conn, error_copy(f->error));
-    else
-        fail_from(lease_transaction(s), f->error);
-}
-
-static void send_undo(slot *s) {
-    int depth = s->undo_depth;
-    s->undo_depth = 0;
-    s->unended = false;
-    if (!s->session.in_transaction)
-        return;
-    if (depth == 1) {
-        wire_command(s, "ROLLBACK");
-    } else {
-        send_for_level(s, "ROLLBACK TO SAVEPOINT", depth);
-        send_for_level(s, "RELEASE SAVEPOINT", depth);
-    }
-    wire_sync(s, end_own, (size_t)depth);
-    conn_flush(&s->conn);
-    s->barrier = true;
-}
-
 /* ---- Running its calls ---- */
 
-static bool ready(const slot *s) {
+bool lease_ready(const slot *s) {
     return !s->call && !s->cancel && !s->barrier && !s->conn.failure;
 }
 
@@ -222,9 +153,9 @@ static pgev_error *why_not_now(const slot *s, const pgev_call *call) {
 }
 
 void lease_pump(slot *s) {
-    while (s->lease && ready(s)) {
+    while (s->lease && lease_ready(s)) {
         if (s->undo_depth) {
-            send_undo(s);
+            levels_send_undo(s);
             continue;
         }
         pgev_call *call = call_first(&innermost(s)->waiting.calls);
@@ -245,19 +176,16 @@ void lease_pump(slot *s) {
 /* A rollback need not wait for a cancel: its caller would be late for nothing. */
 static bool may_end_at_once(const pgev_lease *lease) {
     const slot *s = lease->slot;
-    return !s || (lease->error && !ready(s) && !s->awaited && !lease->child);
+    return !s || (lease->error && !lease_ready(s) && !s->awaited && !lease->child);
 }
-
-static void start_commit(pgev_call *call, slot *s);
 
 static void end_at_once(pgev_call *call) {
     pgev_lease *lease = call->lease;
     slot *s = lease->slot;
     call->lease = NULL;
-    call_finish(call, call->kind->start == start_commit && lease->error ? error_copy(lease->error)
-                                                                        : NULL);
+    call_finish(call, call->kind->commits && lease->error ? error_copy(lease->error) : NULL);
     if (s) {
-        end(lease);
+        lease_end(lease);
         slot_review(s);
     }
 }
@@ -301,173 +229,11 @@ void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal) {
     slot_review(lease->slot);
 }
 
-/* ---- Beginning ---- */
-
-bool lease_may_follow(const slot *s, const pgev_call *call) {
-    const session *state = &s->session;
-    const pgev_lease *wanted = call->product;
-    return wanted->depth == 1 && s->lane->pool->config->pipeline && !s->lease && ready(s) &&
-           !s->shared && s->wire.segments == 1 && !state->in_transaction && !state->pooled &&
-           !state->dirty && !state->renamed && !state->opaque;
-}
-
-static const char *why_not_begun(const pgev_lease *lease, const slot *s) {
-    if (lease->depth == 0 && s->session.pooled)
-        return "db:connection is forbidden behind a pooler, where a session belongs to no one: use "
-               "db:transaction, or pooler = false if it pools whole sessions";
-    if (lease->depth == 1 && s->session.in_transaction)
-        return "this connection is already in a transaction that its own SQL began";
-    return NULL;
-}
-
-static void start_lease(pgev_call *call, slot *s) {
-    pgev_lease *lease = call->product;
-    const char *why = why_not_begun(lease, s);
-    if (why) {
-        call_finish(call, error_new(PGEV_E_MISUSE, "%s", why));
-        return;
-    }
-    lease->slot = s;
-    lease->parent = call->lease;
-    *(call->lease ? &call->lease->child : &s->lease) = lease;
-    s->session.dirty |= lease->depth == 0;
-    s->used = call->started;
-    call_finish(call, NULL);
-}
-
-static void discard(void *lease) {
-    pgev_lease_free(lease);
-}
-
-static pgev_call *request_lease(pgev_pool *pool, const pgev_transaction *transaction,
-                                const pgev_options *options) {
-    static const call_kind leasing = {.start = start_lease, .discard = discard, .leases = true};
+pgev_lease *lease_new(void) {
     pgev_lease *lease = calloc(1, sizeof *lease);
-    pgev_call *call = lease ? pool_call_new(pool, &leasing, options, 0, 0) : NULL;
-    if (!call) {
-        free(lease);
-        return NULL;
+    if (lease) {
+        queue_init(&lease->waiting);
+        lease->idle.fire = on_idle;
     }
-    const pgev_lease *parent = call->lease;
-    call->product = lease;
-    queue_init(&lease->waiting);
-    lease->idle.fire = on_idle;
-    lease->blocking = call->lane == &pool->lanes[LANE_BLOCKING];
-    if (transaction) {
-        lease->options = *transaction;
-        lease->depth = parent ? parent->depth + 1 : 1;
-    }
-    if (parent && !lease->options.timeout_ms)
-        lease->options.timeout_ms = parent->options.timeout_ms;
-    const char *why = !transaction && parent ? "a lease has its connection already"
-                      : lease->options.isolation > PGEV_SERIALIZABLE ? "unknown isolation level"
-                                                                     : NULL;
-    return pool_submit(call, options_timeout(options),
-                       why ? error_new(PGEV_E_MISUSE, "%s", why) : NULL);
-}
-
-pgev_call *pgev_acquire(pgev_pool *pool, const pgev_options *options) {
-    return request_lease(pool, NULL, options);
-}
-
-pgev_call *pgev_begin(pgev_pool *pool, const pgev_transaction *transaction,
-                      const pgev_options *options) {
-    return request_lease(pool, transaction ? transaction : &(pgev_transaction){0}, options);
-}
-
-pgev_lease *pgev_call_take_lease(pgev_call *call) {
-    return call_take_product(call, call->kind->leases);
-}
-
-/* ---- Ending ---- */
-
-static void read_commit(slot *s, const step *asked, PGresult **result) {
-    (void)s;
-    pgev_call *call = asked->call;
-    if (*result && !call->finished && strcmp(PQcmdStatus(*result), "COMMIT") != 0) {
-        call->at_risk = false;
-        call->verdict = error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
-                                  "the server rolled the transaction back at COMMIT");
-    }
-}
-
-static void end_ending(slot *s, size_t index, const fault *f) {
-    (void)index;
-    pgev_call *call = call_first(&s->calls);
-    if (f->error && !error_is(f->error, "08") && !error_is(f->error, "40003"))
-        call->at_risk = false;
-    s->unended = f->error != NULL;
-    if (f->error && !s->wire.segments)
-        s->undo_depth = 1;
-    slot_conclude(call, f->error ? error_copy(f->error) : NULL);
-}
-
-static void send_ending(pgev_call *call, slot *s, bool commits) {
-    slot_attach(s, call);
-    call->sent = pgev_now();
-    call->at_risk = commits;
-    conn_query(&s->conn, commits ? "COMMIT" : "ROLLBACK", NULL);
-    wire_expect(s, commits ? read_commit : NULL, call, NO_PART);
-    wire_sync(s, end_ending, 0);
-    conn_flush(&s->conn);
-    s->session.in_transaction = false;
-    s->barrier = s->lease != NULL;
-}
-
-static pgev_error *why_not_committed(const pgev_lease *lease, const slot *s) {
-    if (lease->error)
-        return error_copy(lease->error);
-    if (copy_is_open(&s->copy))
-        return error_new(PGEV_E_TRANSACTION_ROLLED_BACK, "a COPY was left unfinished");
-    if (lease->depth == 0 && s->session.in_transaction)
-        return error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
-                         "a transaction was left open on the connection, and was rolled back");
-    if (lease->opened && !s->session.in_transaction)
-        return error_new(PGEV_E_TRANSACTION_CLOSED, "the server has ended the transaction");
-    return NULL;
-}
-
-static void conclude(pgev_call *call, slot *s, bool commits) {
-    pgev_lease *lease = call->lease;
-    bool sends = lease->opened && !copy_is_open(&s->copy) && (commits || lease->depth == 1);
-    call->lease = NULL;
-    lease->opened &= !sends;
-    end(lease);
-    if (sends && lease->depth == 1) {
-        send_ending(call, s, commits);
-        return;
-    }
-    if (sends) {
-        send_for_level(s, "RELEASE SAVEPOINT", lease->depth);
-        wire_sync(s, end_own, (size_t)lease->depth);
-        conn_flush(&s->conn);
-    }
-    call_finish(call, NULL);
-}
-
-static void start_commit(pgev_call *call, slot *s) {
-    call->verdict = why_not_committed(call->lease, s);
-    conclude(call, s, !call->verdict);
-}
-
-static void start_rollback(pgev_call *call, slot *s) {
-    conclude(call, s, false);
-}
-
-static pgev_call *request_end(pgev_pool *pool, const call_kind *kind, const pgev_options *options) {
-    pgev_call *call = pool_call_new(pool, kind, options, 0, 0);
-    if (!call)
-        return NULL;
-    return pool_submit(call, options_timeout(options),
-                       call->lease ? NULL : error_new(PGEV_E_MISUSE, "there is no lease to end"));
-}
-
-pgev_call *pgev_commit(pgev_pool *pool, const pgev_options *options) {
-    static const call_kind committing = {.start = start_commit, .ends_lease = true};
-    return request_end(pool, &committing, options);
-}
-
-pgev_call *pgev_rollback(pgev_pool *pool, const pgev_options *options) {
-    static const call_kind rolling_back = {.start = start_rollback, .ends_lease = true};
-    return request_end(pool, &rolling_back, options);
+    return lease;
 }

@@ -1,6 +1,5 @@
 /* A connection that one caller holds: bare, as a transaction, or as a savepoint. The leases of a
- * slot form a chain, and the innermost one's calls run, one at a time. BEGIN and SAVEPOINT wait for
- * the first statement, and travel with it. */
+ * slot form a chain, and the innermost one's calls run, one at a time. */
 #ifndef PGEV_POOL_LEASE_H
 #define PGEV_POOL_LEASE_H
 
@@ -19,6 +18,9 @@ struct pgev_lease {
     bool closed; /* by its holder */
 };
 
+pgev_lease *lease_new(void);
+/* Takes it, and all inside it, off its slot. What is still open on the server is rolled back. */
+void lease_end(pgev_lease *lease);
 /* Takes refusal, which may be NULL. */
 void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal);
 void lease_note_failure(pgev_lease *lease, const pgev_call *call);
@@ -31,10 +33,9 @@ bool lease_may_follow(const slot *s, const pgev_call *call);
 
 /* The slot's lease of depth 1, or NULL. */
 pgev_lease *lease_transaction(const slot *s);
-void lease_send_begin(slot *s);
-void lease_send_savepoints(slot *s);
-/* After a failure of one of those: true if the slot's call will start again. Else the transaction
- * has failed as a whole. */
-bool lease_survives_own_fault(slot *s, const fault *f);
+/* Fails it at every level. */
+void lease_fail_transaction(const slot *s, const pgev_error *error);
+/* Whether the slot can take a lease's next call. */
+bool lease_ready(const slot *s);
 
 #endif

@@ -1,6 +1,8 @@
 engine_sources += files(
+  'begin.c',
   'cache.c',
   'call.c',
+  'commit.c',
   'config.c',
   'connector.c',
   'copy.c',
@@ -9,6 +11,7 @@ engine_sources += files(
   'execute.c',
   'lane.c',
   'lease.c',
+  'levels.c',
   'listener.c',
   'log.c',
   'outcome.c',

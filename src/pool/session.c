@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "pool/lease.h"
+#include "pool/levels.h"
 #include "pool/pool.h"
 #include "sql/quote.h"
 
@@ -159,7 +160,7 @@ void session_enter(slot *s, int timeout, bool wrap) {
         if (state->swept != s->lane->pool->cache.drops && !state->renamed)
             sweep(s);
         if (transaction)
-            lease_send_begin(s);
+            levels_send_begin(s);
         else if (wrap)
             wire_command(s, "BEGIN");
         state->in_transaction = transaction || wrap;
@@ -167,7 +168,7 @@ void session_enter(slot *s, int timeout, bool wrap) {
             set_locally(s, usual);
     }
     if (transaction)
-        lease_send_savepoints(s);
+        levels_send_savepoints(s);
     if (state->in_transaction && (state->timeout != timeout || state->local_timeout) &&
         PQtransactionStatus(s->conn.link.pq) != PQTRANS_INERROR)
         set_local_timeout(s, timeout);

@@ -4,6 +4,7 @@
 #include "pool/describe.h"
 #include "pool/execute.h"
 #include "pool/lease.h"
+#include "pool/levels.h"
 #include "pool/outcome.h"
 #include "pool/pool.h"
 
@@ -50,7 +51,7 @@ bool solo_stopped(slot *s, const fault *f) {
     leave(s);
     if (!f->error)
         slot_requeue(call);
-    else if (!s->lease || f->call || f->at_sync || !lease_survives_own_fault(s, f))
+    else if (!s->lease || f->call || f->at_sync || !levels_survive_fault(s, f))
         outcome_failure(call, f, !s->solo.inside);
     return true;
 }
