@@ -187,7 +187,8 @@ static inline const char *read_value(reader *r, const char *at, int depth) {
     case 'f':
         return read_word(r, at, "false", (pgev_value){.kind = PGEV_BOOL});
     case 'n':
-        return read_word(r, at, "null", (pgev_value){.kind = PGEV_NULL});
+        /* The size tells it from SQL NULL. */
+        return read_word(r, at, "null", (pgev_value){.kind = PGEV_NULL, .size = 1});
     default:
         return read_number(r, at);
     }

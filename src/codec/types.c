@@ -112,7 +112,7 @@ static bool names_type(const char *text, size_t size, const char *name) {
     return spells(text, size, name);
 }
 
-static bool rule_names(const char *rule, const type *t) {
+bool type_has_name(const type *t, const char *rule) {
     size_t size = strlen(rule);
     if (t->element && size > 2 && strcmp(rule + size - 2, "[]") == 0)
         return names_type(rule, size - 2, t->element->name);
@@ -124,7 +124,7 @@ static void apply_rules(const decode_rules *rules, type *t) {
     t->integer_json_keys = rules->integer_json_keys;
     t->as_text = t->element && rules->arrays_as_text;
     for (size_t i = 0; i < rules->as_text_count; i++)
-        t->as_text |= rule_names(rules->as_text[i], t);
+        t->as_text |= type_has_name(t, rules->as_text[i]);
 }
 
 static entry *find_entry(const types *known, uint32_t oid) {
