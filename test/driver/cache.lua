@@ -1,0 +1,138 @@
+-- The statement cache never changes a result.
+local t = require "support"
+
+local function prepared(db, like)
+  local sql = "SELECT count(*) AS n FROM pg_prepared_statements WHERE statement LIKE ?"
+  return t.ok(db:query_one(sql, { like }, { prepare = false })).n
+end
+
+local function warm(db, ...)
+  for _ = 1, 3 do
+    t.ok(db:query(...))
+  end
+end
+
+t.before_each(function()
+  t.sql "DROP TABLE IF EXISTS s; CREATE TABLE s (a int); INSERT INTO s VALUES (1)"
+end)
+
+t.test("a known statement costs one round trip, and no Parse", function()
+  local proxy = t.proxy()
+  local db = t.pool { url = proxy.url, pool_size = 1 }
+  warm(db, "SELECT a FROM s WHERE a = ?", { 1 })
+  proxy:clear()
+  for _ = 1, 20 do
+    t.equal(t.ok(db:query("SELECT a FROM s WHERE a = ?", { 1 })), { { a = 1 } })
+  end
+  local stats, reruns = proxy:stats(), db:stats().rerun_total
+  t.between(stats.round_trips, 20, 20 + 2 * reruns)
+  t.between(stats.parses, 0, 2 * reruns)
+end)
+
+t.test("prepare = false, a cache of 0 and pooler mode prepare nothing", function()
+  for _, case in ipairs { { {}, { prepare = false } }, { { statement_cache_size = 0 } }, { { pooler = true } } } do
+    case[1].pool_size = 1
+    local db = t.pool(case[1])
+    warm(db, "SELECT a FROM s WHERE a = ?", { 1 }, case[2])
+    t.equal(prepared(db, "%FROM s%"), 0)
+  end
+end)
+
+t.test("5,000 texts leave about statement_cache_size on the server", function()
+  local db = t.pool { pool_size = 1, statement_cache_size = 100, query_timeout_ms = 60000 }
+  t.together(20, function(caller)
+    for n = caller, 5000, 20 do
+      t.equal(t.ok(db:query_one(("SELECT %d AS numbered"):format(n))), { numbered = n })
+      t.equal(t.ok(db:query_one(("SELECT %d AS numbered"):format(n))), { numbered = n })
+    end
+  end)
+  t.between(prepared(db, "%numbered"), 50, 150)
+end)
+
+t.test("a cache of one serves many statements at once", function()
+  local db = t.pool { pool_size = 2, statement_cache_size = 1 }
+  t.together(30, function(caller)
+    for i = 1, 20 do
+      local n = math.random(5)
+      t.equal(t.ok(db:query_one(("SELECT ?::int + %d AS v"):format(n), { caller * i })), { v = caller * i + n })
+    end
+  end)
+end)
+
+t.each_mode("a column that another session adds shows in SELECT *", function(db)
+  warm(db, "SELECT * FROM s")
+  t.sql "ALTER TABLE s ADD b int DEFAULT 2"
+  t.equal(t.ok(db:query "SELECT * FROM s"), { { a = 1, b = 2 } })
+  t.sql "ALTER TABLE s RENAME b TO c; ALTER TABLE s ALTER a TYPE text"
+  t.equal(t.ok(db:query "SELECT * FROM s"), { { a = "1", c = 2 } })
+end)
+
+t.test("callers on every connection get the new column", function(db)
+  local function read_all(want)
+    t.together(200, function() t.equal(t.ok(db:query "SELECT * FROM s"), { want }) end)
+  end
+  read_all { a = 1 }
+  read_all { a = 1 }
+  t.sql "ALTER TABLE s ADD b int DEFAULT 2"
+  read_all { a = 1, b = 2 }
+end)
+
+t.each_mode("in a transaction a changed table costs at most one error", function()
+  local db = t.pool { pool_size = 1 }
+  local function read()
+    return db:transaction(function(tx) return select(2, tx:query "SELECT * FROM s") end)
+  end
+  t.ok(read())
+  t.ok(read())
+  t.sql "ALTER TABLE s ADD b int DEFAULT 2"
+  read()
+  t.equal(t.ok(read()), { { a = 1, b = 2 } })
+end)
+
+t.each_mode("a cached INSERT follows its column from int to bigint, and to text", function(db)
+  warm(db, "INSERT INTO s VALUES (?)", { 1 })
+  t.sql "ALTER TABLE s ALTER a TYPE bigint"
+  t.ok(db:execute("INSERT INTO s VALUES (?)", { 5000000000 }))
+  t.sql "ALTER TABLE s ALTER a TYPE text"
+  t.ok(db:execute("INSERT INTO s VALUES (?)", { "many" }))
+  t.equal(t.sql "SELECT string_agg(a, ' ' ORDER BY a) FROM s", "1 1 1 1 5000000000 many")
+end)
+
+t.each_mode("DDL through the pool is seen by the next call", function(db)
+  warm(db, "SELECT a FROM s WHERE a = ?", { 1 })
+  t.ok(db:execute "ALTER TABLE s ALTER a TYPE text USING '007'")
+  t.equal(t.ok(db:query("SELECT a FROM s WHERE a = ?", { "007" })), { { a = "007" } })
+end)
+
+t.each_mode("a statement that failed works once its table exists", function(db)
+  t.sql "DROP TABLE s"
+  for _ = 1, 2 do
+    t.equal(t.fails("syntax_error", db:query("SELECT a FROM s WHERE a = ?", { 1 })).sqlstate, "42P01")
+  end
+  t.sql "CREATE TABLE s AS SELECT 1 AS a"
+  t.equal(t.ok(db:query("SELECT a FROM s WHERE a = ?", { 1 })), { { a = 1 } })
+end)
+
+t.test("each caller of a statement that cannot be parsed gets that error", function(db)
+  t.together(50, function(i)
+    t.equal(t.fails("syntax_error", db:query "SELECT nope").sqlstate, "42703")
+    t.equal(t.fails("syntax_error", db:query("SELECT nope + ?", { i })).sqlstate, "42703")
+  end)
+end)
+
+t.each_mode("statements that the server has forgotten are prepared again", function()
+  local db = t.pool { pool_size = 1 }
+  warm(db, "UPDATE s SET a = a + ?", { 1 })
+  t.ok(db:execute "DO $$ BEGIN EXECUTE 'DEALLOCATE ALL'; END $$")
+  warm(db, "UPDATE s SET a = a + ?", { 1 })
+  t.equal(t.sql "SELECT a FROM s", "7")
+end)
+
+t.test("flush_statements drops what was prepared", function()
+  local db = t.pool { pool_size = 1 }
+  warm(db, "SELECT a FROM s")
+  t.equal(prepared(db, "%FROM s"), 1)
+  db:flush_statements()
+  t.eventually(function() return prepared(db, "%FROM s") == 0 end)
+  t.equal(t.ok(db:query "SELECT a FROM s"), { { a = 1 } })
+end)

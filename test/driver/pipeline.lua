@@ -1,0 +1,209 @@
+-- Calls share round trips and Syncs, and never each other's fate.
+local pg = require "pgev"
+local t = require "support"
+
+local READ = "SELECT n FROM cells WHERE id = ?"
+local WRITE = "UPDATE cells SET n = n + 1 WHERE id = ?"
+
+t.sql [[
+  CREATE TABLE cells (id int PRIMARY KEY, n int);
+  CREATE TABLE children (id int REFERENCES cells DEFERRABLE INITIALLY DEFERRED);
+  CREATE ROLE tenant LOGIN;
+  CREATE TABLE secrets AS SELECT 'ash' AS owner;
+  ALTER TABLE secrets ENABLE ROW LEVEL SECURITY;
+  CREATE POLICY own ON secrets USING (owner = current_setting('app.who', true));
+  CREATE VIEW become_ash AS SELECT set_config('app.who', 'ash', true) AS who;
+  CREATE FUNCTION bump(int) RETURNS int LANGUAGE sql AS 'UPDATE cells SET n = n + 1 WHERE id = $1 RETURNING n';
+  CREATE VIEW bumping AS SELECT bump(1) AS n;
+  GRANT SELECT ON secrets, become_ash, cells TO tenant]]
+
+t.before_each(function()
+  t.sql "TRUNCATE cells, children; INSERT INTO cells SELECT g, g FROM generate_series(1, 100) g"
+end)
+
+local function burst(db, sql)
+  return t.together(100, function(id) return t.ok(db:query(sql, { id })) end)
+end
+
+-- The wire's counts for a burst of 100 calls. A busy machine can make a statement look slow for a
+-- while, so this takes the best of several bursts.
+local function fewest(config, sql)
+  local proxy = t.proxy()
+  config.url, config.pool_size = proxy.url, 1
+  local db, best = t.pool(config), { round_trips = math.huge, syncs = math.huge }
+  for _ = 1, 8 do
+    proxy:clear()
+    burst(db, sql)
+    local stats = proxy:stats()
+    best.round_trips, best.syncs = math.min(best.round_trips, stats.round_trips), math.min(best.syncs, stats.syncs)
+  end
+  return best
+end
+
+t.test("reads are grouped under a shared Sync", function()
+  local best = fewest({}, READ)
+  t.between(best.syncs, 1, 20)
+  t.between(best.round_trips, 1, 20)
+end)
+
+t.test("writes are pipelined, each with a Sync of its own", function()
+  local proxy = t.proxy()
+  local db = t.pool { url = proxy.url, pool_size = 1 }
+  burst(db, WRITE)
+  proxy:silence()
+  proxy:clear()
+  t.together {
+    function() burst(db, WRITE) end,
+    function()
+      t.eventually(function() return proxy:stats().syncs > 1 end)
+      proxy:resume()
+    end,
+  }
+  t.between(proxy:stats().syncs, 100, math.huge)
+  t.equal(t.sql "SELECT count(*), count(DISTINCT xmin::text) FROM cells WHERE n = id + 2", "100|100")
+end)
+
+t.test("with pipeline = false each call has a round trip to itself", function()
+  t.equal(fewest({ pipeline = false }, READ), { round_trips = 100, syncs = 100 })
+end)
+
+t.test("reads that could see a neighbour are never grouped", function()
+  t.between(fewest({}, "SELECT now(), ?::int").syncs, 100, math.huge)
+  t.between(fewest({}, READ .. " FOR UPDATE").syncs, 100, math.huge)
+  t.between(fewest({ settings = { default_transaction_isolation = "serializable" } }, READ).syncs, 100, math.huge)
+end)
+
+-- Runs the test on pools that pipeline, and on those that do not.
+local function each_pool(name, body)
+  local configs = { default = {}, unpipelined = { pipeline = false }, uncached = { statement_cache_size = 0 } }
+  for label, config in pairs(configs) do
+    t.test(("%s (%s)"):format(name, label), function()
+      config.pool_size, config.query_timeout_ms, config.acquire_timeout_ms = 1, 60000, 60000
+      body(t.pool(config), config)
+    end)
+  end
+end
+
+each_pool("one caller's error undoes no neighbour's write", function(db)
+  for round = 1, 4 do
+    local results = t.together {
+      function() return db:execute("INSERT INTO children VALUES (?)", { 1 }) end,
+      function() return db:query("SELECT 1 / ?::int", { 0 }) end,
+      function() return db:execute("INSERT INTO children VALUES (?)", { 2 }) end,
+    }
+    t.equal({ results[1][1], results[2][2].sqlstate, results[3][1] }, { true, "22012", true })
+    t.equal(t.sql "SELECT count(*) FROM children", tostring(2 * round))
+  end
+end)
+
+each_pool("an error in a group goes to its owner alone", function(db)
+  local sql = "SELECT 1000 / (n - ?) AS v FROM cells WHERE id = 50"
+  for _ = 1, 3 do
+    t.together(49, function(i) t.ok(db:query(sql, { i })) end)
+  end
+  t.together(100, function(i)
+    local ok, value = db:query_one(sql, { i })
+    t.equal(ok and value.v or value.sqlstate, i == 50 and "22012" or math.tointeger(math.modf(1000 / (50 - i))))
+  end)
+end)
+
+each_pool("a write that fails at its commit gives the error, not its rows", function(db)
+  for _ = 1, 3 do
+    t.together(10, function(i)
+      local ok, value = db:query_one("INSERT INTO children VALUES (?) RETURNING id", { i == 5 and 999 or i })
+      t.equal(ok and value.id or value.code, i == 5 and "constraint_violation" or i)
+    end)
+  end
+  t.equal(t.sql "SELECT count(*), max(id) FROM children", "27|10")
+end)
+
+each_pool("a setting made inside a view never shows a neighbour a secured row", function(_, config)
+  config.username = "tenant"
+  local db = t.pool(config)
+  for _ = 1, 5 do
+    t.together(40, function(i)
+      local sql = i % 2 == 0 and "SELECT owner FROM secrets" or "SELECT who FROM become_ash"
+      t.equal(t.ok(db:query(sql)), i % 2 == 0 and {} or { { who = "ash" } })
+    end)
+  end
+end)
+
+each_pool("a write hidden in a view is applied once, beside failing reads", function(db)
+  for _ = 1, 5 do
+    t.together(20, function(i)
+      t.equal(db:query(i % 2 == 0 and "SELECT n FROM bumping" or "SELECT 1 / (n - n) FROM cells"), i % 2 == 0)
+    end)
+  end
+  t.equal(t.sql "SELECT n FROM cells WHERE id = 1", "51")
+end)
+
+each_pool("a caller reads its own write", function(db)
+  t.together(50, function(id)
+    for round = 1, 10 do
+      t.ok(db:execute(WRITE, { id }))
+      t.equal(t.ok(db:query_one(READ, { id })), { n = id + round })
+    end
+  end)
+end)
+
+each_pool("a 20 MB result and a 20 MB parameter pass each other", function(db)
+  local big = ("x"):rep(20000000)
+  local function exchange(size)
+    t.together {
+      function() t.equal(#t.ok(db:query_one("SELECT repeat('x', ?) AS v", { size })).v, size) end,
+      function() t.equal(t.ok(db:query_one("SELECT length(?) AS n", { big:sub(1, size) })).n, size) end,
+    }
+  end
+  for _, size in ipairs { 1, 1, 1, #big } do
+    exchange(size)
+  end
+end)
+
+-- Holds a row lock on cell 1 until the returned function is called.
+local function lock_cell()
+  local locked, released = false, false
+  local other = t.pool()
+  pg.spawn(other.transaction, other, function(tx)
+    locked = tx:query "SELECT FROM cells WHERE id = 1 FOR UPDATE"
+    t.eventually(function() return released end, 60000)
+  end, { idle_ms = 60000 })
+  t.eventually(function() return locked end)
+  local function release() released = true end
+  t.defer(release)
+  return release
+end
+
+for _, stalls in ipairs { 1, 6 } do
+  t.test(("%d writes stalled on a lock hold up no other call, and each is applied once"):format(stalls), function()
+    local db = t.pool { query_timeout_ms = 60000, acquire_timeout_ms = 60000 }
+    burst(db, WRITE)
+    local release, working = lock_cell(), 30
+    t.together(30 + stalls, function(caller)
+      if caller > 30 then
+        pg.sleep(2)
+        return t.ok(db:execute(WRITE, { 1 }))
+      end
+      for _ = 1, 30 do
+        t.ok(db:execute(WRITE, { caller + 1 }))
+      end
+      t.eventually(function() return db:query(READ, { 1 }) and db:stats().rerun_total > 0 end)
+      working = working - 1
+      if working == 0 then
+        release()
+      end
+    end)
+    t.equal(t.sql "SELECT n - id - 1, count(*) FROM cells WHERE id <= 31 GROUP BY 1 ORDER BY 1",
+      ("%d|1\n30|30"):format(stalls))
+  end)
+end
+
+t.test("a statement that is usually quick gets its whole budget when it is not", function(db)
+  local sql = "SELECT count(*) AS n FROM cells a, cells b, cells c, cells d WHERE a.id <= ? AND b.id <= 4"
+  for _ = 1, 3 do
+    t.together(20, function() t.ok(db:query(sql, { 0 })) end)
+  end
+  t.together(20, function(i)
+    local size = i == 10 and 100 or 0
+    t.equal(t.ok(db:query_one(sql, { size }, i == 10 and { timeout_ms = 60000 } or nil)), { n = size * 40000 })
+  end)
+end)
