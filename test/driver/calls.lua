@@ -166,7 +166,7 @@ t.each_mode("misuse raises at the caller's line", function(db)
       end)
       t.contains(tostring(raised):lower(), misuse[1]:lower())
     end
-    t.raises(":" .. method, db[method], "SELECT 1")
+    t.raises("colon", db[method], "SELECT 1")
   end
 end)
 
