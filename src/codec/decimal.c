@@ -96,8 +96,12 @@ static decimal roundest_between(uint64_t low, uint64_t high, wide exact, int shi
 }
 
 decimal decimal_shortest(double magnitude) {
-    if (magnitude == 0)
-        return (decimal){0};
+    /* Prices and the like. No two decimals of 15 digits read back as the same double. */
+    if (magnitude < 1e9) {
+        decimal millionths = {(uint64_t)llrint(magnitude * 1e6), -6};
+        if (decimal_to_double(millionths) == magnitude)
+            return decimal_trim(millionths);
+    }
     int twos;
     uint64_t mantissa = (uint64_t)(frexp(magnitude, &twos) * 0x1p53);
     /* Times 10^scale it has 17 or 18 digits before the point. 0.30103 is log10(2). */

@@ -40,18 +40,28 @@ static const char *decode_numeric(pgev_scratch *scratch, const char *text, size_
     return NULL;
 }
 
+/* Eight hex digits to four bytes. Anything else sets a bit of *invalid. */
+static inline uint32_t unhex(uint64_t digits, uint64_t *invalid) {
+    uint64_t values = (digits & EACH_BYTE(15)) + 9 * (digits >> 6 & EACH_BYTE(1));
+    uint64_t letters = (values + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+    uint64_t respelled = values + EACH_BYTE('0') + ('a' - '9' - 1) * letters;
+    *invalid |= (respelled ^ digits) | (values & EACH_BYTE(16));
+    uint64_t bytes = (values << 4 | values >> 8) & 0x00FF00FF00FF00FFU;
+    bytes = (bytes | bytes >> 8) & 0x0000FFFF0000FFFFU;
+    return htole32((uint32_t)(bytes | bytes >> 16));
+}
+
 /* These two return the end of what they wrote, or NULL. */
-static char *read_hex(char *restrict out, const char *restrict text, size_t size) {
-    /* With no branch to mispredict: the digits of binary data are random. */
-    unsigned invalid = size % 2;
-    for (size_t i = 0; i < size / 2; i++) {
-        unsigned char high = (unsigned char)text[2 * i];
-        unsigned char low = (unsigned char)text[2 * i + 1];
-        out[i] = (char)(((high & 15) + 9 * (high >> 6)) << 4 | ((low & 15) + 9 * (low >> 6)));
-        invalid |= ((unsigned char)(high - '0') > 9) & ((unsigned char)(high - 'a') > 5);
-        invalid |= ((unsigned char)(low - '0') > 9) & ((unsigned char)(low - 'a') > 5);
+static char *read_hex(char *out, const char *text, size_t size) {
+    uint64_t invalid = size % 2;
+    for (; size >= 8; size -= 8, text += 8, out += 4) {
+        uint32_t bytes = unhex(eight_bytes(text), &invalid);
+        memcpy(out, &bytes, 4);
     }
-    return invalid ? NULL : out + size / 2;
+    char last[] = "00000000";
+    memcpy(last, text, size);
+    uint32_t bytes = unhex(eight_bytes(last), &invalid);
+    return invalid ? NULL : mempcpy(out, &bytes, size / 2);
 }
 
 static char *read_escaped_bytes(char *out, const char *at, const char *end) {

@@ -80,18 +80,13 @@ static inline bool take_integer(writer *w, const type *t, const pgev_value *valu
 static const pgev_value *write_string(writer *w, const pgev_value *string) {
     const char *start = string->as.bytes;
     const char *end = start + string->size;
-    for (const char *at = start; at < end;) {
-        uint64_t word = end - at >= 8 ? eight_bytes(at) : 0;
-        const char *next = at + 1;
-        if (!((word & EACH_BYTE(0x80)) | mask_equal(word, 0)))
-            next = at + 8;
-        else if (*at & 0x80)
-            next = utf8_skip(at, end);
-        else if (!*at)
-            return refuse(w, "text cannot hold a NUL byte: binary data belongs in bytea");
-        if (!next)
+    for (const char *at = skip_ascii(start, end); at < end;) {
+        const char *next = skip_multibyte(at, end);
+        if (next == at && *at)
             return refuse_encoding(w, (size_t)(at - start));
-        at = next;
+        if (next == at)
+            return refuse(w, "text cannot hold a NUL byte: binary data belongs in bytea");
+        at = skip_ascii(next, end);
     }
     buf_append(w->out, start, string->size);
     return string + 1;

@@ -7,15 +7,13 @@
 static const pgev_value *write_value(writer *w, const pgev_value *value, bool for_jsonb, int depth);
 
 static void write_escape(buf *out, char c) {
-    static const char meant[] = "\"\\\b\f\n\r\t";
-    static const char written[] = "\"\\bfnrt";
-    const char *simple = memchr(meant, c, sizeof meant - 1);
-    char escape[] = "\\u00XX";
-    if (simple)
-        escape[1] = written[simple - meant];
+    static const char letters[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+                                      ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
+    char letter = letters[(unsigned char)c];
+    if (letter)
+        buf_append(out, (char[]){'\\', letter}, 2);
     else
-        hex_write(escape + 4, &c, 1);
-    buf_append(out, escape, simple ? 2 : 6);
+        buf_printf(out, "\\u%04x", (unsigned)c);
 }
 
 /* Writes a string's contents, where `at` is the first byte that needs a look. */
@@ -24,8 +22,8 @@ static const pgev_value *write_rough(writer *w, const pgev_value *string, const 
     const char *copied = string->as.bytes;
     const char *end = copied + string->size;
     while (at < end) {
-        const char *next = *at & 0x80 ? utf8_skip(at, end) : at + 1;
-        if (!next)
+        const char *next = *at & 0x80 ? skip_multibyte(at, end) : at + 1;
+        if (next == at)
             return refuse_encoding(w, (size_t)(at - string->as.bytes));
         if (!*at && for_jsonb)
             return refuse(w, "jsonb cannot hold a NUL byte");
@@ -34,7 +32,7 @@ static const pgev_value *write_rough(writer *w, const pgev_value *string, const 
             write_escape(w->out, *at);
             copied = next;
         }
-        at = next < end && *next & 0x80 ? next : skip_plain_json(next, end, 0x80);
+        at = skip_plain_json(next, end, 0x80);
     }
     buf_append(w->out, copied, (size_t)(end - copied));
     return string + 1;

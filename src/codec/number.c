@@ -65,6 +65,11 @@ bool number_parse(const char *text, size_t size, number *n) {
     return number_read(text, text + size, n) == text + size;
 }
 
+static bool with_sign(uint64_t magnitude, bool negative, int64_t *integer) {
+    *integer = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return magnitude <= (uint64_t)INT64_MAX + negative;
+}
+
 bool number_to_int(const number *n, int64_t *integer) {
     decimal d = n->leading.exponent ? decimal_trim(n->leading) : n->leading;
     if (n->longer || d.exponent < 0)
@@ -72,10 +77,7 @@ bool number_to_int(const number *n, int64_t *integer) {
     for (; d.exponent; d.exponent--)
         if (__builtin_mul_overflow(d.digits, 10, &d.digits))
             return false;
-    if (d.digits > (uint64_t)INT64_MAX + n->negative)
-        return false;
-    *integer = (int64_t)(n->negative ? 0 - d.digits : d.digits);
-    return true;
+    return with_sign(d.digits, n->negative, integer);
 }
 
 bool number_to_exact_float(const number *n, double *real) {
@@ -133,9 +135,17 @@ bool float_parse(const char *text, size_t size, double *real) {
 }
 
 bool int_parse(const char *text, size_t size, int64_t *integer) {
-    number n;
-    return number_parse(text, size, &n) && n.plain && (n.leading.digits || !n.negative) &&
-           number_to_int(&n, integer);
+    bool negative = size && *text == '-';
+    size_t count = size - negative;
+    if (count < 1 || count > 19 || (text[negative] == '0' && size > 1))
+        return false;
+    uint64_t digits = 0;
+    for (size_t i = negative; i < size; i++) {
+        if (!is_digit(text[i]))
+            return false;
+        digits = digits * 10 + (uint64_t)(text[i] - '0');
+    }
+    return with_sign(digits, negative, integer);
 }
 
 bool float_to_int(double real, int64_t *integer) {

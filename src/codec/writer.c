@@ -1,6 +1,7 @@
 #include "codec/writer.h"
 
 #include "base/error.h"
+#include "codec/bytes.h"
 
 enum {
     SHOWN_KEY = 48,
@@ -77,22 +78,6 @@ pgev_error *writer_finish(writer *w, const char *root) {
     pgev_error *error = refusal ? refusal_error(root, refusal) : error_no_memory();
     buf_free(&w->refusal);
     return error;
-}
-
-const char *utf8_skip(const char *at, const char *end) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    unsigned char lead = (unsigned char)*at++;
-    int more = 1 + (lead >= 0xE0) + (lead >= 0xF0);
-    if (lead < 0xC0 || lead > 0xF4 || end - at < more)
-        return NULL;
-    uint32_t point = lead & (0x3FU >> more);
-    for (int i = 0; i < more; i++, at++) {
-        if ((*at & 0xC0) != 0x80)
-            return NULL;
-        point = point << 6 | (uint32_t)(*at & 0x3F);
-    }
-    bool surrogate = point >= 0xD800 && point < 0xE000;
-    return point < least[more] || point > 0x10FFFF || surrogate ? NULL : at;
 }
 
 const pgev_value *write_number(writer *w, const pgev_value *value) {

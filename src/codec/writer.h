@@ -22,8 +22,6 @@ __attribute__((cold)) const pgev_value *refused_at_key(writer *w, const pgev_val
 /* Ends the writing. Returns NULL, or the refusal with `root` before its path. */
 pgev_error *writer_finish(writer *w, const char *root);
 
-/* The end of the UTF-8 character that starts at this byte, which is not ASCII; NULL if invalid. */
-const char *utf8_skip(const char *at, const char *end);
 const pgev_value *refuse_encoding(writer *w, size_t offset);
 /* A PGEV_NUMBER, which is checked: its bytes come from the caller. */
 const pgev_value *write_number(writer *w, const pgev_value *value);

@@ -83,6 +83,18 @@ static void bytea_is_read_in_both_of_its_spellings(void **state) {
     reads(BYTEA, "\\x", "''");
 }
 
+static void only_hex_digits_are_read_as_hex_wherever_they_stand(void **state) {
+    (void)state;
+    for (int byte = 1; byte < 256; byte++) {
+        for (size_t place = 2; place < 12; place++) {
+            char text[] = "\\x4a4a4a4a4a";
+            text[place] = (char)byte;
+            const char *got = decoded(BYTEA, (cell){text, sizeof text - 1}, false);
+            assert_int_equal(!strstr(got, "malformed"), !!strchr("0123456789abcdef", byte));
+        }
+    }
+}
+
 static void arrays_are_read_with_their_quotes_bounds_and_delimiter(void **state) {
     (void)state;
     reads(TEXT_ARRAY, "{x,NULL,\"NULL\",\"\",\"a,b\",\"q\\\"r\",\"{z}\"}",
@@ -209,6 +221,8 @@ int main(void) {
         cmocka_unit_test_setup(a_numeric_is_an_integer_or_a_float_only_if_nothing_is_lost,
                                use_default_rules),
         cmocka_unit_test_setup(bytea_is_read_in_both_of_its_spellings, use_default_rules),
+        cmocka_unit_test_setup(only_hex_digits_are_read_as_hex_wherever_they_stand,
+                               use_default_rules),
         cmocka_unit_test_setup(arrays_are_read_with_their_quotes_bounds_and_delimiter,
                                use_default_rules),
         cmocka_unit_test_setup(a_malformed_cell_fails_and_is_never_guessed_at, use_default_rules),
