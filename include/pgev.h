@@ -80,7 +80,7 @@ PGEV_API void pgev_error_free(pgev_error *error);
 /* ---- Values ---- */
 
 typedef enum pgev_kind {
-    PGEV_NULL,
+    PGEV_NULL, /* in a result, size is 1 for JSON's null and 0 for SQL's */
     PGEV_BOOL,
     PGEV_INT,
     PGEV_FLOAT,

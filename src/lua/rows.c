@@ -164,7 +164,7 @@ static rows_status push_row(lua_State *L, wait *w, const layout *columns, size_t
     bool positional = w->positional;
     lua_createtable(L, positional ? columns->count : 0, positional ? 0 : columns->count);
     for (int i = 0; i < columns->count; i++) {
-        bool is_null = value->kind == PGEV_NULL;
+        bool is_null = value->kind == PGEV_NULL && !value->size;
         if (is_null && !positional) {
             value++;
             continue;

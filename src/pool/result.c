@@ -86,7 +86,7 @@ const char *pgev_result_type(const pgev_result *result, size_t column, const cha
 bool pgev_result_has_type(const pgev_result *result, size_t column, const char *name,
                           bool of_elements) {
     const type *t = of_elements ? type_element(result->types[column]) : result->types[column];
-    return t && strcmp(type_name(t), name) == 0;
+    return t && type_has_name(t, name);
 }
 
 static cell cell_at(const pgev_result *result, int row, int column) {
