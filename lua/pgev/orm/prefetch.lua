@@ -1,0 +1,147 @@
+-- Fetches rows with their related rows: one statement for each relation, however many parents.
+local pg = require "pgev"
+local Link = require "pgev.orm.link"
+local sql = require "pgev.orm.sql"
+local tables = require "pgev.orm.tables"
+
+---@alias pgev.orm.Prefetch string|table a relation, a list of them, or `{ relation = nested }`
+---@alias pgev.orm.Tree table<string, pgev.orm.Tree>
+
+local prefetch = {}
+
+local PARENT = "pgev.parent"
+
+---Gives a new tree, with the relations of both tree and spec.
+---@param source pgev.orm.Source
+---@param tree pgev.orm.Tree?
+---@param spec pgev.orm.Prefetch
+---@param depth? integer
+---@return pgev.orm.Tree
+function prefetch.merge(source, tree, spec, depth)
+  depth = tables.deeper(depth or 0, "prefetch")
+  spec = type(spec) == "string" and { [spec] = {} } or spec
+  if not tables.is_container(spec) then
+    pg.misuse("prefetch must be a relation's name, a list of them, or { name = nested }")
+  end
+  tree = tables.copy(tree or {})
+  for name, nested in pairs(spec --[[@as table]]) do
+    if math.type(name) then
+      tree = prefetch.merge(source, tree, nested, depth)
+    else
+      local relation = source.relations[name]
+        or pg.misuse(("%s has no relation '%s' to prefetch"):format(source.name, name))
+      tree[name] = prefetch.merge(relation.target, tree[name], nested, depth)
+    end
+  end
+  return tree
+end
+
+-- A table key that is the same for rows whose columns are; nil if one of them is NULL.
+local function identity(row, columns)
+  local first = rawget(row, columns[1])
+  if #columns == 1 and first == first then
+    return first
+  end
+  local text = ""
+  for _, column in ipairs(columns) do
+    local value = rawget(row, column)
+    if value == nil then
+      return nil
+    end
+    text = text .. (type(value) == "table" and "%p," or "%q,"):format(value)
+  end
+  return text
+end
+
+-- Gives one row for each distinct key, and for every row the index of its key among those.
+local function distinct(rows, columns)
+  local samples, slots, seen = {}, {}, {}
+  for i, row in ipairs(rows) do
+    local id = identity(row, columns)
+    if id ~= nil and not seen[id] then
+      samples[#samples + 1] = row
+      seen[id] = #samples
+    end
+    slots[i] = seen[id] or 0
+  end
+  return samples, slots
+end
+
+-- Gives the SQL that lists a column's values, the SQL to compare them with, and the values.
+local function key_column(source, own, theirs, samples)
+  local values, has_container = {}, false
+  for i, row in ipairs(samples) do
+    values[i] = row[own]
+    has_container = has_container or tables.is_container(values[i])
+  end
+  if has_container then
+    -- PostgreSQL has no arrays of arrays.
+    return "jsonb_array_elements(?::jsonb)", ("to_jsonb(%s)"):format(sql.name(theirs)), values
+  end
+  -- The empty array is never used: it gives the parameter the column's type, whatever that is.
+  local typed = ("ARRAY(SELECT %s FROM %s WHERE FALSE)"):format(sql.name(own), source.table)
+  return ("unnest(COALESCE(?, %s))"):format(typed), sql.name(theirs), values
+end
+
+-- The server pairs rows with keys, and names each key by its index, since its `=` is not Lua's:
+-- think of citext, or char(n).
+local function statement(source, relation, samples)
+  local lists, tests, params = {}, {}, { #samples }
+  for i, own in ipairs(relation.own) do
+    local list, column, values = key_column(source, own, relation.theirs[i], samples)
+    lists[i] = ('%s AS "pgev.key%d"'):format(list, i)
+    tests[i] = ('%s = "pgev.key%d"'):format(column, i)
+    params[i + 1] = values
+  end
+  local text = ('SELECT related.*, "%s"::text FROM %s AS related'):format(PARENT, relation.target.table)
+    .. (' JOIN (SELECT generate_series(1, ?::int) AS "%s", '):format(PARENT)
+    .. ("%s) AS parent ON %s"):format(table.concat(lists, ", "), table.concat(tests, " AND "))
+  return relation.order and text .. " ORDER BY " .. relation.order or text, params
+end
+
+local function fold(parents, slots, name, many, related)
+  local lists = {}
+  for _, row in ipairs(related) do
+    local slot = tonumber(row[PARENT]) --[[@as integer]]
+    local list = lists[slot] or {}
+    row[PARENT], list[#list + 1], lists[slot] = nil, row, list
+  end
+  for i, parent in ipairs(parents) do
+    local list = lists[slots[i]]
+    if many then
+      parent[name] = list or pg.array({})
+    else
+      parent[name] = list and list[1]
+    end
+  end
+end
+
+---Makes rows of what Link.fetch gave, and adds the relations in tree.
+---@param link pgev.orm.Link
+---@param source pgev.orm.Source
+---@param rows table[]
+---@param tree pgev.orm.Tree
+---@return boolean ok, any rows_or_error
+function prefetch.complete(link, source, rows, tree)
+  local class = link:class(source, true)
+  for i = 1, #rows do
+    setmetatable(rows[i], class)
+  end
+  for name, nested in next, tree do
+    local relation, ok, related = source.relations[name], true, {}
+    local samples, slots = distinct(rows, relation.own)
+    if #samples > 0 then
+      ok, related = Link.fetch(link.executor, relation.target, statement(source, relation, samples))
+    end
+    if ok then
+      fold(rows, slots, name, relation.many, related)
+      ok, related = prefetch.complete(link, relation.target, related, nested)
+    end
+    if not ok then
+      return false, related
+    end
+  end
+  return true, rows
+end
+
+return prefetch

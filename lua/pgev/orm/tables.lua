@@ -1,0 +1,117 @@
+-- Checks and copies the tables that callers pass in.
+local pg = require "pgev"
+
+local tables = {}
+
+local MAX_VALUE_DEPTH = 512
+local MAX_NESTING = 100
+
+---Whether value is a map or a list, rather than one value such as pg.null or a pg.json.
+---@param value any
+---@return boolean
+function tables.is_container(value)
+  return type(value) == "table" and (pg.kind(value) or "array") == "array"
+end
+
+---Gives value if it is a sequence. A nil in the middle would otherwise cut it short unnoticed.
+---@param value any
+---@param what string
+---@return any[]
+function tables.check_list(value, what)
+  if not tables.is_container(value) then
+    pg.misuse(("%s must be a list"):format(what))
+  end
+  local count = 0
+  for _ in next, value do
+    count = count + 1
+    if rawget(value, count) == nil then
+      pg.misuse(("%s must be a list, with no nil in it and no named keys"):format(what))
+    end
+  end
+  return value
+end
+
+---Gives a map's keys in order, so that equal maps make the same statement.
+---@param value any
+---@param what string
+---@return string[]
+function tables.keys(value, what)
+  if not tables.is_container(value) then
+    pg.misuse(("%s must be a table keyed by name"):format(what))
+  end
+  local keys = {}
+  for key in next, value do
+    if type(key) ~= "string" then
+      pg.misuse(("%s must be keyed by name, but has the key %s"):format(what, key))
+    end
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+---Gives value if it is a map whose keys are all allowed.
+---@param value any
+---@param what string
+---@param allowed? table<string, any>
+---@return table
+function tables.check_map(value, what, allowed)
+  for _, key in ipairs(tables.keys(value, what)) do
+    if allowed and not allowed[key] then
+      local known = table.concat(tables.keys(allowed, what), ", ")
+      pg.misuse(("unknown key '%s' in %s; the keys are %s"):format(key, what, known))
+    end
+  end
+  return value
+end
+
+---Counts one more level of nesting, which stops a table that contains itself.
+---@param depth integer
+---@param what string
+---@return integer
+function tables.deeper(depth, what)
+  if depth >= MAX_NESTING then
+    pg.misuse(("%s must not be nested more than %d deep"):format(what, MAX_NESTING))
+  end
+  return depth + 1
+end
+
+---Copies one level.
+---@param from table
+---@param into? table
+---@return table
+function tables.copy(from, into)
+  into = into or {}
+  for key, value in next, from do
+    into[key] = value
+  end
+  return into
+end
+
+-- What is too deep or cyclic stays so, for the driver to refuse.
+local function snapshot(value, copies, depth)
+  local kind = pg.kind(value)
+  if kind == "json" then
+    return pg.json(snapshot(value.value, copies, depth))
+  elseif type(value) ~= "table" or kind == "null" or kind == "number" then
+    return value
+  elseif copies[value] or depth > MAX_VALUE_DEPTH then
+    return copies[value] or value
+  end
+  local copy = kind and pg[kind]({}) or {}
+  copies[value] = copy
+  for key, field in next, value do
+    copy[key] = snapshot(field, copies, depth + 1)
+  end
+  return copy
+end
+
+---Copies every level, keeping the driver's marks and dropping other metatables.
+---@generic T
+---@param value T
+---@return T
+function tables.snapshot(value)
+  return type(value) == "table" and snapshot(value, {}, 0) or value
+end
+
+return tables
