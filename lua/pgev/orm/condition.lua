@@ -128,7 +128,7 @@ function compile(condition, params, depth)
     elseif key == "-not" then
       parts[i] = ("NOT (%s)"):format(branch(key, condition[key], params, depth or 0))
     else
-      parts[i] = test_column(sql.name(key), condition[key], params)
+      parts[i] = test_column(pg.ident(key), condition[key], params)
     end
   end
   return parts[1] and table.concat(parts, " AND ")

@@ -95,8 +95,8 @@ function Link.fetch(executor, source, text, params)
   return ok, rows, names
 end
 
----Adds a method and its `_async` twin for each plan. A plan checks and copies its arguments, at
----once, and gives the job that does the rest and the executor to run it on.
+---Adds a method and its `_async` twin for each plan. A plan checks its arguments, copies those
+---that are needed after the first wait, and gives the job that does the rest and its executor.
 ---@param class table
 ---@param plans table<string, fun(...): pgev.orm.Job, pgev.orm.Executor>
 function Link.add_methods(class, plans)

@@ -1,7 +1,6 @@
 -- Fetches rows with their related rows: one statement for each relation, however many parents.
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
-local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
 
 ---@alias pgev.orm.Prefetch string|table a relation, a list of them, or `{ relation = nested }`
@@ -76,11 +75,11 @@ local function key_column(source, own, theirs, samples)
   end
   if has_container then
     -- PostgreSQL has no arrays of arrays.
-    return "jsonb_array_elements(?::jsonb)", ("to_jsonb(%s)"):format(sql.name(theirs)), values
+    return "jsonb_array_elements(?::jsonb)", ("to_jsonb(%s)"):format(pg.ident(theirs)), values
   end
   -- The empty array is never used: it gives the parameter the column's type, whatever that is.
-  local typed = ("ARRAY(SELECT %s FROM %s WHERE FALSE)"):format(sql.name(own), source.table)
-  return ("unnest(COALESCE(?, %s))"):format(typed), sql.name(theirs), values
+  local typed = ("ARRAY(SELECT %s FROM %s WHERE FALSE)"):format(pg.ident(own), source.table)
+  return ("unnest(COALESCE(?, %s))"):format(typed), pg.ident(theirs), values
 end
 
 -- The server pairs rows with keys, and names each key by its index, since its `=` is not Lua's:

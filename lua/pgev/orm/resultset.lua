@@ -117,8 +117,12 @@ function ResultSet:new_result(values)
   return setmetatable(new, self.link:class(self.source, false))
 end
 
+local function where_clause(where)
+  return where and " WHERE " .. where or ""
+end
+
 local function from(rs, where)
-  return " FROM " .. rs.source.table .. (where and " WHERE " .. where or "")
+  return " FROM " .. rs.source.table .. where_clause(where)
 end
 
 -- Gives LIMIT and OFFSET, for at most cap rows, or "" for all rows.
@@ -212,7 +216,7 @@ local function bind_key(source, params, ...)
       local advice = "for other columns use search(...):single()"
       pg.misuse(("find takes a value for each of %s, never nil; %s"):format(source.key_list, advice))
     end
-    params[#params + 1] = tables.snapshot(value)
+    params[#params + 1] = value
   end
   return params
 end
@@ -241,8 +245,9 @@ end
 -- UPDATE and DELETE have no LIMIT, so a window's rows are picked first. Locking them checks the
 -- condition again, against a writer that got there sooner.
 local function plan_write(rs, head, head_params)
-  local text, params = head .. (rs.where and " WHERE " .. rs.where or ""), nil
+  local text, params
   if window(rs, {}) == "" then
+    text = head .. where_clause(rs.where)
     params = table.move(rs.params, 1, #rs.params, #head_params + 1, head_params)
   else
     local key = rs.source.key_list or pg.misuse(rs.source.name .. " needs a primary_key")

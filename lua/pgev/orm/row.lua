@@ -31,7 +31,7 @@ local function key_value(row, column)
   if value == nil then
     pg.misuse(("the row has no value for its key '%s'; add it to `columns`"):format(column))
   end
-  return tables.snapshot(value)
+  return value
 end
 
 local function where_key(row, source, params)
@@ -76,7 +76,7 @@ local function draft_owner(draft, name, relation, owner, seen, depth)
   local class = Link.class_of(owner)
   if class and class.stored and class.source == relation.target then
     for i, column in ipairs(relation.theirs) do
-      draft.values[relation.own[i]] = key_value(owner, column)
+      draft.values[relation.own[i]] = tables.snapshot(key_value(owner, column))
     end
     draft.related[name] = owner
   else
@@ -96,7 +96,7 @@ function draft_row(source, given, seen, depth)
   for _, name in ipairs(tables.keys(given, "a row of " .. source.name)) do
     local relation = source.relations[name]
     if not relation then
-      sql.name(name)
+      pg.ident(name) -- raises now, rather than halfway
       draft.values[name] = tables.snapshot(given[name])
     elseif relation.many then
       draft.children[name] = {}

@@ -45,7 +45,7 @@ local function table_name(schema, name)
   if schema == nil and type(name) == "string" and name:find(".", 1, true) then
     schema, name = name:match("^(.-)%.(.*)$")
   end
-  return (schema ~= nil and sql.name(schema) .. "." or "") .. sql.name(name)
+  return schema ~= nil and pg.ident(schema, name) or pg.ident(name)
 end
 
 local function new_source(name, definition)

@@ -1,26 +1,14 @@
--- The pieces of SQL that hold names. Every name that a caller gave passes through sql.name.
+-- The pieces of SQL that hold lists of names.
 local pg = require "pgev"
 local tables = require "pgev.orm.tables"
 
 local sql = {}
-
-local MAX_NAME_BYTES = 63
 
 local DIRECTIONS = {}
 for _, direction in ipairs { "", " asc", " desc" } do
   for _, nulls in ipairs { "", " nulls first", " nulls last" } do
     DIRECTIONS[direction .. nulls] = (direction .. nulls):upper()
   end
-end
-
----Quotes a name. The server would cut a longer one short, and take it for another.
----@param name any
----@return string
-function sql.name(name)
-  if type(name) ~= "string" or #name == 0 or #name > MAX_NAME_BYTES or name:find("\0") then
-    pg.misuse(("%q is not a name: use 1 to 63 bytes, with no NUL"):format(tostring(name)))
-  end
-  return pg.ident(name)
 end
 
 ---Joins the quoted names, each followed by suffix.
@@ -31,7 +19,7 @@ end
 function sql.names(names, suffix, separator)
   local parts = {}
   for i, name in ipairs(names) do
-    parts[i] = sql.name(name) .. (suffix or "")
+    parts[i] = pg.ident(name) .. (suffix or "")
   end
   return table.concat(parts, separator or ", ")
 end
@@ -54,7 +42,7 @@ function sql.placeholders(count)
   return ("?"):rep(count, ", ")
 end
 
----Gives `SET "a" = ?, ...`, and a copy of the values for it.
+---Gives `SET "a" = ?, ...`, and the values for it.
 ---@param values any
 ---@return string, any[]
 function sql.assignments(values)
@@ -63,7 +51,7 @@ function sql.assignments(values)
     pg.misuse("update needs a column to set; a nil is no value, so write pg.null for NULL")
   end
   for i, column in ipairs(columns) do
-    params[i] = tables.snapshot(values[column])
+    params[i] = values[column]
   end
   return "SET " .. sql.names(columns, " = ?"), params
 end
@@ -74,11 +62,10 @@ local function read_name(text, from)
   if name then
     return name, after
   end
-  local parts, part = {}, nil
+  local parts = {}
   after = text:match("^%s*()", from)
   while text:find('^"[^"]*"', after) do
-    part, after = text:match('^"([^"]*)"()', after)
-    parts[#parts + 1] = part
+    parts[#parts + 1], after = text:match('^"([^"]*)"()', after)
   end
   return parts[1] and table.concat(parts, '"'), after
 end
@@ -93,7 +80,7 @@ local function read_order(text, terms)
       local form = "column [asc|desc] [nulls first|last], ..."
       pg.misuse(("order_by %q is not of the form '%s'"):format(text, form))
     end
-    terms[#terms + 1] = sql.name(name) .. direction
+    terms[#terms + 1] = pg.ident(name) .. direction
     from = rest
   until comma == ""
 end
