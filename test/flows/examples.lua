@@ -1,0 +1,66 @@
+-- The programs in docs/examples.
+local flows = require "flows"
+local t = require "support"
+
+local FOLDER = t.root .. "/docs/examples/"
+
+local function run(name)
+  return t.shell.run { "timeout", "25", t.shell.env "PGEV_LUA", FOLDER .. name }
+end
+
+t.main_thread("the wallet tells a debit, a duplicate and too little gold apart", function()
+  t.equal(run "wallet.lua",
+    "a sword for 60:\tdebited\nthe same order:\tduplicate\na shield for 60:\ttoo_little_gold\ngold left:\t40")
+end)
+
+-- Leaves 40 gold in wallet 1.
+local function load_debit()
+  t.sql "DROP TABLE IF EXISTS wallets, debits"
+  return assert(loadfile(FOLDER .. "wallet.lua", "t", setmetatable({ print = tostring }, { __index = _G })))()
+end
+
+t.main_thread("a debit whose outcome was unknown is settled by repeating it", function()
+  local debit, proxy, seen = load_debit(), t.proxy(), {}
+  t.sql "UPDATE wallets SET gold = 1000"
+  for try = 1, 1000 do
+    local db <close> = t.pool { url = proxy.url, pool_size = 1 }
+    t.ok(db:ping())
+    proxy:cut_down(try * 7)
+    local outcome = debit(db, "try " .. try, 1, 1)
+    proxy:cut_down(1 << 30)
+    local again = debit(db, "try " .. try, 1, 1)
+    seen[outcome .. ", " .. again] = true
+    t.equal(flows.value(db, "SELECT gold FROM wallets"), 1000 - try)
+    if outcome == "debited" then
+      break
+    end
+  end
+  t.equal(seen, { ["failed, debited"] = true, ["unknown, duplicate"] = true, ["debited, duplicate"] = true })
+end)
+
+t.main_thread("debits that race take the gold once, and never overdraw", function(db)
+  local debit, tally = load_debit(), {}
+  t.together(40, function(i)
+    local outcome = debit(db, "race " .. i % 10, 1, 10)
+    tally[outcome] = (tally[outcome] or 0) + 1
+  end)
+  t.equal(tally, { debited = 4, duplicate = 12, too_little_gold = 24 })
+  t.equal(t.sql "SELECT gold FROM wallets", "0")
+end)
+
+t.main_thread("the job queue runs each job once, without waiting for a poll", function()
+  t.equal(run "job_queue.lua", "20 sent, 1 failed")
+  t.equal(t.sql "SELECT count(DISTINCT uid) FROM mail", "20")
+  t.contains(t.sql "SELECT failure FROM jobs", "mail_uid_check")
+end)
+
+t.main_thread("the cache follows a change, and one that it missed", function()
+  local output = run "cache.lua"
+  t.contains(output, "at first:\t60\nafter a change:\t70\n")
+  t.contains(output, "after a missed change:\t80")
+end)
+
+t.main_thread("the C program moves the gold", function()
+  t.sql(t.shell.read(FOLDER .. "schema.sql"))
+  t.equal(t.shell.run { t.build .. "/test/flows/transfer" }, "ash has 450\nbirch has 170")
+end)
