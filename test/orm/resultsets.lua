@@ -244,6 +244,9 @@ test("bad attributes and conditions raise, and name the cause", function(game)
     t.raises(case[1], game.players.search, game.players, case[2], case[3])
   end
   t.raises("page needs rows", game.call, game.players:search(nil, { page = 2 }), "all")
+  for _, method in ipairs { "search", "using", "new_result", "all", "find_async" } do
+    t.raises("with a colon", game.players[method], { uid = 1 })
+  end
   t.raises("no table 'pets'", game.schema.resultset, game.schema, "pets")
 end)
 

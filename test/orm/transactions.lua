@@ -52,6 +52,15 @@ each_way("rows pass to the pool when their transaction commits, and not when it 
   t.fails("transaction_closed", game.call(players, "create", {}))
 end)
 
+test("rows from a transaction's future pass to the pool too", function(game)
+  local future = t.ok(game.db:transaction(function(tx)
+    return tx:async(function()
+      return game.players:using(tx):create {}
+    end)
+  end))
+  t.ok(t.ok(future:await()):delete())
+end)
+
 test("rows from another pool's transaction never pass to this pool", function(game)
   local row = t.ok(t.pool():transaction(function(tx)
     return t.ok(game.players:using(tx):find(1))

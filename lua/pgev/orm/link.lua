@@ -19,7 +19,7 @@ local Link = {}
 Link.__index = Link
 
 local ROW = "pgev.orm.row"
-local WITH_NAMES = { names = true }
+local CACHED, REPLANNED = { names = true }, { names = true, prepare = false }
 
 ---@param executor pgev.orm.Executor
 ---@param pool? pgev.Pool
@@ -81,9 +81,10 @@ end
 ---@param source pgev.orm.Source
 ---@param text string
 ---@param params any[]
+---@param replan? boolean whether to plan it afresh, for these parameters
 ---@return boolean ok, any rows_or_error, string[]? names
-function Link.fetch(executor, source, text, params)
-  local ok, rows, names = executor:query(text, params, WITH_NAMES)
+function Link.fetch(executor, source, text, params, replan)
+  local ok, rows, names = executor:query(text, params, replan and REPLANNED or CACHED)
   for i = 1, ok and #names or 0 do
     local name = names[i]
     if source.relations[name] then
@@ -99,14 +100,15 @@ end
 ---that are needed after the first wait, and gives the job that does the rest and its executor.
 ---@param class table
 ---@param plans table<string, fun(...): pgev.orm.Job, pgev.orm.Executor>
-function Link.add_methods(class, plans)
+---@param checked fun(self: any): table gives self, or raises
+function Link.add_methods(class, plans, checked)
   for name, plan in pairs(plans) do
-    class[name] = function(...)
-      local job, executor = plan(...)
+    class[name] = function(self, ...)
+      local job, executor = plan(checked(self), ...)
       return job(executor)
     end
-    class[name .. "_async"] = function(...)
-      local job, executor = plan(...)
+    class[name .. "_async"] = function(self, ...)
+      local job, executor = plan(checked(self), ...)
       return executor:async(job, executor)
     end
   end

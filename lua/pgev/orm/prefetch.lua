@@ -9,6 +9,8 @@ local tables = require "pgev.orm.tables"
 local prefetch = {}
 
 local PARENT = "pgev.parent"
+-- A cached plan expects ten keys, and with thousands it can take quadratic time.
+local FEW_KEYS = 200
 
 ---Gives a new tree, with the relations of both tree and spec.
 ---@param source pgev.orm.Source
@@ -84,18 +86,23 @@ end
 
 -- The server pairs rows with keys, and names each key by its index, since its `=` is not Lua's:
 -- think of citext, or char(n).
+local JOIN = 'SELECT related.*, "pgev.parent"::text FROM %s AS related'
+  .. ' JOIN (SELECT unnest(?::int[]) AS "pgev.parent", %s) AS parent ON %s%s'
+
 local function statement(source, relation, samples)
-  local lists, tests, params = {}, {}, { #samples }
+  local lists, tests, params = {}, {}, { {} }
+  for i = 1, #samples do
+    params[1][i] = i
+  end
   for i, own in ipairs(relation.own) do
     local list, column, values = key_column(source, own, relation.theirs[i], samples)
     lists[i] = ('%s AS "pgev.key%d"'):format(list, i)
     tests[i] = ('%s = "pgev.key%d"'):format(column, i)
     params[i + 1] = values
   end
-  local text = ('SELECT related.*, "%s"::text FROM %s AS related'):format(PARENT, relation.target.table)
-    .. (' JOIN (SELECT generate_series(1, ?::int) AS "%s", '):format(PARENT)
-    .. ("%s) AS parent ON %s"):format(table.concat(lists, ", "), table.concat(tests, " AND "))
-  return relation.order and text .. " ORDER BY " .. relation.order or text, params
+  -- By parent first, or to save the sort the planner might try every key on every row.
+  local order = relation.order and ' ORDER BY parent."pgev.parent", ' .. relation.order or ""
+  return JOIN:format(relation.target.table, table.concat(lists, ", "), table.concat(tests, " AND "), order), params
 end
 
 local function fold(parents, slots, name, many, related)
@@ -130,7 +137,8 @@ function prefetch.complete(link, source, rows, tree)
     local relation, ok, related = source.relations[name], true, {}
     local samples, slots = distinct(rows, relation.own)
     if #samples > 0 then
-      ok, related = Link.fetch(link.executor, relation.target, statement(source, relation, samples))
+      local text, params = statement(source, relation, samples)
+      ok, related = Link.fetch(link.executor, relation.target, text, params, #samples > FEW_KEYS)
     end
     if ok then
       fold(rows, slots, name, relation.many, related)

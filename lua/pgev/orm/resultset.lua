@@ -76,8 +76,12 @@ local ATTRS = {
   end,
 }
 
+local function checked(rs)
+  return getmetatable(rs) == ResultSet and rs or pg.misuse("call a result set's methods with a colon, as in rs:all()")
+end
+
 local function derive(rs)
-  local new = tables.copy(rs)
+  local new = tables.copy(checked(rs))
   new.attrs, new.params, new.find_sql = tables.copy(rs.attrs), tables.copy(rs.params), nil
   return setmetatable(new, ResultSet)
 end
@@ -113,7 +117,7 @@ end
 ---@param values table
 ---@return pgev.orm.Row
 function ResultSet:new_result(values)
-  local new = tables.copy(tables.check_map(values, "a row of " .. self.source.name))
+  local new = tables.copy(tables.check_map(values, "a row of " .. checked(self).source.name))
   return setmetatable(new, self.link:class(self.source, false))
 end
 
@@ -280,7 +284,7 @@ for _, name in ipairs { "update", "delete" } do
   end
 end
 
-Link.add_methods(ResultSet, plans)
+Link.add_methods(ResultSet, plans, checked)
 
 local resultset = {}
 

@@ -16,9 +16,13 @@ local Row = {}
 
 local plans = {}
 
+local function checked(row)
+  return Link.class_of(row) and row or pg.misuse("call a row's methods with a colon, as in row:delete()")
+end
+
 ---@return pgev.orm.Source, pgev.orm.Link
 local function locate(row, method, stored, executor)
-  local class = Link.class_of(row) or pg.misuse(("call it on a row: row:%s()"):format(method))
+  local class = getmetatable(row)
   if class.stored ~= stored then
     local state = stored and "is not in the database; insert it" or "is in the database already"
     pg.misuse(("cannot %s a row that %s"):format(method, state))
@@ -205,12 +209,12 @@ function plans.delete(row, tx)
   end, link.executor
 end
 
-Link.add_methods(Row, plans)
+Link.add_methods(Row, plans, checked)
 
 ---Gives a deep copy of the columns and related rows, as plain tables.
 ---@return table
 function Row:to_table()
-  return tables.snapshot(self)
+  return tables.snapshot(checked(self))
 end
 
 return { methods = Row, plan_insert = plans.insert }
