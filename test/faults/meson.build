@@ -1,0 +1,31 @@
+probe = shared_module(
+  'probe',
+  'probe.c',
+  name_prefix: '',
+  include_directories: public_headers,
+  dependencies: [lua_headers, libev],
+)
+
+foreach name : ['ledger', 'network', 'tls', 'failover', 'pgbouncer', 'limits', 'growth', 'fork']
+  suites += {'file': name + '.lua', 'depends': [probe, mock_dns]}
+endforeach
+
+suites += {
+  'file': 'allocator.c',
+  'name': 'memory',
+  'sources': files('../support/lua.c'),
+  'dependencies': lua,
+  'c_args': '-fno-builtin',
+  'link_args': '-rdynamic',
+  'args': files('../support/suite.lua', 'memory.lua'),
+  'depends': probe,
+}
+
+suites += {'file': 'ledger.lua', 'name': 'ledger_long', 'soak': true, 'args': ['1000000'], 'depends': probe}
+suites += {
+  'file': 'network.lua',
+  'name': 'network_long',
+  'soak': true,
+  'args': ['1'],
+  'depends': [probe, mock_dns],
+}

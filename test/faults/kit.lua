@@ -1,0 +1,188 @@
+-- What the fault suites share: measures of this process, and the servers that stand beside PostgreSQL.
+local pg = require "pgev"
+local t = require "support"
+local shell = t.shell
+
+local kit = { MB = 1 << 20 }
+
+kit.probe = assert(package.loadlib(t.build .. "/test/faults/probe.so", "luaopen_probe"))()
+
+-- How late a deadline may be met on a loaded machine.
+kit.SLACK_MS = 2000
+
+function kit.value(db, sql, params, opts)
+  return t.ok(db:query_one(sql, params, opts)).v
+end
+
+function kit.recovers(db)
+  t.eventually(function()
+    return db:ping()
+  end)
+end
+
+-- Waits until psql gives this answer.
+function kit.until_sql(sql, answer, server)
+  t.eventually(function()
+    return (server or t.server):sql(sql) == answer
+  end)
+end
+
+function kit.until_sleepers(count, server)
+  kit.until_sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'", tostring(count), server)
+end
+
+-- Gives what fn gives, which must come within the budget.
+function kit.within(budget_ms, fn, ...)
+  local began = t.now()
+  local results = table.pack(fn(...))
+  t.between(t.now() - began, 0, budget_ms + kit.SLACK_MS, "the wait in ms")
+  return table.unpack(results, 1, results.n)
+end
+
+-- Keeps size connections open at once.
+function kit.fill(db, size)
+  local inside = 0
+  t.together(size, function()
+    t.ok(db:transaction(function(tx)
+      t.ok(tx:query "SELECT 1")
+      inside = inside + 1
+      t.eventually(function()
+        return inside == size
+      end)
+    end, { idle_ms = 30000 }))
+  end)
+end
+
+-- What a write's result says of it: true, false or "maybe".
+function kit.outcome(ok, err)
+  return ok or err.maybe_applied and "maybe"
+end
+
+-- outcomes[id] must be the truth about the rows with that id, and none may be there twice.
+function kit.audit(server, table_name, outcomes, count)
+  local rows = {}
+  for id, copies in server:sql(("SELECT id, count(*) FROM %s GROUP BY id"):format(table_name)):gmatch "(%d+)|(%d+)" do
+    rows[tonumber(id)] = tonumber(copies)
+  end
+  for id = 1, count or #outcomes do
+    local copies, outcome = rows[id] or 0, outcomes[id]
+    if copies > (outcome and 1 or 0) or outcome == true and copies == 0 then
+      error(("write %d, whose outcome was %s, is there %d times"):format(id, outcome, copies), 2)
+    end
+  end
+end
+
+---- Measures ----
+
+function kit.heap()
+  collectgarbage()
+  collectgarbage()
+  return kit.probe.heap()
+end
+
+-- Leaves out pipes, which the shell that counts them also holds.
+function kit.descriptors()
+  return tonumber(shell.run(("ls -l /proc/%d/fd | grep -vc pipe:"):format(t.sys.pid)))
+end
+
+-- Runs fn beside a 1 ms timer. Gives the longest time between two ticks, by that clock.
+function kit.longest_pause(clock_ms, fn)
+  local longest, running = 0, true
+  t.together {
+    function()
+      local last = clock_ms()
+      while running do
+        pg.sleep(1)
+        local now = clock_ms()
+        longest, last = math.max(longest, now - last), now
+      end
+    end,
+    function()
+      local _ <close> = setmetatable({}, { __close = function() running = false end })
+      pg.sleep(1)
+      fn()
+    end,
+  }
+  return longest
+end
+
+function kit.cpu_ms()
+  return os.clock() * 1000
+end
+
+---- Servers ----
+
+-- Gives the value for dns_servers, and a function that replaces the zone. See conn/mock_dns.c.
+function kit.dns(zone)
+  local path = t.tmp .. "/zone"
+  local function set_zone(text)
+    shell.write(path, text)
+  end
+  set_zone(zone)
+  local pipe = assert(io.popen(("exec %s %s"):format(shell.quote(t.build .. "/test/conn/mock_dns"), path)))
+  t.defer(function()
+    pipe:close()
+  end)
+  return "127.0.0.1:" .. pipe:read(), set_zone
+end
+
+-- Makes NAME.crt and NAME.key, signed by the issuer or by itself, and gives their paths.
+function kit.certificate(name, issuer)
+  local base = t.tmp .. "/" .. name
+  local signing = issuer and ("-CA %s -CAkey %s -addext basicConstraints=CA:FALSE"):format(issuer.crt, issuer.key)
+  shell.run(("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+    .. "-subj /CN=%s -out %s.crt -keyout %s.key %s"):format(name, base, base, signing or ""))
+  return { crt = base .. ".crt", key = base .. ".key" }
+end
+
+local BOUNCER_CONFIG = [[
+[databases]
+pgev = host=127.0.0.1 port=%d
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = trust
+auth_file = %s/users
+pidfile = %s/pid
+server_login_retry = 0
+log_connections = 0
+log_disconnections = 0
+%s
+]]
+
+-- Gives true once it listens, and false if it has ended.
+local function bouncer_came_up(output)
+  for line in output:lines() do
+    if line:find "process up" then
+      return true
+    end
+  end
+  return false
+end
+
+-- PgBouncer in front of a server, until the test ends. settings are lines of its configuration.
+function kit.bouncer(settings, server)
+  local as_owner = shell.quote(shell.env "PGEV_POSTGRES") .. " as-owner"
+  local folder = shell.run(("d=$(mktemp -d %s/bouncer.XXXX) && chmod 777 $d && echo $d"):format(t.tmp))
+  shell.write(folder .. "/users", '"pgev" "secret"\n')
+  for _ = 1, 10 do
+    local port = 10000 + (t.sys.pid * 31 + math.floor(t.now())) % 20000
+    local config = BOUNCER_CONFIG:format((server or t.server).port, port, folder, folder, table.concat(settings, "\n"))
+    -- timeout ends it even if this suite is killed.
+    local output = assert(io.popen(([[
+      PATH=$PATH:/usr/sbin %s timeout %d pgbouncer %s 2>&1 | { sed '/process up/q'; exec cat >%s/log; }
+    ]]):format(as_owner, shell.env "PGEV_WATCHDOG", shell.write(folder .. "/ini", config), folder)))
+    if bouncer_came_up(output) then
+      t.defer(function()
+        shell.run { "kill", shell.read(folder .. "/pid"):match "%d+" }
+        output:close()
+      end)
+      return { port = port }
+    end
+    output:close()
+  end
+  error "PgBouncer did not start"
+end
+
+return kit

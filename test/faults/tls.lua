@@ -1,0 +1,159 @@
+local kit = require "faults.kit"
+local pg = require "pgev"
+local t = require "support"
+
+local authority, stranger = kit.certificate "authority", kit.certificate "stranger"
+local site, ann = kit.certificate("db.test", authority), kit.certificate("ann", authority)
+local dns_servers = kit.dns "db.test 0 127.0.0.1\nother.test 0 127.0.0.1\n"
+local ENCRYPTED = "SELECT ssl AS v FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+
+local server_crt = t.server:write("server.crt", t.shell.read(site.crt))
+local server_key = t.server:write("server.key", t.shell.read(site.key))
+t.server:write("pg_hba.conf", [[
+hostssl all ann all cert
+host all bob all scram-sha-256
+hostnossl all plain all trust
+host all pgev all trust
+]])
+t.sql "CREATE ROLE ann LOGIN; CREATE ROLE bob LOGIN; CREATE ROLE plain LOGIN"
+t.sql "ALTER SYSTEM SET ssl = on"
+t.sql(("ALTER SYSTEM SET ssl_ca_file = '%s'"):format(authority.crt))
+t.server:restart()
+
+t.before_each(function()
+  t.sql "ALTER ROLE bob PASSWORD 'hunter1'"
+end)
+
+local function verified(config)
+  local merged = { host = "db.test", dns_servers = dns_servers, sslmode = "verify-full", sslrootcert = authority.crt }
+  for key, value in pairs(config or {}) do
+    merged[key] = value
+  end
+  return t.pool(merged)
+end
+
+t.each_mode("verify-full accepts the server's own name", function()
+  t.equal(kit.value(verified(), ENCRYPTED), true)
+end)
+
+t.test("verify-full refuses another name and another authority, without waiting", function()
+  for cause, config in pairs {
+    ["does not match host name"] = { host = "other.test" },
+    ["certificate verify failed"] = { sslrootcert = stranger.crt },
+    ["does not exist"] = { sslrootcert = t.tmp .. "/absent" },
+  } do
+    local db = verified(config)
+    local err = t.fails("connection_failed", kit.within(0, db.query, db, "SELECT 1"))
+    t.contains(err.message, cause)
+    t.equal(err.maybe_applied, false)
+  end
+end)
+
+t.test("a client certificate logs in, and its absence is auth_failed", function()
+  t.equal(kit.value(verified { user = "ann", sslcert = ann.crt, sslkey = ann.key }, "SELECT user::text v"), "ann")
+  t.fails("auth_failed", verified { user = "ann" }:query "SELECT 1")
+end)
+
+t.test("an encrypted client key needs sslpassword, and never prompts", function()
+  local locked = t.tmp .. "/locked.key"
+  t.shell.run { "openssl", "pkey", "-in", ann.key, "-aes256", "-passout", "pass:open", "-out", locked }
+  t.ok(verified { user = "ann", sslcert = ann.crt, sslkey = locked, sslpassword = "open" }:ping())
+  local err = t.fails("connection_failed", verified { user = "ann", sslcert = ann.crt, sslkey = locked }:ping())
+  t.contains(err.message, "private key")
+end)
+
+t.test("a login that TLS cannot have falls back to a plain socket", function()
+  t.equal(kit.value(t.pool { user = "plain", sslmode = "prefer" }, ENCRYPTED), false)
+end)
+
+t.test("SCRAM logs in, bound to the TLS channel", function()
+  t.ok(verified { user = "bob", password = "hunter1", channel_binding = "require" }:ping())
+end)
+
+t.each_mode("a wrong password is auth_failed, and shows nowhere", function()
+  local db = t.pool { url = ("postgresql://bob:hunter2@127.0.0.1:%d/pgev"):format(t.server.port), sslmode = "disable" }
+  local err = t.fails("auth_failed", db:query "SELECT 1")
+  t.equal({ err.sqlstate, err.retryable, err.maybe_applied }, { "28P01", false, false })
+  t.lacks(table.concat({ tostring(err), tostring(db), pg.metrics(), table.unpack(t.logs) }, "\n"), "hunter")
+end)
+
+t.test("500 callers with a wrong password make few attempts", function()
+  local proxy = t.proxy()
+  local db = t.pool { port = proxy.port, user = "bob", password = "wrong", sslmode = "disable", pool_size = 20 }
+  t.together(500, function()
+    t.fails("auth_failed", db:query "SELECT 1")
+  end)
+  t.between(proxy:stats().connections, 1, 20, "the attempts")
+end)
+
+t.test("a password function is asked at each connect", function()
+  local proxy, password = t.proxy(), "hunter1"
+  local db = t.pool { port = proxy.port, user = "bob", password = function() return password end }
+  t.ok(db:ping())
+  t.sql "ALTER ROLE bob PASSWORD 'hunter2'"
+  t.ok(db:ping())
+  proxy:disconnect()
+  t.eventually(function()
+    return db:stats().size == 0
+  end)
+  t.fails("auth_failed", db:ping())
+  password = "hunter2"
+  kit.recovers(db)
+end)
+
+t.test("a password function that raises or yields fails only that connect", function()
+  for _, trouble in ipairs { error, coroutine.yield, function() end } do
+    local db = t.pool {
+      user = "bob",
+      acquire_timeout_ms = 500,
+      password = function()
+        return trouble and trouble "the vault is sealed" or not trouble and "hunter1" or nil
+      end,
+    }
+    local ok, err = db:ping()
+    t.equal({ ok, err.maybe_applied }, { false, false })
+    t.contains(err.message, "password")
+    trouble = nil
+    kit.recovers(db)
+  end
+end)
+
+t.test("a cancel reaches the server beside a TLS connection", function()
+  local db = verified { pool_size = 1, query_timeout_ms = 100000 }
+  local pid = kit.value(db, "SELECT pg_backend_pid() v")
+  local future = db:query_async "SELECT pg_sleep(100)"
+  kit.until_sleepers(1)
+  future:cancel()
+  kit.until_sleepers(0)
+  t.equal(kit.value(db, "SELECT pg_backend_pid() v"), pid)
+end)
+
+local function sweep_record_boundaries(db)
+  for _, boundary in ipairs { 8192, 16384, 32768, 65536 } do
+    for size = boundary - 128, boundary + 32 do
+      t.equal(#kit.value(db, "SELECT repeat('x', ?) v", { size }), size)
+    end
+  end
+end
+
+t.test("replies of every size around TLS record boundaries finish", function()
+  sweep_record_boundaries(verified { pool_size = 1 })
+end)
+
+t.test("so do replies in records of 16 kB, which PgBouncer sends", function()
+  local bouncer = kit.bouncer {
+    "pkt_buf = 131072",
+    "client_tls_sslmode = require",
+    "client_tls_cert_file = " .. server_crt,
+    "client_tls_key_file = " .. server_key,
+  }
+  sweep_record_boundaries(verified { port = bouncer.port, pool_size = 1 })
+end)
+
+t.test("large parameters and replies cross under TLS", function()
+  local db = verified { pool_size = 1, query_timeout_ms = 60000 }
+  t.together(60, function(i)
+    local text = string.char(64 + i):rep(math.random(300000))
+    assert(kit.value(db, "SELECT ?::text v", { text }) == text)
+  end)
+end)
