@@ -45,6 +45,18 @@ install_headers('include/pgev.h', 'include/pgev_lua.h')
 
 subdir('src')
 subdir('lua')
+
+# For the rockspec: a rock tree has no place for libpgev, so this module holds the engine too.
+shared_module(
+  'pgev_core_standalone',
+  name_prefix: '',
+  objects: lua_module.extract_all_objects(recursive: false),
+  link_whole: engine,
+  dependencies: engine_libraries,
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  build_by_default: false,
+)
+
 if cmocka.found()
   subdir('test/support/proxy')
   subdir('test')
