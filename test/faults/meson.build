@@ -6,7 +6,8 @@ probe = shared_module(
   dependencies: [lua_headers, libev],
 )
 
-foreach name : ['ledger', 'network', 'tls', 'failover', 'pgbouncer', 'limits', 'growth', 'fork']
+names = ['ledger', 'network', 'commit', 'tls', 'failover', 'pgbouncer', 'limits', 'growth', 'fork']
+foreach name : names
   suites += {'file': name + '.lua', 'depends': [probe, mock_dns]}
 endforeach
 
