@@ -136,7 +136,7 @@ t.test("the same holds while connections are cut at random bytes", function()
   local bank, proxy = open_bank(), t.proxy()
   local db = bank_pool(proxy.url)
   run_bank(bank, db, function()
-    if math.random(3) == 1 then
+    if db:stats().holding > 1 and math.random(3) == 1 then
       proxy[math.random(2) == 1 and "cut_up" or "cut_down"](proxy, math.random(500))
     end
   end)

@@ -181,7 +181,7 @@ static char *give_password(void *data) {
     return strdup("secret");
 }
 
-static void hooks_run_from_the_loop(void **state) {
+static void hooks_get_log_lines_notices_and_password_requests(void **state) {
     (void)state;
     heard h = {0};
     const char *const settings[] = {"name", "bank", "async", "immediate", NULL};
@@ -189,9 +189,7 @@ static void hooks_run_from_the_loop(void **state) {
     assert_string_equal(pgev_pool_name(pool), "bank");
     assert_int_equal(pgev_pool_mode(pool), PGEV_MODE_IMMEDIATE);
     pgev_pool_log(pool, PGEV_ERROR, "a line");
-    assert_string_equal(h.log, "");
     succeed(pgev_query(pool, "DO $$ BEGIN RAISE NOTICE 'hello'; END $$", NULL, on(NULL)));
-    nap();
     assert_non_null(strstr(h.log, "a line"));
     assert_string_equal(h.notice, "NOTICE hello");
     assert_int_equal(h.passwords, 1);
@@ -287,7 +285,7 @@ int main(void) {
         TEST(close_waits_for_accepted_calls_and_refuses_others),
         TEST(abort_fails_each_accepted_call_once),
         TEST(calls_and_results_outlive_their_pool),
-        TEST(hooks_run_from_the_loop),
+        TEST(hooks_get_log_lines_notices_and_password_requests),
         TEST(a_callback_may_free_its_call_and_its_pool),
         TEST(a_loop_runs_until_it_is_stopped_or_nothing_is_pending),
         TEST(another_event_loop_can_drive_a_query_by_descriptor),

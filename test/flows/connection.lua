@@ -185,3 +185,12 @@ t.test("behind a pooler it is refused", function()
     assert(db:connection(print))
   end)
 end)
+
+t.test("a session's lock is free by the time that db:connection returns", function(db)
+  t.together(2, function() db:query "SELECT pg_sleep(0.1)" end)
+  for _ = 1, 50 do
+    t.ok(db:connection(function(conn)
+      t.equal(value(conn, "SELECT pg_try_advisory_lock(1)"), true, "the lock was free")
+    end))
+  end
+end)

@@ -342,3 +342,37 @@ t.main_thread("a program that ends inside a transaction commits nothing", functi
   t.eventually(function() return flows.backends "true" == 0 end)
   t.equal(ledger(), {})
 end)
+
+local function writing_then(fn)
+  return function(db)
+    return db:transaction(function(tx)
+      t.ok(insert(tx, 1))
+      return fn(tx)
+    end)
+  end
+end
+
+local BLOCKING_FAILURES = {
+  ["a timeout in a savepoint"] = writing_then(function(tx)
+    return tx:transaction(function(inner)
+      inner:query("SELECT pg_sleep(30)", nil, { timeout_ms = 20 })
+    end)
+  end),
+  ["a statement that ends just after its timeout"] = writing_then(function(tx)
+    tx:query("SELECT pg_sleep(0.03)", nil, { timeout_ms = 10 })
+  end),
+  ["a writer that fails"] = function(db)
+    local SQL = "COPY (SELECT generate_series(count(*), 2000000000), repeat('x', 99999) FROM ledger) TO STDOUT"
+    return db:copy_to(SQL, function() return false end)
+  end,
+}
+
+-- A blocking program may not call pgev again for a long time.
+for name, fail in pairs(BLOCKING_FAILURES) do
+  t.main_thread(("after %s, a blocking call's locks go with no further call"):format(name), function()
+    local proxy = t.proxy()
+    proxy:delay_cancel(100)
+    t.equal(fail(t.pool { url = proxy.url }), false)
+    t.sql "BEGIN; SET lock_timeout = '5s'; LOCK ledger; END"
+  end)
+end

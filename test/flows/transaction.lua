@@ -462,14 +462,14 @@ t.each_mode("a transaction uses the types and tables that it has just made", fun
   end
 end)
 
-t.each_mode("no snapshot is taken before the first statement, so LOCK and SET TRANSACTION can lead", function(db)
-  for id, timeout_ms in ipairs { false, 20000 } do
-    t.equal(t.ok(db:transaction(function(tx)
+t.each_mode("no snapshot is taken before the first statement, so LOCK and SET TRANSACTION can lead", function()
+  for id, case in ipairs { {}, { timeout_ms = 20000 }, { pooler = true } } do
+    t.equal(t.ok(t.pool({ pooler = case.pooler }):transaction(function(tx)
       t.ok(tx:execute "SET TRANSACTION DEFERRABLE")
       t.ok(tx:execute "LOCK TABLE at_commit")
       t.ok(insert(flows.witness, id))
       return value(tx, "SELECT count(*) FROM ledger")
-    end, { isolation = "repeatable read", timeout_ms = timeout_ms or nil })), id)
+    end, { isolation = "repeatable read", timeout_ms = case.timeout_ms })), id)
   end
 end)
 
