@@ -74,7 +74,7 @@ local function report(slow, before, after, world)
 end
 
 function M.on_init(args)
-  local players, play_ms = args.config.players, args.config.play_ms
+  local players, play_ms = tonumber(args.config.players), tonumber(args.config.play_ms)
   print(("%d players shop for %g s, on one thread and a pool of 4 connections.\n"):format(players, play_ms / 1000))
   world_once_it_has_heard(0) -- it answers once it is listening
   local before = audit()

@@ -190,7 +190,8 @@ local function read_bindings(node, served)
   local function bind(name, target)
     local id = target:name()
     if served[id] == nil then
-      target:refuse("no instance has the id '%s'", id)
+      local ids = setmetatable({ value = served }, Node):names()
+      target:refuse("no instance has the id '%s'; plugins.instances has: %s", id, table.concat(ids, ", "))
     elseif seen[name] then
       target:refuse("'%s' is already bound", name)
     end

@@ -54,7 +54,21 @@ local function as_written(text)
   return implicit.null(text) or text
 end
 
+---Text pasted from a page can have these where YAML needs spaces, and a key would be lost.
+local function check_pasted(text)
+  local line = 0
+  for source in text:gmatch("[^\n]*") do
+    line = line + 1
+    if source:find("^[%s-]*\u{A0}") or source:find("^[%s-]*[%w_.]+:\u{A0}") then
+      error(("line %d: has a no-break space: type an ordinary one"):format(line), 0)
+    elseif source:find("^```") then
+      error(("line %d: remove the Markdown fence"):format(line), 0)
+    end
+  end
+end
+
 local function load(text)
+  check_pasted(text)
   check_events(text)
   return lyaml.load(text, { implicit_scalar = as_written }), lyaml.load(text)
 end
