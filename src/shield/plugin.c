@@ -98,22 +98,24 @@ static bool check_config(instance *self, settings *s) {
 
 static instance *instance_new(const shield_plugin_create_args_v1 *args) {
     instance *self = malloc(sizeof *self);
-    if (!self)
+    char *id = strdup(args->instance_id);
+    char *config_json = strdup(args->config_json ? args->config_json : "");
+    if (!self || !id || !config_json) {
+        free(self);
+        free(id);
+        free(config_json);
         return NULL;
+    }
     *self = (instance){
-        .abi = {sizeof self->abi, NULL, get_interface, start, shut_down, register_lua},
+        .abi = {sizeof self->abi, id, get_interface, start, shut_down, register_lua},
         .host = args->host_api,
         .context = args->ctx,
-        .id = strdup(args->instance_id),
-        .config_json = strdup(args->config_json ? args->config_json : ""),
+        .id = id,
+        .config_json = config_json,
         .references = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    self->abi.instance_id = self->id;
-    if (self->id && self->config_json)
-        return self;
-    instance_release(self);
-    return NULL;
+    return self;
 }
 
 static int create(const shield_plugin_create_args_v1 *args, shield_plugin_instance_v1 **out,

@@ -159,8 +159,7 @@ local function read_pool_config(node)
       config[name] = yaml.to_boolean(config[name])
     end
   end
-  local ok, json = pcall(pg.json_encode, config)
-  return ok and json or node:refuse("has text that is not UTF-8")
+  return pg.json_encode(config) or node:refuse("has a value that is not UTF-8 text")
 end
 
 ---Gives the instances to run, and for every id whether it is among them.
