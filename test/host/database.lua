@@ -50,6 +50,12 @@ t.test("JSON and arrays are text until decode asks for tables", function()
   expect("decode: { jsonb: table, arrays: table }", [[{ j = "[1]", b = { 2 }, a = { 3 }, n = 1.5 }]])
 end)
 
+t.test("decode can give bytea and numeric as Shield's plugin does", function()
+  app.scenario({ config = "decode: { bytea: text, numeric: float }" }, [[
+    t.equal(t.ok(db:query_one "SELECT 'a'::bytea b, 2::numeric n"), { b = "\\x61", n = 2.0 })
+  ]])
+end)
+
 t.test("a service answers and its timer fires while its own query is stuck", function(db)
   local tx = t.ok(db:begin { idle_ms = 60000 })
   t.ok(tx:query "SELECT pg_advisory_xact_lock(1)")

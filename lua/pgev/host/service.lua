@@ -42,8 +42,8 @@ end
 
 local function answer(sender, id, ...)
   if id then
-    local posted, err = mail.post(sender, "reply", id, ...)
-    if not posted and err.code == "encode_failed" then
+    local _, err = mail.post(sender, "reply", id, ...)
+    if err and err.code == "encode_failed" then
       api.report(("cannot answer %s: %s"):format(sender, err.message))
       mail.post(sender, "reply", id, false, err)
     end
