@@ -157,7 +157,8 @@ enum {
     PGEV_BLOCKING = 1,   /* use the connections kept for pgev_call_wait */
     PGEV_UNPREPARED = 2, /* use the unnamed statement */
     PGEV_NO_ROWS = 4,    /* keep only pgev_call_affected */
-    PGEV_AS_TEXT = 8     /* every cell is the server's text */
+    PGEV_AS_TEXT = 8,    /* every cell is the server's text */
+    PGEV_BACKGROUND = 16 /* a sleep that does not count as pending */
 };
 
 /* A NULL pgev_options means all zeros. */
@@ -297,6 +298,7 @@ PGEV_API const pgev_result *pgev_call_result(const pgev_call *call, size_t index
 PGEV_API int64_t pgev_result_affected(const pgev_result *result);
 PGEV_API size_t pgev_result_rows(const pgev_result *result);
 PGEV_API size_t pgev_result_columns(const pgev_result *result);
+PGEV_API size_t pgev_result_bytes(const pgev_result *result); /* about its size on the wire */
 PGEV_API const char *pgev_result_name(const pgev_result *result, size_t column);
 /* The type's name in pg_type. For an array that is decoded as a list, *element is its elements'. */
 PGEV_API const char *pgev_result_type(const pgev_result *result, size_t column,

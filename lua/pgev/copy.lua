@@ -180,7 +180,8 @@ local function receive_chunks(lease, options, sql, writer)
     local chunk = type(result) == "string" and result or nil
     local returned, written, why = pcall(deliver, writer, chunk)
     if not returned or not written and (written == false or why ~= nil) then
-      return abort(lease, options, not returned and written or why or "the output function returned false")
+      ok, result = abort(lease, options, not returned and written or why or "the output function returned false")
+      result.maybe_applied = scope.of(lease) ~= nil and scope.of(lease).depth == 0 -- it may have run to its end
     end
   end
   return ok, result

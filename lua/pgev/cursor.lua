@@ -13,6 +13,7 @@ local scope = require "pgev.scope"
 ---@field package options pgev.CallOptions
 ---@field package buffer table[] What rows() has fetched.
 ---@field package taken integer How much of that it has given.
+---@field package stride integer How many it fetches next.
 ---@field package ended boolean?
 ---@field package failure pgev.Error?
 ---@field package names string[]?
@@ -25,6 +26,7 @@ local cursor = {}
 local OPTIONS =
   { timeout_ms = "number", idle_ms = "number", positional = "boolean", names = "boolean", prepare = "boolean" }
 local FETCH_ROWS, MOST_ROWS = 1000, 0x7fffffff
+local FIRST_STRIDE, LONGEST_STRIDE, STRIDE_BYTES = 4, 2048, 1 << 20
 local IDLE_MS = 600000
 
 local function declare(self, sql, params, holds)
@@ -90,6 +92,7 @@ function cursor.open(handle, sql, params, options)
     options = { timeout_ms = options.timeout_ms, positional = options.positional, names = options.names },
     buffer = {},
     taken = 0,
+    stride = FIRST_STRIDE,
   }, Cursor)
   local ok, err
   if self.own then
@@ -119,11 +122,19 @@ local function finish(self)
   return core.execute(self.lease, "CLOSE " .. self.name)
 end
 
+-- It grows from a few rows, since they may be wide. Powers of two keep the distinct FETCH texts few.
+local function next_stride(rows, bytes)
+  local most = math.min(LONGEST_STRIDE, rows * 16, STRIDE_BYTES * rows / math.max(bytes, 1))
+  return 1 << math.max(math.floor(math.log(most, 2)), 0)
+end
+
 local function fetch_from_server(self, count)
-  local ok, rows, names = core.query(self.lease, ("FETCH %d FROM %s"):format(count, self.name), nil, self.options)
+  local sql = ("FETCH %d FROM %s"):format(count, self.name)
+  local ok, rows, bytes, names = core.fetch(self.lease, sql, nil, self.options)
   if not ok then
     return stop(self, rows)
   end
+  self.stride = #rows > 0 and next_stride(#rows, bytes) or self.stride
   self.names = names
   if #rows < count and not self.ended then
     local finished, err = finish(self)
@@ -164,7 +175,7 @@ local function next_row(self)
   local taken = self.taken + 1
   local row = self.buffer[taken]
   if not row then
-    local ok, rows = self:fetch()
+    local ok, rows = self:fetch(self.stride)
     if not ok then
       error(rows)
     end
@@ -176,10 +187,11 @@ end
 
 ---Iterates over the rows, and raises on a failure. A `break` leaves the cursor open: Lua 5.4.4
 ---miscompiles one that must close the loop's own value.
----@return fun(self: pgev.Cursor): table?
----@return pgev.Cursor
+---@return fun(): table?
 function Cursor:rows()
-  return next_row, self
+  return function()
+    return next_row(self)
+  end
 end
 
 ---Gives the connection back, or closes the cursor in its transaction. It can be repeated.

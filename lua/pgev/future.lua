@@ -15,6 +15,7 @@ local task = require "pgev.task"
 ---@field package signal userdata?
 ---@field package observed boolean?
 ---@field package alarm table? Logs its failure when collected.
+---@field package atomic boolean? Cutting its function off leaves nothing half done.
 ---@field package harmless boolean? Only the call in flight can have had an effect.
 local Future = {}
 Future.__index = Future
@@ -202,7 +203,7 @@ local function start(f, finish, fn, ...)
   if f.scope and f.scope.leased then
     core.delegates[co] = f.scope.handle
   end
-  local ok, err = task.start(co, f, finish, fn, ...)
+  local ok, err = task.start(co, f, f, finish, fn, ...)
   if not ok then
     settle(f, false, pack(err))
   end
@@ -219,7 +220,7 @@ end
 
 local function start_on(handle, harmless, finish, fn, ...)
   local f = new(scope.current(handle))
-  f.harmless = harmless
+  f.harmless, f.atomic = harmless, finish == resolve_call
   start(f, finish, fn, ...)
   if f.ok == false and core.is_misuse(f.values[1]) then -- which had no caller's line to name
     observe(f)
@@ -349,6 +350,28 @@ end
 
 ---- Looking ----
 
+local Waiting = {
+  __close = function(waiting)
+    local f, waiter = waiting[1], waiting[2]
+    f.wanted = f.wanted - 1
+    if waiter then
+      waiter.sources = nil
+    end
+  end,
+}
+
+-- If the caller is a future's function, cancelling that future reaches this one too.
+local function wait_for(f)
+  local waiter = core.tasks[coroutine.running()]
+  waiter = waiter ~= true and waiter
+  local _ <close> = setmetatable({ f, waiter }, Waiting)
+  f.wanted, f.signal = f.wanted + 1, f.signal or core.signal()
+  if waiter then
+    waiter.sources = { f }
+  end
+  core.await(f.signal)
+end
+
 ---Waits, and gives `true, ...` or `false, err`.
 ---@return boolean ok
 ---@return any ...
@@ -363,8 +386,7 @@ function Future:await()
     if self.scope and self.scope.leased and self.scope.suspends and not core.can_suspend() then
       core.misuse "this future's transaction was begun by suspending, and await cannot yield here"
     end
-    self.observed, self.wanted, self.signal = true, self.wanted + 1, self.signal or core.signal()
-    core.await(self.signal)
+    wait_for(self)
   end
   observe(self)
   return self.ok, unpack(self.values, 1, self.values.n)
@@ -390,7 +412,11 @@ local function interrupt(f)
   local co = f.thread
   if not co then
     return not f.harmless
-  elseif coroutine.status(co) ~= "suspended" then -- it is cancelling itself
+  elseif f.scope and not f.atomic then -- half of a function must not commit
+    core.fail(f.scope.handle, "cancelled", "one of its futures was cancelled midway")
+  end
+  if coroutine.status(co) ~= "suspended" then -- it is cancelling itself
+    core.doom(co)
     return true
   end
   core.abandoned_at_risk()
@@ -404,11 +430,11 @@ function Future:cancel()
   if self.ok ~= nil then
     return false
   end
-  local doomed, seen, at_risk = { self }, { [self] = true }, false
+  local doomed, seen, unwanted, at_risk = { self }, { [self] = true }, {}, false
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
-      source.wanted = source.wanted - 1
-      if source.ok == nil and source.wanted == 0 and not seen[source] then
+      unwanted[source] = (unwanted[source] or 0) + 1
+      if source.ok == nil and source.wanted == unwanted[source] and not seen[source] then
         doomed[#doomed + 1], seen[source] = source, true
       end
     end
@@ -416,6 +442,7 @@ function Future:cancel()
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
       at_risk = at_risk or not seen[source]
+      source.wanted = source.wanted - (f.thread and 0 or 1) -- an await undoes its own
     end
     at_risk = interrupt(f) or at_risk
   end

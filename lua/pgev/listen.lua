@@ -27,7 +27,7 @@ local SLICE_MS = 1
 local open = {}
 
 local function in_coroutine(fn, ...)
-  task.start(coroutine.create(fn), ...)
+  task.start(coroutine.create(fn), true, ...)
 end
 
 local function handle_messages(self, handler)

@@ -39,10 +39,11 @@ core.set_died(died)
 
 ---Runs one of the driver's own coroutines until it first waits.
 ---@param co thread
+---@param owner pgev.Future|true What core.tasks holds for it.
 ---@return boolean ok
 ---@return any err
-function task.start(co, ...)
-  core.tasks[co] = true
+function task.start(co, owner, ...)
+  core.tasks[co] = owner
   local ok, err = coroutine.resume(co, ...)
   if ok and coroutine.status(co) == "dead" then
     core.release_owned(co)
@@ -57,7 +58,7 @@ function task.spawn(fn, ...)
   errors.check(fn, "function", "pg.spawn's argument")
   local co = coroutine.create(fn)
   spawned[co] = true
-  local ok, err = task.start(co, ...)
+  local ok, err = task.start(co, true, ...)
   if not ok then
     died(co, err, true)
     core.release_owned(co)

@@ -231,6 +231,7 @@ local function give_back(conn, ...)
   if not first and second ~= nil then
     return false, second
   elseif not ok then
+    err.maybe_applied = true -- each statement outside a transaction has committed by itself
     return false, err
   end
   return true, ...

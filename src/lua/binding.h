@@ -24,6 +24,7 @@ typedef enum kept {
     KEPT_PARENTS,   /* who resumed a pg.wrap generator */
     KEPT_DELEGATES, /* the transaction that a future's coroutine may use */
     KEPT_TASKS,     /* coroutines that the driver made, and that no scheduler knows */
+    KEPT_DOOMED,    /* coroutines of futures that were cancelled while running */
     /* Functions. */
     KEPT_SUSPEND,
     KEPT_WAKE,
@@ -50,7 +51,8 @@ typedef struct binding {
     lua_State *runner; /* for what the loop calls */
     int refs[KEPT_COUNT];
     const void *addresses[KEPT_COUNT];
-    bool hosted, scheduled, wraps;
+    bool hosted, scheduled;
+    bool wraps, dooms; /* whether those tables have ever been used */
 
     list spare_waits;
     size_t spare_wait_count;
@@ -58,7 +60,8 @@ typedef struct binding {
     lua_Integer last_token;
     bool abandoned_at_risk;
 
-    list leases; /* handles that have one */
+    list leases;      /* handles that have one */
+    pgev_call *sweep; /* the wait until their owners are next looked at */
     values params;
     pgev_scratch *spare_scratch;
 } binding;

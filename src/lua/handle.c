@@ -16,16 +16,32 @@ handle *handle_check(lua_State *L) {
 
 /* ---- Who may use it ---- */
 
+/* Pushes the coroutine's entry in one of the weak tables. */
+static int push_entry(lua_State *L, const binding *b, kept table, lua_State *thread) {
+    push_kept(L, b, table);
+    lua_pushthread(thread);
+    lua_xmove(thread, L, 1);
+    int type = lua_rawget(L, -2);
+    lua_remove(L, -2);
+    return type;
+}
+
+static handle *deeper(handle *best, handle *h, const handle *db) {
+    bool counts = h && h->lease && h->db->pool == db->pool;
+    return counts && h->depth > (best ? best->depth : 0) ? h : best;
+}
+
 handle *handle_transaction(lua_State *L, const handle *db) {
     const binding *b = db->b;
-    const lua_State *caller = list_empty(&b->leases) ? NULL : wait_identity(L, b);
-    handle *deepest = NULL;
-    LIST_EACH (node, &b->leases) {
-        handle *h = OWNER(node, handle, link);
-        if (h->owner == caller && h->db->pool == db->pool &&
-            (!deepest || h->depth > deepest->depth))
-            deepest = h;
-    }
+    if (list_empty(&b->leases))
+        return NULL;
+    lua_State *caller = wait_identity(L, b);
+    push_entry(L, b, KEPT_DELEGATES, caller);
+    handle *deepest = deeper(NULL, lua_touserdata(L, -1), db);
+    lua_pop(L, 1);
+    LIST_EACH (node, &b->leases)
+        if (OWNER(node, handle, link)->owner == caller)
+            deepest = deeper(deepest, OWNER(node, handle, link), db);
     return deepest;
 }
 
@@ -37,15 +53,12 @@ static bool encloses(const handle *outer, const handle *inner) {
 
 /* A future of a transaction uses the level that it was made in. */
 static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
-    push_kept(L, h->b, KEPT_DELEGATES);
-    lua_pushthread(caller);
-    lua_xmove(caller, L, 1);
-    lua_rawget(L, -2);
+    push_entry(L, h->b, KEPT_DELEGATES, caller);
     handle *level = lua_touserdata(L, -1);
     bool inside = encloses(h, level);
     if (inside)
         lua_copy(L, -1, 1);
-    lua_pop(L, 2);
+    lua_pop(L, 1);
     if (!inside && h->owner && !(level && encloses(level, h) && level->owner == h->owner))
         raise_misuse(L, h->b,
                      "a transaction belongs to the coroutine that began it: from another "
@@ -55,7 +68,7 @@ static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
 
 handle *handle_route(lua_State *L, handle *h) {
     if (handle_is_pool(h)) {
-        if (!list_empty(&h->b->leases) && handle_transaction(L, h))
+        if (handle_transaction(L, h))
             raise_misuse(L, h->b,
                          "calls on the pool are forbidden inside a transaction: use tx, and "
                          "tx:transaction for a savepoint");
@@ -74,13 +87,23 @@ handle *handle_route(lua_State *L, handle *h) {
     return h;
 }
 
-static const pgev_error *why_ended(const handle *h) {
+static bool is_doomed(lua_State *L, const binding *b) {
+    bool doomed = push_entry(L, b, KEPT_DOOMED, wait_identity(L, b)) != LUA_TNIL;
+    lua_pop(L, 1);
+    return doomed;
+}
+
+static const pgev_error *why_ended(lua_State *L, const handle *h) {
+    static const pgev_error cancelled = {.code = PGEV_E_CANCELLED,
+                                         .message = "the future was cancelled"};
     static const pgev_error closed = {.code = PGEV_E_CLOSED, .message = "the pool is closed"};
     static const pgev_error ended = {.code = PGEV_E_TRANSACTION_CLOSED,
                                      .message = "the transaction or connection has ended"};
     static const pgev_error abandoned = {
         .code = PGEV_E_TIMEOUT,
         .message = "the transaction was rolled back, because its coroutine went away"};
+    if (h->b->dooms && is_doomed(L, h->b))
+        return &cancelled;
     if (!h->db->pool)
         return &closed;
     return handle_is_pool(h) || h->lease ? NULL : h->abandoned ? &abandoned : &ended;
@@ -101,8 +124,9 @@ static manner manner_for(lua_State *L, const handle *h) {
 wait *handle_wait(lua_State *L, handle *h) {
     manner how = manner_for(L, h);
     wait *w = wait_push(L, h->b);
-    if (why_ended(h)) {
-        push_failure(L, h->b, why_ended(h));
+    const pgev_error *why = why_ended(L, h);
+    if (why) {
+        push_failure(L, h->b, why);
         return NULL;
     }
     w->handle = h;
@@ -164,4 +188,40 @@ static handle *first_owned(const binding *b, const lua_State *owner) {
 void handle_release_owned(binding *b, const lua_State *owner) {
     for (handle *h; owner && (h = first_owned(b, owner));)
         handle_abandon(h, "its coroutine ended or was closed");
+}
+
+static bool has_ended(lua_State *thread) {
+    lua_Debug frame;
+    if (lua_status(thread) != LUA_OK)
+        return lua_status(thread) != LUA_YIELD;
+    if (lua_getstack(thread, 0, &frame) || !lua_checkstack(thread, 1))
+        return false;
+    bool is_main = lua_pushthread(thread);
+    lua_pop(thread, 1);
+    return !is_main;
+}
+
+static lua_State *ended_owner(const binding *b) {
+    LIST_EACH (node, &b->leases) {
+        lua_State *owner = OWNER(node, handle, link)->owner;
+        if (owner && has_ended(owner))
+            return owner;
+    }
+    return NULL;
+}
+
+static void sweep(pgev_call *call, void *data) {
+    binding *b = data;
+    pgev_call_free(call);
+    b->sweep = NULL;
+    for (lua_State *owner; (owner = ended_owner(b));)
+        handle_release_owned(b, owner);
+    handle_watch_owners(b);
+}
+
+void handle_watch_owners(binding *b) {
+    const double period_ms = 100;
+    if (b->loop && !b->sweep && !list_empty(&b->leases))
+        b->sweep = pgev_sleep(b->loop, period_ms,
+                              &(pgev_options){.done = sweep, .data = b, .flags = PGEV_BACKGROUND});
 }

@@ -51,5 +51,7 @@ void handle_release(handle *h);
 /* The same with a warning, for a holder that went away. */
 void handle_abandon(handle *h, const char *how);
 void handle_release_owned(binding *b, const lua_State *owner);
+/* Lua tells no one when a coroutine ends, so while leases are open this looks now and then. */
+void handle_watch_owners(binding *b);
 
 #endif

@@ -39,6 +39,8 @@ static int finish_lease(lua_State *L, wait *w) {
     h->lease = pgev_call_take_lease(w->call);
     h->blocking = w->manner == BLOCK;
     list_append(&w->b->leases, &h->link);
+    if (h->owner)
+        handle_watch_owners(w->b);
     if (holder->lease) {
         if (holder->child) /* the engine has ended it, or this one could not have begun */
             holder->child->parent = NULL;

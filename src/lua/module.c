@@ -13,9 +13,11 @@ void binding_add(lua_State *L, const luaL_Reg *functions) {
 /* It was made first, so all else of the module has been finalized by now. */
 static int close_binding(lua_State *L) {
     binding *b = lua_touserdata(L, 1);
+    pgev_call_free(b->sweep);
     pgev_loop_free(b->loop);
     pgev_scratch_free(b->spare_scratch);
     free(b->params.items);
+    b->sweep = NULL;
     b->loop = NULL;
     b->spare_scratch = NULL;
     b->params = (values){0};
@@ -66,6 +68,7 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     keep_weak_table(L, b, KEPT_PARENTS, "k");
     keep_weak_table(L, b, KEPT_DELEGATES, "k");
     keep_weak_table(L, b, KEPT_TASKS, "k");
+    keep_weak_table(L, b, KEPT_DOOMED, "k");
 
     lua_newtable(L);
     errors_open(L, b);

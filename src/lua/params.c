@@ -111,15 +111,25 @@ lua_Integer params_list_length(lua_State *L, int index) {
     return count == length ? length : -1;
 }
 
-static void add_list(walk *w, lua_Integer length) {
-    size_t at = open_container(w, PGEV_LIST);
-    lua_Integer count = 0;
-    while (count < length && goes_on(w)) {
-        lua_rawgeti(w->L, -1, ++count);
+/* Adds the values for as long as the keys come as 1, 2 and so on, which in most lists is to the
+ * end. Returns whether it was. */
+static bool add_in_order(walk *w, lua_Integer *count) {
+    lua_State *L = w->L;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        if (!goes_on(w) || !lua_isinteger(L, -2) || lua_tointeger(L, -2) != *count + 1) {
+            lua_pop(L, 2);
+            return false;
+        }
+        ++*count;
         add_top(w);
-        lua_pop(w->L, 1);
     }
-    close_container(w, at, (size_t)count);
+    return true;
+}
+
+static void rewind_to(walk *w, size_t at) {
+    if (!w->out->no_memory)
+        w->out->count = at;
+    w->unfit = false;
 }
 
 static void add_map(walk *w, bool integer_keys) {
@@ -132,7 +142,7 @@ static void add_map(walk *w, bool integer_keys) {
         } else if (integer_keys && lua_isinteger(L, -2)) {
             values_add(w->out, pgev_int(lua_tointeger(L, -2)));
         } else {
-            w->out->count = w->out->no_memory ? w->out->count : at;
+            rewind_to(w, at);
             add_unfit(w, "a table with sparse or mixed keys (a list has the keys 1 to n, with "
                          "pg.null for gaps; pg.object allows integer keys)");
             lua_settop(L, top);
@@ -142,6 +152,26 @@ static void add_map(walk *w, bool integer_keys) {
     }
     lua_settop(L, top);
     close_container(w, at, count);
+}
+
+static void add_plain(walk *w, bool is_array) {
+    size_t at = open_container(w, PGEV_LIST);
+    lua_Integer count = 0;
+    bool whole = add_in_order(w, &count) || !goes_on(w);
+    lua_Integer length = whole ? count : lua_rawlen(w->L, -1) ? params_list_length(w->L, -1) : -1;
+    if (length < 0) {
+        rewind_to(w, at);
+        add_map(w, false);
+        return;
+    }
+    while (count < length && goes_on(w)) {
+        lua_rawgeti(w->L, -1, ++count);
+        add_top(w);
+        lua_pop(w->L, 1);
+    }
+    close_container(w, at, (size_t)count);
+    if (count == 0 && !is_array && !w->out->no_memory)
+        w->out->items[at].kind = PGEV_EMPTY;
 }
 
 /* What pg.number and pg.json made. */
@@ -171,13 +201,7 @@ static void add_contents(walk *w) {
                (has_metafield(w, KEPT_PAIRS_KEY) || has_metafield(w, KEPT_LEN_KEY))) {
         add_unfit(w, "a table with __pairs or __len (copy it into a plain one)");
     } else {
-        lua_Integer length = params_list_length(w->L, -1);
-        if (length < 0)
-            add_map(w, false);
-        else if (length > 0 || is_array)
-            add_list(w, length);
-        else
-            values_add(w->out, (pgev_value){.kind = PGEV_EMPTY});
+        add_plain(w, is_array);
     }
 }
 
@@ -284,6 +308,18 @@ static void add_positional(walk *w, keys found) {
     }
 }
 
+/* The usual case, in one pass. */
+static bool add_if_full_list(walk *w) {
+    size_t at = open_container(w, PGEV_LIST);
+    lua_Integer count = 0;
+    bool full = add_in_order(w, &count) && count > 0 && count <= PGEV_MAX_PARAMS;
+    if (full)
+        close_container(w, at, (size_t)count);
+    else
+        rewind_to(w, at);
+    return full;
+}
+
 static bool is_among(const char *key, const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (strcmp(key, names[i]) == 0)
@@ -309,22 +345,28 @@ static void add_named(walk *w, const char *const *names, size_t count) {
 void params_add_row(lua_State *L, binding *b, int index, values *out) {
     walk w;
     begin_walk(&w, L, b, index, out);
-    add_positional(&w, survey(L));
+    if (!add_if_full_list(&w))
+        add_positional(&w, survey(L));
     lua_pop(L, 1);
+}
+
+static void add_surveyed(walk *w, pgev_pool *pool, const char *sql) {
+    keys found = survey(w->L);
+    bool may_be_named = !found.highest && !found.has_others;
+    size_t count = 0;
+    const char *const *names =
+        may_be_named && strchr(sql, ':') ? pgev_pool_names(pool, sql, &count) : NULL;
+    if (names || (may_be_named && found.names))
+        add_named(w, names, count);
+    else
+        add_positional(w, found);
 }
 
 void params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql,
                 values *out) {
     walk w;
     begin_walk(&w, L, b, index, out);
-    keys found = survey(L);
-    bool may_be_named = !found.highest && !found.has_others;
-    size_t count = 0;
-    const char *const *names =
-        may_be_named && strchr(sql, ':') ? pgev_pool_names(pool, sql, &count) : NULL;
-    if (names || (may_be_named && found.names))
-        add_named(&w, names, count);
-    else
-        add_positional(&w, found);
+    if (!add_if_full_list(&w))
+        add_surveyed(&w, pool, sql);
     lua_pop(L, 1);
 }

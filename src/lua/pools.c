@@ -71,8 +71,9 @@ static void abort_and_log(handle *db) {
     size_t dropped = db->dropped + (db->lent ? 0 : pgev_pool_abort(db->pool));
     char message[160];
     (void)snprintf(message, sizeof message,
-                   "the pool was closed without waiting, and dropped %zu calls and transactions: "
-                   "db:close() waits for them",
+                   db->lent ? "a Lua state was closed, and dropped %zu unfinished calls"
+                            : "the pool was closed without waiting, and dropped %zu calls and "
+                              "transactions: db:close() waits for them",
                    dropped);
     db->dropped = 0;
     if (dropped)

@@ -131,6 +131,17 @@ static int finish_query(lua_State *L, wait *w) {
                                  : finish_with(L, w, status == ROWS_DONE, result);
 }
 
+/* Gives `true, rows, bytes, names?`. */
+static int finish_fetch(lua_State *L, wait *w) {
+    int count = finish_query(L, w);
+    const pgev_result *result = pgev_call_result(w->call, 0);
+    if (!result)
+        return count;
+    lua_pushinteger(L, (lua_Integer)pgev_result_bytes(result));
+    lua_insert(L, 1 - count);
+    return count + 1;
+}
+
 static int finish_query_one(lua_State *L, wait *w) {
     const pgev_result *result = pgev_call_result(w->call, 0);
     if (!result)
@@ -220,6 +231,10 @@ static int query(lua_State *L) {
     return send_one(L, 0, finish_query);
 }
 
+static int fetch(lua_State *L) {
+    return send_one(L, 0, finish_fetch);
+}
+
 static int query_one(lua_State *L) {
     return send_one(L, 0, finish_query_one);
 }
@@ -284,10 +299,11 @@ static int batch(lua_State *L) {
         return 2;
     many m = push_many(L, w, SQL, "a batch");
     for (size_t i = 0; i < m.count; i++) {
-        if (lua_rawgeti(L, SQL, (lua_Integer)i + 1) != LUA_TTABLE)
-            raise_misuse(L, w->b, "a batch is a list of { sql, params }, but entry %d is a %s",
-                         (int)i + 1, luaL_typename(L, -1));
-        lua_rawgeti(L, -1, 1);
+        if (lua_rawgeti(L, SQL, (lua_Integer)i + 1) != LUA_TTABLE ||
+            lua_rawgeti(L, -1, 1) != LUA_TSTRING)
+            raise_misuse(L, w->b,
+                         "a batch is a list of { sql, params }, with sql a string: entry %d is not",
+                         (int)i + 1);
         if (!(m.statements[i].sql = statement_text(L, w, -1, "the SQL of a batch's entry"))) {
             lua_pushinteger(L, (lua_Integer)i + 1);
             lua_setfield(L, -2, "index");
@@ -317,9 +333,9 @@ static int execute_many(lua_State *L) {
 }
 
 void statements_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"query", query},     {"query_one", query_one},
-                                         {"execute", execute}, {"script", script},
-                                         {"notify", notify},   {"execute_many", execute_many},
-                                         {"batch", batch},     {0}};
+    static const luaL_Reg functions[] = {
+        {"query", query},   {"query_one", query_one}, {"execute", execute},
+        {"script", script}, {"notify", notify},       {"execute_many", execute_many},
+        {"batch", batch},   {"fetch", fetch},         {0}};
     binding_add(L, functions);
 }

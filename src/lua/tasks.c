@@ -129,6 +129,17 @@ static int use_wraps(lua_State *L) {
     return 0;
 }
 
+/* doom(coroutine): its calls give `cancelled` from now on. */
+static int doom(lua_State *L) {
+    binding *b = binding_of(L);
+    b->dooms = true;
+    push_kept(L, b, KEPT_DOOMED);
+    lua_pushvalue(L, 1);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    return 0;
+}
+
 /* release_owned(coroutine): rolls back the transactions that it left open. */
 static int release_owned(lua_State *L) {
     handle_release_owned(binding_of(L), lua_tothread(L, 1));
@@ -159,6 +170,7 @@ void tasks_open(lua_State *L, binding *b) {
                                          {"set_scheduler", set_scheduler},
                                          {"set_died", set_died},
                                          {"use_wraps", use_wraps},
+                                         {"doom", doom},
                                          {"release_owned", release_owned},
                                          {"abandoned_at_risk", abandoned_at_risk},
                                          {0}};

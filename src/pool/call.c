@@ -229,5 +229,7 @@ pgev_call *pgev_sleep(pgev_loop *loop, double ms, const pgev_options *options) {
         call_new(blocking ? loop_blocking_lane(loop) : loop, &sleeping, options, 0, 0);
     if (call && ms >= 0)
         call_accept(call, ms, PGEV_NO_LIMIT);
+    if (call && call->flags & PGEV_BACKGROUND)
+        release_loop(call);
     return call;
 }

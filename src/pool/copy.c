@@ -72,6 +72,20 @@ static void read_command(slot *s, const step *asked, PGresult **result) {
     copy_abort(s);
 }
 
+/* The server tells where in the data it stopped only in the last line of the context. */
+static pgev_error *with_its_line(const pgev_error *error) {
+    const char *last = error->context ? strrchr(error->context, '\n') : NULL;
+    last = last ? last + 1 : error->context;
+    if (!last || strncmp(last, "COPY ", strlen("COPY ")) != 0)
+        return error_copy(error);
+    pgev_error *text = error_new(error->code, "%s (%s)", error->message, last);
+    pgev_error fields = *error;
+    fields.message = text->message;
+    pgev_error *placed = error_copy(&fields);
+    pgev_error_free(text);
+    return placed;
+}
+
 static void end_command(slot *s, size_t index, const fault *f) {
     (void)index;
     pgev_call *call = s->call;
@@ -82,7 +96,7 @@ static void end_command(slot *s, size_t index, const fault *f) {
         return;
     if (f->error) {
         call->at_risk = false;
-        slot_conclude(call, error_copy(f->error));
+        slot_conclude(call, with_its_line(f->error));
         return;
     }
     call->affected = affected;

@@ -21,6 +21,7 @@ engine_sources += files(
   'result.c',
   'script.c',
   'session.c',
+  'settings.c',
   'slot.c',
   'solo.c',
   'stats.c',

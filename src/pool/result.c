@@ -72,6 +72,10 @@ size_t pgev_result_columns(const pgev_result *result) {
     return (size_t)PQnfields(result->rows);
 }
 
+size_t pgev_result_bytes(const pgev_result *result) {
+    return result_bytes(result->rows);
+}
+
 const char *pgev_result_name(const pgev_result *result, size_t column) {
     return PQfname(result->rows, (int)column);
 }

@@ -3,6 +3,7 @@
 #include "pool/lease.h"
 #include "pool/pool.h"
 #include "pool/request.h"
+#include "pool/settings.h"
 
 static void end_restoring(slot *s, size_t index, const fault *f) {
     (void)index;
@@ -47,7 +48,7 @@ static const char *text_to_send(slot *s, const pgev_call *call) {
     if (!s->session.pooled || s->solo.inside || call->sql_flags & SQL_OUTSIDE)
         return call->bytes.data;
     buf_reset(&s->encoded);
-    session_write_settings(&s->encoded, s->lane->pool, call->server_ms, true);
+    settings_write(&s->encoded, s->lane->pool, call->server_ms, true);
     buf_byte(&s->encoded, ';');
     s->solo.offset = count_characters(&s->encoded);
     buf_text(&s->encoded, call->bytes.data);

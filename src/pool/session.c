@@ -4,7 +4,7 @@
 #include "pool/lease.h"
 #include "pool/levels.h"
 #include "pool/pool.h"
-#include "sql/quote.h"
+#include "pool/settings.h"
 
 /* ---- Settings ---- */
 
@@ -13,34 +13,6 @@ int session_timeout(const pgev_pool *pool, int timeout_ms) {
         return (int)pool->config->query_timeout_ms;
     /* A shorter one could stop the driver's own commands; the caller's timer cancels instead. */
     return timeout_ms < 0 ? 0 : timeout_ms > GUARD_MS ? timeout_ms : GUARD_MS + 1;
-}
-
-static void write_setting(buf *sql, const char *name, const char *value, bool local) {
-    buf_text(sql, "pg_catalog.set_config(");
-    sql_quote_literal(sql, name);
-    buf_byte(sql, ',');
-    sql_quote_literal(sql, value);
-    buf_text(sql, local ? ",true)," : ",false),");
-}
-
-void session_write_settings(buf *sql, const pgev_pool *pool, int timeout, bool local) {
-    /* These come after the user's, since the codec and the scanner rely on them. */
-    static const char *const fixed[][2] = {{"DateStyle", "ISO"},
-                                           {"extra_float_digits", "3"},
-                                           {"standard_conforming_strings", "on"},
-                                           {"bytea_output", "hex"},
-                                           {"client_encoding", "UTF8"}};
-    const buf *settings = &pool->config->settings;
-    buf_text(sql, "SELECT ");
-    for (size_t at = 0; at < settings->size;) {
-        const char *name = settings->data + at, *value = name + strlen(name) + 1;
-        write_setting(sql, name, value, local);
-        at += strlen(name) + strlen(value) + 2;
-    }
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
-        write_setting(sql, fixed[i][0], fixed[i][1], local);
-    buf_printf(sql, "pg_catalog.set_config('statement_timeout','%d',%s)", timeout,
-               local ? "true" : "false");
 }
 
 static unsigned hash_reports(const slot *s) {
@@ -72,7 +44,7 @@ void session_set_up(slot *s) {
     const pgev_pool *pool = s->lane->pool;
     buf sql = {0};
     s->session.timeout = session_timeout(pool, 0);
-    session_write_settings(&sql, pool, s->session.timeout, false);
+    settings_write(&sql, pool, s->session.timeout, false);
     buf_text(&sql, ",pg_catalog.current_setting('default_transaction_isolation')");
     /* A pooler makes up a process id. Then no row is made, so nothing is set. */
     if (pool->config->pooler == POOLER_AUTO)
@@ -135,8 +107,12 @@ static void set_locally(slot *s, int timeout) {
     if (!s->session.in_transaction && call &&
         (call->kind->send || (call->sql_flags & SQL_OUTSIDE && !pool->config->settings.size)))
         return;
+    if (s->session.in_transaction && call && !(call->sql_flags & SQL_PLANNED)) {
+        settings_send_one_by_one(s, timeout);
+        return;
+    }
     buf sql = {0};
-    session_write_settings(&sql, pool, timeout, true);
+    settings_write(&sql, pool, timeout, true);
     wire_command_from(s, &sql, NULL);
 }
 
@@ -203,7 +179,7 @@ void session_note(slot *s, unsigned sql_flags) {
     if (sql_flags & SQL_RESETS && !state->pooled) {
         buf sql = {0};
         state->timeout = state->timeout < 0 ? 0 : state->timeout;
-        session_write_settings(&sql, s->lane->pool, state->timeout, false);
+        settings_write(&sql, s->lane->pool, state->timeout, false);
         wire_command_from(s, &sql, NULL);
     }
 }

@@ -41,8 +41,6 @@ typedef struct session {
 int session_timeout(const pgev_pool *pool, int timeout_ms);
 /* Applies the pool's settings, and finds out whether a pooler answers. */
 void session_set_up(slot *s);
-/* Those settings as a SELECT, for the transaction or for the session. */
-void session_write_settings(buf *sql, const pgev_pool *pool, int timeout, bool local);
 /* Begins a segment of s->call, or a trip: the timeout, and any BEGIN or SAVEPOINT that is due. */
 void session_enter(slot *s, int timeout, bool wrap);
 void session_make_read_only(slot *s);

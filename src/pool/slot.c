@@ -49,7 +49,7 @@ static void count_late(const pgev_call *call, const pgev_error *answer) {
     if (call->sent == 0 || (left != PGEV_E_TIMEOUT && left != PGEV_E_CANCELLED))
         return;
     call->lane->pool->totals.late_result_total++;
-    if (left == PGEV_E_TIMEOUT || !answer)
+    if (!answer || !error_is(answer, "57014")) /* else it only confirms the stop */
         log_warn(call->lane, LOG_LATE_RESULT,
                  "dropped a late result, %.0f ms after its caller left (%s): %s",
                  pgev_now() - call->ended, pgev_code_name(left),

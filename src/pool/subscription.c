@@ -63,6 +63,7 @@ void subscription_interrupt(pgev_subscription *sub, const pgev_error *refusal) {
     if (sub->opening || !sub->channel || sub->lost)
         return;
     sub->lost = sub->tell_lost = true;
+    sub->tell_resumed = NULL;
     loop_defer(sub->loop, &sub->teller);
 }
 

@@ -1,0 +1,84 @@
+#include "pool/settings.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "pool/pool.h"
+#include "sql/quote.h"
+
+typedef void visitor(void *data, const char *name, const char *value);
+
+static void each_setting(const pgev_pool *pool, int timeout, visitor *visit, void *data) {
+    /* These come after the user's, since the codec and the scanner rely on them. */
+    static const char *const fixed[][2] = {{"DateStyle", "ISO"},
+                                           {"extra_float_digits", "3"},
+                                           {"standard_conforming_strings", "on"},
+                                           {"bytea_output", "hex"},
+                                           {"client_encoding", "UTF8"}};
+    const buf *settings = &pool->config->settings;
+    for (size_t at = 0; at < settings->size;) {
+        const char *name = settings->data + at, *value = name + strlen(name) + 1;
+        visit(data, name, value);
+        at += strlen(name) + strlen(value) + 2;
+    }
+    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
+        visit(data, fixed[i][0], fixed[i][1]);
+    char digits[16];
+    (void)snprintf(digits, sizeof digits, "%d", timeout);
+    visit(data, "statement_timeout", digits);
+}
+
+typedef struct selection {
+    buf *sql;
+    const char *before, *after;
+} selection;
+
+static void select_setting(void *data, const char *name, const char *value) {
+    selection *all = data;
+    buf_text(all->sql, all->before);
+    buf_text(all->sql, "pg_catalog.set_config(");
+    sql_quote_literal(all->sql, name);
+    buf_byte(all->sql, ',');
+    sql_quote_literal(all->sql, value);
+    buf_text(all->sql, all->after);
+    all->before = ",";
+}
+
+void settings_write(buf *sql, const pgev_pool *pool, int timeout, bool local) {
+    each_setting(pool, timeout, select_setting,
+                 &(selection){sql, "SELECT ", local ? ",true)" : ",false)"});
+}
+
+/* SET takes such a list as separate names. Each is written between quotes, so it stays a name. */
+static void write_names(buf *sql, const char *names) {
+    bool quoted = false;
+    buf_byte(sql, '"');
+    for (const char *c = names; *c; c++) {
+        if (*c == '"' && quoted && c[1] == '"') {
+            buf_append(sql, c++, 2);
+        } else if (*c == '"') {
+            quoted = !quoted;
+        } else if (quoted || (*c != ',' && (unsigned char)*c > ' ')) {
+            buf_byte(sql, (char)(!quoted && *c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c));
+        } else if (*c == ',') {
+            buf_text(sql, "\",\"");
+        }
+    }
+    buf_byte(sql, '"');
+}
+
+static void send_setting(void *s, const char *name, const char *value) {
+    buf sql = {0};
+    buf_text(&sql, "SET LOCAL ");
+    sql_quote_identifier(&sql, name);
+    buf_text(&sql, " TO ");
+    if (*value && (!strcasecmp(name, "search_path") || !strcasecmp(name, "temp_tablespaces")))
+        write_names(&sql, value);
+    else
+        sql_quote_literal(&sql, value);
+    wire_command_from(s, &sql, NULL);
+}
+
+void settings_send_one_by_one(slot *s, int timeout) {
+    each_setting(s->lane->pool, timeout, send_setting, s);
+}
