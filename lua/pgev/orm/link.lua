@@ -85,8 +85,7 @@ end
 ---@return boolean ok, any rows_or_error, string[]? names
 function Link.fetch(executor, source, text, params, replan)
   local ok, rows, names = executor:query(text, params, replan and REPLANNED or CACHED)
-  for i = 1, ok and #names or 0 do
-    local name = names[i]
+  for _, name in ipairs(names or {}) do
     if source.relations[name] then
       pg.misuse(("the relation %s.%s has a column's name; rename it"):format(source.name, name))
     end

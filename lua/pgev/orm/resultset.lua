@@ -204,6 +204,7 @@ local function plan_rows(cap)
   end
 end
 
+---@type table<string, function>
 local plans = { all = plan_rows(nil), first = plan_rows(1), single = plan_rows(2) }
 
 -- The key comes as arguments, as a list, or by name. Its values are never read as operators.
