@@ -62,6 +62,10 @@ test("arrays, JSON and false are compared as values", function(game)
   t.equal(uids(game, { profile = pg.json { n = 3 } }), { 3 })
   t.equal(uids(game, { profile = { ["in"] = { { n = 1 }, { n = 2 } } } }), { 1, 2 })
   t.equal(uids(game, { profile = false }), { 4 })
+  local profile = { n = 3 }
+  local searched = game.players:search { profile = pg.json(profile) }
+  profile.n = 1
+  t.equal(t.ok(searched:single()).uid, 3)
 end)
 
 test("a list may be longer than a statement's parameters", function(game)
@@ -176,12 +180,16 @@ each_way("update and delete keep to a window", function(game)
 end)
 
 test("windowed updates that race never take the same row", function(game)
-  t.sql "INSERT INTO players (level) SELECT 0 FROM generate_series(1, 40)"
-  local next_free = game.players:search({ level = 0 }, { rows = 1 })
-  t.together(40, function(i)
-    t.equal(t.ok(next_free:update { level = 100 + i }), { affected = 1 })
-  end)
-  t.equal(t.sql "SELECT count(DISTINCT level) FROM players WHERE level > 100", "40")
+  local next_rich, rival = game.players:search({ gold = 300 }, { rows = 1 }), nil
+  t.ok(t.pool():transaction(function(tx)
+    t.ok(next_rich:using(tx):update { gold = 1 })
+    rival = next_rich:update_async { gold = 2 }
+    t.eventually(function()
+      return t.sql "SELECT count(*) FROM pg_locks WHERE NOT granted" == "1"
+    end)
+  end))
+  t.ok(rival:await())
+  t.equal(t.sql "SELECT gold FROM players WHERE uid IN (2, 3) ORDER BY uid", "1\n2")
 end)
 
 each_way("a nil that empties a condition never widens an update or a delete", function(game)
@@ -200,11 +208,11 @@ each_way("a nil that empties a condition never widens an update or a delete", fu
     { ["-or"] = { { uid = 1 }, { uid = missing } } },
     { ["-and"] = { missing } },
     { ["-not"] = { uid = missing } },
-    { uid = { ["not in"] = { 1, missing, 3 } } },
-    { uid = { missing, 2 } },
   } do
     t.raises("nil", players.search, players, condition)
   end
+  t.raises("holes", players.search, players, { uid = { ["not in"] = { 1, missing, 3 } } })
+  t.raises("holes", players.search, players, { uid = { missing, 2 } })
   t.raises("pg.null", game.call, players:search { uid = 1 }, "update", { level = missing })
   t.equal(game.statements, {})
   t.equal(game.get(players:search { uid = { ["!="] = missing } }, "delete"), { affected = 0 })
@@ -236,7 +244,7 @@ test("bad attributes and conditions raise, and name the cause", function(game)
     { "keyed by name", false },
     { "keyed by name", { { uid = 1 }, { uid = 2 } } },
     { "must be a list", { ["-or"] = { uid = 1 } } },
-    { "must be a list", { uid = { ["in"] = 1 } } },
+    { "must be a table", { uid = { ["in"] = 1 } } },
     { "{ low, high }", { uid = { between = { 1 } } } },
     { "never true", { uid = { [">"] = pg.null } } },
     { "nested more than", cyclic },

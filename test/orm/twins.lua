@@ -83,7 +83,7 @@ end, { slow = {} })
 test("arguments are read before a twin returns", function(game)
   local ann, draft = t.ok(game.players:find(1)), game.players:new_result { nickname = "fay", tags = { "kept" } }
   local values = { profile = pg.json { list = { "kept" } } }
-  local nested = { nickname = "eve", items = { { name = "kept", gems = { { color = "kept" } } } } }
+  local nested = { tags = { "kept" }, items = { { name = "kept", gems = { { color = "kept" } } } } }
   local key = { uid = 3 }
   local all = pg.all {
     game.players:find_async(key),
@@ -94,10 +94,11 @@ test("arguments are read before a twin returns", function(game)
   }
   key.uid, ann.uid, values.profile.value.list[1], draft.tags[1] = 4, 4, "changed", "changed"
   nested.items[1].gems[1].color, nested.items[1].name, nested.items[2] = "changed", "changed", {}
+  nested.tags[1] = "changed"
   t.equal(t.ok(all:await())[1].uid, 3)
   t.equal(t.sql [[SELECT uid FROM players WHERE profile = '{"list": ["kept"]}' ORDER BY uid]], "1\n2")
   t.equal(t.sql "SELECT name, color FROM items LEFT JOIN gems ON item = items.id WHERE uid > 4", "kept|kept")
-  t.equal(t.sql "SELECT tags FROM players WHERE nickname = 'fay'", "{kept}")
+  t.equal(t.sql "SELECT tags FROM players WHERE uid > 4", "{kept}\n{kept}")
 end)
 
 test("cancelling a nested insert halfway stops it and leaves nothing", function(game)

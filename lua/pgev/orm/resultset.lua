@@ -2,6 +2,7 @@
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
 local compile = require "pgev.orm.condition"
+local errors = require "pgev.errors"
 local prefetch = require "pgev.orm.prefetch"
 local row = require "pgev.orm.row"
 local sql = require "pgev.orm.sql"
@@ -69,9 +70,7 @@ local ATTRS = {
     return prefetch.merge(rs.source, rs.attrs.prefetch, value)
   end,
   for_update = function(value)
-    if type(value) ~= "boolean" then
-      pg.misuse("for_update must be true or false")
-    end
+    errors.check(value, "boolean", "for_update")
     return value
   end,
 }

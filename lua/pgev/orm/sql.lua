@@ -1,5 +1,6 @@
 -- The pieces of SQL that hold lists of names.
 local pg = require "pgev"
+local errors = require "pgev.errors"
 local tables = require "pgev.orm.tables"
 
 local sql = {}
@@ -92,9 +93,7 @@ function sql.order(value)
   local terms = {}
   local texts = type(value) == "string" and { value } or tables.check_list(value, "order_by")
   for _, text in ipairs(texts) do
-    if type(text) ~= "string" then
-      pg.misuse("order_by must be a string, or a list of strings")
-    end
+    errors.check(text, "string", "each term of order_by")
     read_order(text, terms)
   end
   return terms[1] and table.concat(terms, ", ")

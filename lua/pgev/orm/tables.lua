@@ -1,5 +1,6 @@
 -- Checks and copies the tables that callers pass in.
 local pg = require "pgev"
+local errors = require "pgev.errors"
 
 local tables = {}
 
@@ -18,16 +19,7 @@ end
 ---@param what string
 ---@return any[]
 function tables.check_list(value, what)
-  if not tables.is_container(value) then
-    pg.misuse(("%s must be a list"):format(what))
-  end
-  local count = 0
-  for _ in next, value do
-    count = count + 1
-    if rawget(value, count) == nil then
-      pg.misuse(("%s must be a list, with no nil in it and no named keys"):format(what))
-    end
-  end
+  errors.check_list(value, what)
   return value
 end
 
