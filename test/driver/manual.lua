@@ -29,7 +29,7 @@ local function check_link(page, link)
   assert(anchor == "" or has_heading(path, anchor), page .. " links to the missing heading " .. link)
 end
 
-local pages = t.shell.run "find README.md docs -name '*.md' | sort"
+local pages = t.shell.run "find *.md docs -name '*.md' | sort"
 
 for page in pages:gmatch "[^\n]+" do
   local text = t.shell.read(page)
