@@ -8,7 +8,7 @@ local merge = require "bench.merge"
 local workloads = require "bench.workloads"
 
 local POOL_SIZE = 4
-local WARM_UP_SECONDS = 0.2
+local WARM_UP_SECONDS, JIT_WARM_UP_SECONDS = 0.2, 1
 
 local function expect(what, got, wanted)
     if got ~= wanted then
@@ -47,9 +47,10 @@ end
 local function start(case, name, setting)
     local contender = contenders[name]
     local job = merge(workloads[case.workload], contender.changes or {}, {
-        url = setting.url(case.rtt),
+        url = case.rtt > 0 and setting.proxy.url or setting.url,
         pool_size = POOL_SIZE,
         callers = case.callers,
+        rtt = case.rtt,
     })
     job.input = job.source and cjson.decode(setting.db:run(job.source))
     local command = drivers.command(contender.driver, job)
@@ -62,9 +63,12 @@ end
 local function take_turn(runner, setting, round)
     local job, warming = runner.job, round == 0
     local seconds = job.lock and job.seconds or math.max(setting.seconds, job.seconds or 0)
+    local compiling = warming and contenders[runner.name].jit
     if warming then
-        seconds = contenders[runner.name].warm_up or WARM_UP_SECONDS
+        seconds = compiling and JIT_WARM_UP_SECONDS or WARM_UP_SECONDS
     end
+    -- A JIT needs many calls, which a slow link would not give it.
+    setting.proxy:delay(compiling and 0 or job.rtt)
     local ok, reply = pcall(checked_round, setting.db, runner, seconds, warming)
     if not ok then
         runner.failure = reply
@@ -74,7 +78,7 @@ local function take_turn(runner, setting, round)
 end
 
 ---@param case table
----@param setting table db, url(rtt), rounds, seconds, under
+---@param setting table db, url, proxy, rounds, seconds, under
 ---@return table<string, table> runners by contender: its job, and its replies or its failure
 return function(case, setting)
     local work, runners, by_name = workloads[case.workload], {}, {}

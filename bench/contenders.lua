@@ -3,7 +3,7 @@
 --   driver   the program, a key of bench/drivers.lua
 --   changes  replace fields of the workload
 --   blocks   it can be only one caller
---   warm_up  seconds, where the default is too short for a JIT
+--   jit      it needs a longer warm-up
 --   peer     it is not pgev
 local workloads = require "bench.workloads"
 
@@ -20,12 +20,12 @@ return {
     ["pgev-c"] = { title = "from C", driver = "pgev-c" },
     ["pgev-small-prefetch"] = { title = "1,000 children", driver = "pgev", changes = workloads["prefetch-small"] },
 
-    ["postgres.js"] = { title = "postgres.js", driver = "postgres.js", warm_up = 1, peer = true },
+    ["postgres.js"] = { title = "postgres.js", driver = "postgres.js", jit = true, peer = true },
     ["postgres.js-transaction"] = {
         title = "postgres.js `begin`",
         driver = "postgres.js",
         changes = { kind = "transaction" },
-        warm_up = 1,
+        jit = true,
         peer = true,
     },
     asyncpg = { title = "asyncpg", driver = "asyncpg", peer = true },

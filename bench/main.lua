@@ -6,6 +6,7 @@ local shell = require "support.shell"
 local Database = require "bench.database"
 local draw_chart = require "bench.chart"
 local judge = require "bench.judge"
+local merge = require "bench.merge"
 local publish = require "bench.publish"
 local report = require "bench.report"
 local run_case = require "bench.case"
@@ -27,20 +28,17 @@ local function open_database()
     return db
 end
 
-local proxy = Proxy.start(tonumber(shell.env "PGPORT"))
-
-local function url(rtt)
-    proxy:delay(rtt)
-    return rtt > 0 and proxy.url or shell.env "PGEV_URL"
-end
-
 local cases = select_cases(require "bench.plan", args)
 if #cases == 0 then
     quit "no row of the plan matches these arguments"
 end
 
 local started, rows, failed, complete = os.time(), {}, false, true
-local setting = { db = open_database(), url = url, rounds = args.rounds, seconds = args.seconds, under = args.under }
+local setting = merge(args, {
+    db = open_database(),
+    url = shell.env "PGEV_URL",
+    proxy = Proxy.start(tonumber(shell.env "PGPORT")),
+})
 for number, case in ipairs(cases) do
     say("[%2d/%d] %s --callers %d --rtt %g: %s", number, #cases, case.workload, case.callers, case.rtt,
         table.concat(case.contenders, ", "))
@@ -56,7 +54,7 @@ for number, case in ipairs(cases) do
         complete = complete and not rows[#rows].absent
     end
 end
-proxy:stop()
+setting.proxy:stop()
 
 print("\n" .. report.table(rows))
 print(("%s It took %d s."):format(report.summary(rows), os.time() - started))

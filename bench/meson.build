@@ -1,6 +1,6 @@
 serve = files('drivers/c/serve.c')
 
-executable('bench-pgev', 'drivers/c/pgev.c', serve, dependencies: pgev_dep, build_by_default: false)
+executable('bench-pgev', 'drivers/c/pgev.c', serve, dependencies: pgev_dep)
 executable(
   'bench-threads',
   'drivers/c/threads.c',

@@ -67,7 +67,7 @@ local function arrive_at_random(reply, deadline)
     local due = now()
     while due < deadline do
         while now() < due do
-            pg.sleep(due - now())
+            pg.sleep(math.max(due - now(), 0))
         end
         spawn(arrive, deck[math.random(#deck)], due, reply.waits)
         reply.calls = reply.calls + 1
