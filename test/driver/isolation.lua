@@ -67,6 +67,17 @@ t.each_mode("a session set_config is undone before the next call, and the pool's
   end
 end)
 
+t.each_mode("a setting changed by a DO block, or through pg_settings, is undone too", function()
+  local db = t.pool { pool_size = 1 }
+  for _, sql in ipairs {
+    "DO $$ BEGIN SET work_mem = '9MB'; END $$",
+    "UPDATE pg_settings SET setting = '9000' WHERE name = 'work_mem'",
+  } do
+    t.ok(db:execute(sql))
+    t.equal(t.ok(db:query_one "SHOW work_mem"), { work_mem = "4MB" })
+  end
+end)
+
 t.test("a set_config never reaches the calls queued beside it", function()
   local db = t.pool { pool_size = 1 }
   t.together(40, function(i)

@@ -207,3 +207,14 @@ t.test("a timer keeps firing while the server does not read a 20 MB parameter", 
     t.fails("timeout", db:query("SELECT length(?)", { big }, { timeout_ms = 1000 }))
   end), 20, math.huge)
 end)
+
+t.test("a timer keeps firing while 20 MB travel each way", function()
+  local proxy = t.proxy()
+  local db = t.pool { url = proxy.url, query_timeout_ms = 60000 }
+  t.ok(db:query("SELECT ?::text AS v", { "x" }))
+  proxy:delay(100)
+  local big = ("x"):rep(20000000)
+  t.between(ticks_during(function()
+    t.equal(t.ok(db:query_one("SELECT ?::text AS v", { big })), { v = big })
+  end), 20, math.huge)
+end)
