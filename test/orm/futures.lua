@@ -402,17 +402,18 @@ t.test("cancelling one branch leaves a source that another still needs", functio
   t.equal(t.ok(kept:await()), 2)
 end)
 
-t.test("a future that cancels itself goes no further than its next wait", function()
-  local future, went_on
+t.test("a future that cancels itself can send nothing more", function(db)
+  local future, attempt
   future = pg.async(function()
     pg.sleep(1)
     future:cancel()
-    pg.sleep(1)
-    went_on = true
+    attempt = { db:execute(DEBIT) }
   end)
   t.fails("cancelled", future:await())
-  pg.sleep(20)
-  t.equal(went_on, nil)
+  t.fails("cancelled", table.unpack(t.eventually(function()
+    return attempt
+  end)))
+  t.equal(gold(), 50)
 end)
 
 t.test("closing a coroutine that awaits leaves the future running", function()
