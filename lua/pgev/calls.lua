@@ -20,7 +20,7 @@ local transaction = require "pgev.transaction"
 
 ---@alias pgev.Statement [string, table?]
 
----@class pgev.Calls
+---@class pgev.Calls: userdata
 local Calls = {
   ---Gives all the rows.
   ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?

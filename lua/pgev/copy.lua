@@ -109,11 +109,16 @@ end
 
 ---- Rows in ----
 
+-- It counts the keys as it goes, since a first pass over a long list would hold the loop.
 local function list_reader(rows)
-  local taken = 0
+  local taken, key = 0, nil
   return function()
-    taken = taken + 1
-    return rows[taken]
+    taken, key = taken + 1, next(rows, key)
+    local row = rows[taken]
+    if row == nil and key ~= nil then
+      return nil, ("the rows must be a list with no holes, but row %d is missing"):format(taken)
+    end
+    return row
   end
 end
 
@@ -153,7 +158,7 @@ function copy.rows(handle, target, columns, rows, options)
     values.check_name(column)
   end
   if type(rows) ~= "function" then
-    errors.check_list(rows, "copy_rows's rows")
+    errors.check(rows, "table", "copy_rows's rows, if not a function,")
     rows = list_reader(rows)
   end
   return on_lease(handle, options, send_rows, schema, name, columns, rows)

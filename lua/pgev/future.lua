@@ -10,7 +10,7 @@ local task = require "pgev.task"
 ---@field package scope pgev.Scope?
 ---@field package thread thread? Runs its function.
 ---@field package sources pgev.Future[]? What it waits for.
----@field package reactions table? Futures and functions, in turn, for when it settles.
+---@field package reactions table? A queue, for when it settles.
 ---@field package wanted integer How many wait for it.
 ---@field package signal userdata?
 ---@field package observed boolean?
@@ -31,10 +31,12 @@ end
 
 ---@return pgev.Future
 local function new(in_scope)
+  -- The nils make room for those fields.
+  local f = { scope = in_scope, wanted = 0, ok = nil, values = nil, thread = nil, signal = nil, observed = nil }
   if in_scope and in_scope.leased then
     in_scope.pending = in_scope.pending + 1
   end
-  return setmetatable({ scope = in_scope, wanted = 0 }, Future)
+  return setmetatable(f, Future)
 end
 
 ---- Failures that nobody looks at ----
@@ -77,31 +79,40 @@ end
 
 ---- Settling ----
 
--- Past this depth reactions are queued, so that no chain can overflow the stack.
-local DEEPEST = 8
-local depth, queue, first_queued, last_queued = 0, {}, 1, 0
+-- Settling allocates nothing before it has told those who wait, so that running out of memory fails
+-- a future rather than leaving it pending.
+local NO_MEMORY = pack(errors.new("db_query_failed", "out of memory", { maybe_applied = true }))
 
-local depth_drops = setmetatable({}, {
-  __close = function()
-    depth = depth - 1
-  end,
-})
+-- Past this depth reactions stay queued, so that no chain can overflow the stack.
+local DEEPEST = 8
+local depth = 0
+local queue = { next = false, last = false }
+
+-- Appends the reactions from first to last to a queue of them.
+local function append(list, first, last)
+  (list.last or list).next, list.last = first, last
+end
+
+local settle
 
 local function drain()
   depth = depth + 1
-  local _ <close> = depth_drops
-  while first_queued <= last_queued do
-    local reaction = queue[first_queued]
-    queue[first_queued], first_queued = nil, first_queued + 1
-    if reaction.target.ok == nil then
-      reaction.run(reaction.target, reaction.source)
+  while queue.next do
+    local reaction = queue.next
+    queue.next = reaction.next
+    queue.last = queue.next and queue.last
+    if reaction.target.ok == nil and not pcall(reaction.run, reaction.target, reaction.source) then
+      settle(reaction.target, false, NO_MEMORY)
     end
   end
+  depth = depth - 1
 end
 
-local function enqueue(reaction)
-  last_queued = last_queued + 1
-  queue[last_queued] = reaction
+local function react(first, last)
+  append(queue, first, last)
+  if depth < DEEPEST then
+    drain()
+  end
 end
 
 local function leave_scope(in_scope)
@@ -111,44 +122,36 @@ local function leave_scope(in_scope)
   end
 end
 
-local function settle(f, ok, values)
+function settle(f, ok, values)
   if f.ok ~= nil then
     return
   end
   local reactions = f.reactions
   f.ok, f.values, f.thread, f.sources, f.reactions = ok, values, nil, nil, nil
-  if not ok and not f.observed then
-    arm(f, values[1])
-  end
   if f.scope and f.scope.leased then
     leave_scope(f.scope)
   end
   if f.signal then
     core.fire(f.signal)
   end
+  if not ok and not f.observed then
+    pcall(arm, f, values[1])
+  end
   if reactions then
-    for _, reaction in ipairs(reactions) do
-      enqueue(reaction)
-    end
-    if depth < DEEPEST then
-      drain()
-    end
+    react(reactions.next, reactions.last)
   end
 end
 
 -- Calls run(target, source) once source has settled, unless target has by then.
 local function follow(target, source, run)
   observe(source)
-  local reaction = { target = target, source = source, run = run }
+  local reaction = { target = target, source = source, run = run, next = false }
   if source.ok == nil then
+    source.reactions = source.reactions or { next = false, last = false }
     source.wanted = source.wanted + 1
-    source.reactions = source.reactions or {}
-    table.insert(source.reactions, reaction)
+    append(source.reactions, reaction, reaction)
   else
-    enqueue(reaction)
-    if depth < DEEPEST then
-      drain()
-    end
+    react(reaction, reaction)
   end
 end
 
@@ -194,10 +197,12 @@ end
 ---- Running a function ----
 
 local function body(f, finish, fn, ...)
-  finish(f, pcall(fn, ...))
+  if not pcall(finish, f, pcall(fn, ...)) then
+    settle(f, false, NO_MEMORY)
+  end
 end
 
-local function start(f, finish, fn, ...)
+local function launch(f, finish, fn, ...)
   local co = coroutine.create(body)
   f.thread, f.sources = co, nil
   if f.scope and f.scope.leased then
@@ -206,6 +211,12 @@ local function start(f, finish, fn, ...)
   local ok, err = task.start(co, f, f, finish, fn, ...)
   if not ok then
     settle(f, false, pack(err))
+  end
+end
+
+local function start(f, ...)
+  if not pcall(launch, f, ...) then
+    settle(f, false, NO_MEMORY)
   end
   return f
 end
@@ -379,7 +390,7 @@ function Future:await()
   if not is_future(self) then
     core.misuse "call this method with a colon, as in f:await()"
   end
-  if first_queued <= last_queued then
+  if queue.next then
     drain()
   end
   if self.ok == nil then

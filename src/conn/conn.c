@@ -54,6 +54,9 @@ static bool ends_session(const PGresult *result) {
 }
 
 static pgev_error *loss_by_libpq(const char *message) {
+    if (strstr(message, "memory for input buffer") || strstr(message, "memory for query result"))
+        return error_new(PGEV_E_RESULT_TOO_LARGE,
+                         "there is no memory for the result: use a cursor");
     return error_new(PGEV_E_CONNECTION_LOST, "the connection was lost: %.*s",
                      (int)strcspn(message, "\n"), message);
 }
@@ -74,7 +77,14 @@ void conn_break(conn *c, pgev_error *why) {
     loop_defer(c->io.loop, &c->parse);
 }
 
-static bool usable(const conn *c) {
+bool conn_inherited(const conn *c) {
+    return c->generation != loop_generation(c->io.loop);
+}
+
+static bool usable(conn *c) {
+    if (c->link.pq && !c->failure && conn_inherited(c))
+        conn_break(
+            c, error_new(PGEV_E_CONNECTION_LOST, "the connection belongs to the parent process"));
     return c->link.pq && !c->failure;
 }
 
@@ -187,7 +197,7 @@ static void on_parse(loop_task *task) {
 }
 
 /* Some libpq versions leave decrypted bytes inside OpenSSL, where no event announces them. */
-static bool tls_holds_more(const conn *c) {
+static bool tls_holds_more(conn *c) {
     return usable(c) && c->tls_pending && c->tls_pending(PQsslStruct(c->link.pq, "OpenSSL")) > 0;
 }
 
@@ -324,7 +334,7 @@ char *conn_copy_get(conn *c, size_t *size) {
 /* ---- Lifetime ---- */
 
 void conn_open(conn *c, pgev_loop *loop, const dialed *link, const conn_events *events) {
-    *c = (conn){.link = *link, .events = events, .process = getpid()};
+    *c = (conn){.link = *link, .events = events, .generation = loop_generation(loop)};
     loop_io_init(&c->io, loop, on_ready);
     loop_task_init(&c->parse, on_parse);
     if (PQsslStruct(link->pq, "OpenSSL"))
@@ -332,10 +342,6 @@ void conn_open(conn *c, pgev_loop *loop, const dialed *link, const conn_events *
     PQsetNoticeReceiver(link->pq, on_notice, c);
     check(c, PQenterPipelineMode(link->pq));
     watch(c);
-}
-
-bool conn_inherited(const conn *c) {
-    return c->process != getpid();
 }
 
 /* PQfinish sends what is buffered, and a goodbye that would end a parent process's session too. */

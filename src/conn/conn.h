@@ -6,8 +6,6 @@
 #ifndef PGEV_CONN_CONN_H
 #define PGEV_CONN_CONN_H
 
-#include <sys/types.h>
-
 #include "conn/dial.h"
 #include "conn/transit.h"
 #include "loop/loop.h"
@@ -17,7 +15,8 @@ typedef struct conn conn;
 typedef struct conn_events {
     /* The callee owns result. NULL ends a plain command. */
     void (*result)(conn *c, PGresult *result);
-    /* The connection is closed by now, and the callee owns why. */
+    /* The connection is closed by now, and the callee owns why. Its code is result_too_large if
+     * libpq had no memory for the result that was next. */
     void (*lost)(conn *c, pgev_error *why);
     /* The rest may be NULL. */
     void (*progress)(conn *c); /* the output has drained, or COPY data may have come */
@@ -42,7 +41,7 @@ struct conn {
     transit transit;
     size_t unflushed;
     int (*tls_pending)(const void *tls);
-    pid_t process;
+    unsigned generation;
     conn_mode mode;
     bool writing; /* the socket is full */
     bool paused, wants_rows;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "loop/heap.h"
@@ -43,12 +44,39 @@ struct family {
     size_t references, holds;
     run *running;
     mirror mirror;
+    bool *unforked; /* on a page that a fork wipes; getpid would cost a system call */
+    unsigned generation;
 };
 
 double pgev_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* ---- Forks ---- */
+
+/* The parent shares the sockets and the kernel's side of the watchers, so those must not change. */
+static void disown(family *f) {
+    *f->unforked = true;
+    f->generation++;
+    mirror_close(&f->mirror);
+    if (!f->hosted)
+        ev_loop_fork(f->ev);
+    LIST_EACH (node, &f->main.ios)
+        loop_io_stop(OWNER(node, loop_io, link));
+    LIST_EACH (node, &f->lane.ios)
+        loop_io_stop(OWNER(node, loop_io, link));
+}
+
+static family *family_now(const pgev_loop *loop) {
+    if (!*loop->family->unforked)
+        disown(loop->family);
+    return loop->family;
+}
+
+unsigned loop_generation(pgev_loop *loop) {
+    return family_now(loop)->generation;
 }
 
 /* ---- Waking ---- */
@@ -70,7 +98,7 @@ static void update_keep_alive(family *f) {
 }
 
 static void set_alarm(pgev_loop *loop, double at) {
-    family *f = loop->family;
+    family *f = family_now(loop);
     if (ev_is_active(&loop->alarm))
         ev_ref(f->ev);
     ev_timer_stop(f->ev, &loop->alarm);
@@ -149,7 +177,9 @@ static void on_alarm(struct ev_loop *ev, ev_timer *alarm, int events) {
 static void on_ready(struct ev_loop *ev, ev_io *watcher, int events) {
     loop_io *io = watcher->data;
     ev_feed_event(ev, &io->loop->alarm, EV_CUSTOM);
-    io->ready(io, events & EV_WRITE ? LOOP_WRITE : LOOP_READ);
+    family_now(io->loop);
+    if (io->events)
+        io->ready(io, events & EV_WRITE ? LOOP_WRITE : LOOP_READ);
 }
 
 static void switch_watcher(loop_io *io, ev_io *watcher, int event, bool on) {
@@ -175,9 +205,10 @@ void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsig
 }
 
 static void set_events(loop_io *io, unsigned events) {
+    const family *f = family_now(io->loop);
     if (events == io->events)
         return;
-    mirror_watch(&io->loop->family->mirror, io->fd, io->events, events);
+    mirror_watch(&f->mirror, io->fd, io->events, events);
     switch_watcher(io, &io->reader, EV_READ, events & LOOP_READ);
     switch_watcher(io, &io->writer, EV_WRITE, events & LOOP_WRITE);
     io->events = events;
@@ -309,7 +340,7 @@ static void run_lane(pgev_loop *lane, const bool *done) {
 }
 
 bool loop_wait(pgev_loop *loop, const bool *done) {
-    family *f = loop_retain(loop)->family;
+    family *f = family_now(loop_retain(loop));
     if (loop == &f->lane)
         run_lane(loop, done);
     else if (!f->hosted && !*done)
@@ -319,7 +350,7 @@ bool loop_wait(pgev_loop *loop, const bool *done) {
 }
 
 void pgev_loop_run(pgev_loop *loop) {
-    family *f = loop_retain(loop)->family;
+    family *f = family_now(loop_retain(loop));
     f->stopping = false;
     run_ev(f, &f->stopping, 0);
     pgev_loop_free(loop);
@@ -330,7 +361,7 @@ void pgev_loop_stop(pgev_loop *loop) {
 }
 
 bool pgev_loop_step(pgev_loop *loop) {
-    family *f = loop_retain(loop)->family;
+    family *f = family_now(loop_retain(loop));
     run_ev(f, NULL, EVRUN_NOWAIT);
     bool pending = f->keeping_alive;
     pgev_loop_free(loop);
@@ -345,7 +376,7 @@ static void mirror_all(const pgev_loop *loop) {
 }
 
 int pgev_loop_fd(pgev_loop *loop) {
-    family *f = loop->family;
+    family *f = family_now(loop);
     if (!f->mirror.open) {
         if (!mirror_open(&f->mirror))
             return -1;
@@ -367,14 +398,31 @@ static void init_member(pgev_loop *loop, family *f) {
     ev_set_priority(&loop->alarm, EV_MINPRI);
 }
 
+static bool *new_fork_mark(void) {
+    bool *mark =
+        mmap(NULL, sizeof *mark, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mark == MAP_FAILED)
+        return NULL;
+    madvise(mark, sizeof *mark, MADV_WIPEONFORK);
+    *mark = true;
+    return mark;
+}
+
+static void free_family(family *f) {
+    if (f->unforked)
+        munmap(f->unforked, sizeof *f->unforked);
+    free(f);
+}
+
 pgev_loop *pgev_loop_new(struct ev_loop *host) {
     family *f = calloc(1, sizeof *f);
     if (!f)
         return NULL;
-    /* Not the default loop, whose SIGCHLD handler would reap the program's children. */
-    f->ev = host ? host : ev_loop_new(EVFLAG_NOENV | EVFLAG_NOSIGMASK);
+    f->unforked = new_fork_mark();
+    if (f->unforked) /* not the default loop, whose SIGCHLD handler reaps the program's children */
+        f->ev = host ? host : ev_loop_new(EVFLAG_NOENV | EVFLAG_NOSIGMASK);
     if (!f->ev) {
-        free(f);
+        free_family(f);
         return NULL;
     }
     f->hosted = host;
@@ -404,5 +452,5 @@ void pgev_loop_free(pgev_loop *loop) {
         ev_unref(f->ev);
     if (!f->hosted)
         ev_loop_destroy(f->ev);
-    free(f);
+    free_family(f);
 }

@@ -61,6 +61,10 @@ void loop_task_stop(loop_task *task);
 void loop_hold(pgev_loop *loop);
 void loop_unhold(pgev_loop *loop);
 
+/* Changes in the child of a fork, where every descriptor has then stopped being watched. What was
+ * opened under an earlier number belongs to the parent. */
+unsigned loop_generation(pgev_loop *loop);
+
 /* Undone by pgev_loop_free. */
 pgev_loop *loop_retain(pgev_loop *loop);
 /* A second loop that runs whenever this one does, and that loop_wait can also run by itself. */

@@ -16,16 +16,6 @@ handle *handle_check(lua_State *L) {
 
 /* ---- Who may use it ---- */
 
-/* Pushes the coroutine's entry in one of the weak tables. */
-static int push_entry(lua_State *L, const binding *b, kept table, lua_State *thread) {
-    push_kept(L, b, table);
-    lua_pushthread(thread);
-    lua_xmove(thread, L, 1);
-    int type = lua_rawget(L, -2);
-    lua_remove(L, -2);
-    return type;
-}
-
 static handle *deeper(handle *best, handle *h, const handle *db) {
     bool counts = h && h->lease && h->db->pool == db->pool;
     return counts && h->depth > (best ? best->depth : 0) ? h : best;
@@ -36,7 +26,7 @@ handle *handle_transaction(lua_State *L, const handle *db) {
     if (list_empty(&b->leases))
         return NULL;
     lua_State *caller = wait_identity(L, b);
-    push_entry(L, b, KEPT_DELEGATES, caller);
+    wait_push_entry(L, b, KEPT_DELEGATES, caller);
     handle *deepest = deeper(NULL, lua_touserdata(L, -1), db);
     lua_pop(L, 1);
     LIST_EACH (node, &b->leases)
@@ -53,7 +43,7 @@ static bool encloses(const handle *outer, const handle *inner) {
 
 /* A future of a transaction uses the level that it was made in. */
 static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
-    push_entry(L, h->b, KEPT_DELEGATES, caller);
+    wait_push_entry(L, h->b, KEPT_DELEGATES, caller);
     handle *level = lua_touserdata(L, -1);
     bool inside = encloses(h, level);
     if (inside)
@@ -87,23 +77,14 @@ handle *handle_route(lua_State *L, handle *h) {
     return h;
 }
 
-static bool is_doomed(lua_State *L, const binding *b) {
-    bool doomed = push_entry(L, b, KEPT_DOOMED, wait_identity(L, b)) != LUA_TNIL;
-    lua_pop(L, 1);
-    return doomed;
-}
+static const pgev_error *why_ended(const handle *h) {
 
-static const pgev_error *why_ended(lua_State *L, const handle *h) {
-    static const pgev_error cancelled = {.code = PGEV_E_CANCELLED,
-                                         .message = "the future was cancelled"};
     static const pgev_error closed = {.code = PGEV_E_CLOSED, .message = "the pool is closed"};
     static const pgev_error ended = {.code = PGEV_E_TRANSACTION_CLOSED,
                                      .message = "the transaction or connection has ended"};
     static const pgev_error abandoned = {
         .code = PGEV_E_TIMEOUT,
         .message = "the transaction was rolled back, because its coroutine went away"};
-    if (h->b->dooms && is_doomed(L, h->b))
-        return &cancelled;
     if (!h->db->pool)
         return &closed;
     return handle_is_pool(h) || h->lease ? NULL : h->abandoned ? &abandoned : &ended;
@@ -122,9 +103,10 @@ static manner manner_for(lua_State *L, const handle *h) {
 }
 
 wait *handle_wait(lua_State *L, handle *h) {
+    wait_check_doom(L, h->b);
     manner how = manner_for(L, h);
     wait *w = wait_push(L, h->b);
-    const pgev_error *why = why_ended(L, h);
+    const pgev_error *why = why_ended(h);
     if (why) {
         push_failure(L, h->b, why);
         return NULL;

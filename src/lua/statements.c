@@ -274,7 +274,7 @@ typedef struct many {
 static many push_many(lua_State *L, const wait *w, int index, const char *what) {
     lua_Integer length = lua_istable(L, index) ? params_list_length(L, index) : -1;
     if (length < 0)
-        raise_misuse(L, w->b, "%s must be a list with no holes", what);
+        raise_misuse(L, w->b, "%s must be a table: a list with no holes", what);
     many m = {.count = (size_t)length};
     m.statements = lua_newuserdatauv(L, m.count * (sizeof *m.statements + sizeof *m.places), 0);
     m.places = (size_t *)(void *)(m.statements + m.count);

@@ -129,7 +129,7 @@ static int use_wraps(lua_State *L) {
     return 0;
 }
 
-/* doom(coroutine): its calls give `cancelled` from now on. */
+/* doom(coroutine): its waits raise from now on. */
 static int doom(lua_State *L) {
     binding *b = binding_of(L);
     b->dooms = true;

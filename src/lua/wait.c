@@ -12,15 +12,31 @@ enum {
 
 /* ---- Who is waiting ---- */
 
+int wait_push_entry(lua_State *L, const binding *b, kept table, lua_State *thread) {
+    push_kept(L, b, table);
+    if (lua_checkstack(thread, 1)) {
+        lua_pushthread(thread);
+        lua_xmove(thread, L, 1);
+    } else {
+        lua_pushnil(L);
+    }
+    int type = lua_rawget(L, -2);
+    lua_remove(L, -2);
+    return type;
+}
+
+static bool has_entry(lua_State *L, const binding *b, kept table, lua_State *thread) {
+    bool found = wait_push_entry(L, b, table, thread) != LUA_TNIL;
+    lua_pop(L, 1);
+    return found;
+}
+
 static lua_State *parent_of(lua_State *L, const binding *b, lua_State *thread) {
-    if (!b->wraps || !lua_checkstack(thread, 1))
+    if (!b->wraps)
         return NULL;
-    push_kept(L, b, KEPT_PARENTS);
-    lua_pushthread(thread);
-    lua_xmove(thread, L, 1);
-    lua_rawget(L, -2);
+    wait_push_entry(L, b, KEPT_PARENTS, thread);
     lua_State *parent = lua_tothread(L, -1);
-    lua_pop(L, 2);
+    lua_pop(L, 1);
     return parent;
 }
 
@@ -38,7 +54,16 @@ bool wait_can_suspend(lua_State *L, const binding *b) {
     return true;
 }
 
+void wait_check_doom(lua_State *L, const binding *b) {
+    if (b->dooms && has_entry(L, b, KEPT_DOOMED, wait_identity(L, b))) {
+        push_error(L, b,
+                   &(pgev_error){.code = PGEV_E_CANCELLED, .message = "the future was cancelled"});
+        lua_error(L);
+    }
+}
+
 manner wait_manner_for_loop(lua_State *L, const binding *b, const char *what) {
+    wait_check_doom(L, b);
     if (!b->loop)
         raise_misuse(L, b, "%s cannot wait while the Lua state is closing", what);
     if (wait_can_suspend(L, b))
@@ -232,14 +257,6 @@ wait *wait_push(lua_State *L, binding *b) {
 
 /* ---- Waiting ---- */
 
-static bool is_task(lua_State *L, const binding *b) {
-    push_kept(L, b, KEPT_TASKS);
-    lua_pushthread(L);
-    bool found = lua_rawget(L, -2) != LUA_TNIL;
-    lua_pop(L, 2);
-    return found;
-}
-
 static int park(lua_State *L, wait *w, lua_KFunction resumed) {
     binding *b = w->b;
     w->thread = L;
@@ -248,7 +265,7 @@ static int park(lua_State *L, wait *w, lua_KFunction resumed) {
     } else {
         lua_pushthread(L);
         lua_rawseti(L, LUA_REGISTRYINDEX, w->ref);
-        w->token = b->scheduled && !is_task(L, b) ? ++b->last_token : 0;
+        w->token = b->scheduled && !has_entry(L, b, KEPT_TASKS, L) ? ++b->last_token : 0;
         if (w->token) {
             push_kept(L, b, KEPT_SUSPEND);
             lua_pushinteger(L, w->token);

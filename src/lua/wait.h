@@ -54,6 +54,10 @@ int wait_finish_plainly(lua_State *L, wait *w);
 /* The coroutine that L counts as: itself, or the caller of its pg.wrap. */
 lua_State *wait_identity(lua_State *L, const binding *b);
 bool wait_can_suspend(lua_State *L, const binding *b);
+/* Pushes the coroutine's entry in one of the weak tables. */
+int wait_push_entry(lua_State *L, const binding *b, kept table, lua_State *thread);
+/* Raises if the caller is a future that was cancelled while it ran. */
+void wait_check_doom(lua_State *L, const binding *b);
 /* How `what` waits for the loop. Raises if it cannot. */
 manner wait_manner_for_loop(lua_State *L, const binding *b, const char *what);
 /* Whether the running __close was called by coroutine.close. */

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "pool/lease.h"
 #include "pool/levels.h"
+#include "pool/outcome.h"
 #include "pool/pool.h"
 
 static void read_commit(slot *s, const step *asked, PGresult **result) {
@@ -17,12 +18,16 @@ static void read_commit(slot *s, const step *asked, PGresult **result) {
 static void end_ending(slot *s, size_t index, const fault *f) {
     (void)index;
     pgev_call *call = call_first(&s->calls);
-    if (f->error && !error_is(f->error, "08") && !error_is(f->error, "40003"))
-        call->at_risk = false;
-    s->unended = f->error != NULL;
-    if (f->error && !s->wire.segments)
+    if (!f->error || f->at_sync) { /* a cancel that lands in the commit is reported after it */
+        s->unended = false;
+        slot_conclude(call, NULL);
+        return;
+    }
+    call->at_risk &= outcome_is_unknown(f->error);
+    s->unended = true;
+    if (!s->wire.segments)
         s->undo_depth = 1;
-    slot_conclude(call, f->error ? error_copy(f->error) : NULL);
+    slot_conclude(call, error_copy(f->error));
 }
 
 static void send_ending(pgev_call *call, slot *s, bool commits) {
@@ -62,7 +67,10 @@ static void conclude(pgev_call *call, slot *s, bool commits) {
     }
     if (sends)
         levels_send_release(s, lease->depth);
-    call_finish(call, NULL);
+    if (lease->depth == 0) /* until the reset, which is what frees its advisory locks */
+        slot_attach(s, call);
+    else
+        call_finish(call, NULL);
 }
 
 static void start_commit(pgev_call *call, slot *s) {

@@ -181,7 +181,8 @@ static void finish_timeouts(pgev_config *config) {
     if (!config->connect_timeout_ms)
         config->connect_timeout_ms =
             seconds > 0 && seconds <= INT32_MAX / 1000 ? seconds * 1000 : CONNECT_TIMEOUT_MS;
-    if (!config->acquire_timeout_ms)
+    config->acquire_timeout_given = config->acquire_timeout_ms > 0;
+    if (!config->acquire_timeout_given)
         config->acquire_timeout_ms = config->connect_timeout_ms;
 }
 

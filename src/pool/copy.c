@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "codec/encode.h"
 #include "pool/lease.h"
+#include "pool/outcome.h"
 #include "pool/pool.h"
 #include "pool/request.h"
 #include "sql/quote.h"
@@ -57,8 +58,10 @@ static void read_command(slot *s, const step *asked, PGresult **result) {
     (void)asked;
     ExecStatusType status = PQresultStatus(*result);
     pgev_call *call = s->call;
-    if (status == PGRES_COMMAND_OK)
+    if (status == PGRES_COMMAND_OK) {
         s->copy.affected = result_affected(*result);
+        s->copy.tagged = s->copy.state != COPY_NONE;
+    }
     if (status != PGRES_COPY_IN && status != PGRES_COPY_OUT)
         return;
     bool wanted = s->copy.state == COPY_NONE && call && !call->finished;
@@ -91,11 +94,14 @@ static void end_command(slot *s, size_t index, const fault *f) {
     pgev_call *call = s->call;
     int64_t affected = s->copy.affected;
     bool began = s->copy.state != COPY_NONE;
+    /* Outside a transaction the tag follows the commit, and a cancel can come after both. */
+    bool committed = s->copy.tagged && !s->session.in_transaction;
+    bool failed = f->error && !(committed && error_is(f->error, "57014"));
     copy_free(&s->copy);
     if (!call)
         return;
-    if (f->error) {
-        call->at_risk = false;
+    if (failed) {
+        call->at_risk &= outcome_is_unknown(f->error);
         slot_conclude(call, with_its_line(f->error));
         return;
     }

@@ -17,6 +17,7 @@ typedef struct copy {
     copy_state state;
     int depth;       /* of its lease */
     bool incomplete; /* a piece of the input was refused */
+    bool tagged;     /* the server has said that it is complete */
     int64_t affected;
     size_t rows;
     stmt *columns; /* for rows of values: its parameters have the columns' types */

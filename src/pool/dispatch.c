@@ -215,6 +215,7 @@ static void refuse_hopeless(const lane *l, const queue *q) {
 
 void dispatch(loop_task *task) {
     lane *l = OWNER(task, lane, dispatcher);
+    lane_check_fork(l);
     if (lane_waiting(l)) {
         double now = pgev_now();
         lane_grow(l, now);

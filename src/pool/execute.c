@@ -7,8 +7,6 @@
 #include "pool/pool.h"
 
 enum {
-    /* The server hangs up on a message of 1 GiB. */
-    MOST_STATEMENT_BYTES = 1000 << 20,
     /* libpq's buffers never shrink, so a connection that carried this much at once is replaced. */
     BLOATING_BYTES = 8 << 20
 };
@@ -61,6 +59,10 @@ static pgev_error *encode_field(buf *out, const type *t, const pgev_value *value
     return NULL;
 }
 
+pgev_error *execute_too_much(void) {
+    return error_new(PGEV_E_INVALID_PARAMETER, "a statement's parameters hold at most 1000 MiB");
+}
+
 pgev_error *execute_encode(slot *s, pgev_call *call, size_t index) {
     const part *p = &call->parts[index];
     const pgev_value *value = p->params;
@@ -68,10 +70,10 @@ pgev_error *execute_encode(slot *s, pgev_call *call, size_t index) {
     for (size_t i = 0; i < p->stmt->scan.count; i++) {
         const type *t = types_find(call->known, p->stmt->types[i]);
         pgev_error *error = encode_field(&s->encoded, t, i < p->given ? value : NULL);
-        if (!error && s->encoded.size - before > MOST_STATEMENT_BYTES)
-            error = error_new(PGEV_E_INVALID_PARAMETER, ": a statement holds at most 1000 MiB");
         if (error)
             return blame_parameter(p->stmt, i, error);
+        if (s->encoded.size - before > MOST_STATEMENT_BYTES)
+            return execute_too_much();
         if (i + 1 < p->given)
             value = pgev_value_next(value);
     }

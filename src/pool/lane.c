@@ -9,7 +9,8 @@
 
 enum {
     /* A handshake costs milliseconds of CPU that cannot be sliced. */
-    MOST_DIALS = 4
+    MOST_DIALS = 4,
+    LOOK_AGAIN_MS = 50
 };
 
 static size_t open_slots(const lane *l) {
@@ -29,9 +30,26 @@ pgev_error *lane_overflow_error(const lane *l) {
                      (int)l->pool->config->max_pending);
 }
 
+void lane_check_fork(lane *l) {
+    if (l->generation == loop_generation(l->loop))
+        return;
+    l->generation = loop_generation(l->loop);
+    /* The parent goes on with them. */
+    queue *queues[] = {&l->fast, &l->slow, &l->leases};
+    pgev_error why = {.code = PGEV_E_CONNECTION_LOST,
+                      .message = "the call belongs to the parent process"};
+    LANE_EACH_SLOT (s, l)
+        slot_close(s, &why);
+    for (size_t i = 0; i < sizeof queues / sizeof(queue *); i++)
+        LIST_EACH (node, &queues[i]->calls)
+            OWNER(node, pgev_call, link)->at_risk = true;
+    fail_waiters(l, &why);
+}
+
 void lane_submit(pgev_call *call, double budget_ms) {
     lane *l = call->lane;
     const pgev_config *config = l->pool->config;
+    lane_check_fork(l);
     if (lane_waiting(l) >= (size_t)config->max_pending) {
         call_finish(call, lane_overflow_error(l));
         return;
@@ -66,12 +84,30 @@ static pgev_error *why_unsent(const pgev_call *call, bool past_deadline) {
                      "no connection was free within %.0f ms (acquire_timeout_ms)", ms);
 }
 
+/* connect_timeout_ms is for each address, so by default a call sees the first dial out. */
+static bool awaits_first_dial(const lane *l) {
+    return !l->pool->config->acquire_timeout_given && !open_slots(l) && !l->connect_error &&
+           l->in_state[SLOT_CONNECTING];
+}
+
+/* Those that waited for it have the usual time to get their turn. */
+static bool just_connected(const lane *l) {
+    const pgev_config *config = l->pool->config;
+    return !config->acquire_timeout_given && open_slots(l) &&
+           pgev_now() < l->first_connected + (double)config->acquire_timeout_ms;
+}
+
 void lane_expire(pgev_call *call) {
     lane *l = call->lane;
     bool past_deadline = pgev_now() >= call->deadline;
     if (!past_deadline && call->started > 0) { /* it got its connection in time */
         if (isfinite(call->deadline))
             loop_timer_start(call->loop, &call->timer, call->deadline);
+        return;
+    }
+    if (!past_deadline && (awaits_first_dial(l) || just_connected(l))) {
+        loop_timer_start(call->loop, &call->timer,
+                         fmin(call->deadline, pgev_now() + LOOK_AGAIN_MS));
         return;
     }
     bool unsent = !call->slot && !call->lease;
@@ -119,6 +155,8 @@ void lane_grow(lane *l, double now) {
 }
 
 void lane_connected(lane *l) {
+    if (!open_slots(l))
+        l->first_connected = pgev_now();
     pgev_error_free(l->connect_error);
     l->connect_error = NULL;
     l->connect_failures = 0;
@@ -152,7 +190,10 @@ static void on_alarm(loop_timer *timer) {
 }
 
 bool lane_init(lane *l, pgev_pool *pool, pgev_loop *loop) {
-    *l = (lane){.pool = pool, .loop = loop_retain(loop), .alarm.fire = on_alarm};
+    *l = (lane){.pool = pool,
+                .loop = loop_retain(loop),
+                .alarm.fire = on_alarm,
+                .generation = loop_generation(loop)};
     list_init(&l->idle);
     queue_init(&l->fast);
     queue_init(&l->slow);

@@ -9,6 +9,7 @@
 struct lane {
     pgev_pool *pool;
     pgev_loop *loop;
+    unsigned generation; /* the loop's */
     slot *slots;
     size_t size, in_state[SLOT_STATES];
     list idle; /* the latest first, so that spare ones grow old */
@@ -22,7 +23,7 @@ struct lane {
     loop_timer alarm;
 
     pgev_error *connect_error; /* of the latest connect */
-    double connect_failed, connect_after;
+    double connect_failed, connect_after, first_connected;
     unsigned connect_failures;
 };
 
@@ -34,6 +35,8 @@ size_t lane_close(lane *l, const pgev_error *why);
 void lane_free(lane *l);
 bool lane_drained(const lane *l, bool of_leases);
 
+/* In the child of a fork, drops the parent's connections and calls. */
+void lane_check_fork(lane *l);
 void lane_submit(pgev_call *call, double budget_ms);
 /* For a call that has left its slot without an outcome. */
 void lane_requeue(pgev_call *call);

@@ -99,9 +99,15 @@ static bool wants_another_server(slot *s, const pgev_call *call, const fault *f)
     return true;
 }
 
-static bool outcome_is_unknown(const pgev_call *call, const pgev_error *error) {
+bool outcome_is_unknown(const pgev_error *error) {
+    return error_is(error, "08") || error_is(error, "40003");
+}
+
+/* A COMMIT, and some utility commands, commit before the Sync, and a cancel can come after that. */
+static bool may_have_committed(const pgev_call *call, const fault *f) {
+    bool planned = call->sql_flags & (SQL_PLANNED | SQL_SHAREABLE);
     return call->executed || (call->sql_flags & SQL_COMMITS && call->count <= 1) ||
-           error_is(error, "08") || error_is(error, "40003");
+           (f->at_sync && !planned && error_is(f->error, "57014")) || outcome_is_unknown(f->error);
 }
 
 static pgev_error *place_error(const pgev_call *call, const fault *f) {
@@ -117,7 +123,7 @@ static pgev_error *place_error(const pgev_call *call, const fault *f) {
 
 void outcome_failure(pgev_call *call, const fault *f, bool may_rerun) {
     slot *s = call->slot;
-    call->at_risk &= outcome_is_unknown(call, f->error);
+    call->at_risk &= may_have_committed(call, f);
     may_rerun &= !call->finished && (call->executed || !call->at_risk);
     bool stalled = may_rerun && outcome_hit_guard(s, f);
     call->stalled |= stalled;

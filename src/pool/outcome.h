@@ -17,6 +17,8 @@ void outcome_failure(pgev_call *call, const fault *f, bool may_rerun);
 void outcome_unfit(pgev_call *call, size_t index, pgev_error *error, bool may_rerun);
 /* Whether the error is the guard's, rather than that of the call's own timeout. */
 bool outcome_hit_guard(const slot *s, const fault *f);
+/* Whether the error leaves open whether a commit happened. */
+bool outcome_is_unknown(const pgev_error *error);
 /* Runs it again, by itself. */
 void outcome_rerun(pgev_call *call);
 

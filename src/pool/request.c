@@ -1,6 +1,7 @@
 #include "pool/request.h"
 
 #include "base/error.h"
+#include "pool/execute.h"
 #include "pool/lease.h"
 #include "pool/listener.h"
 #include "pool/pool.h"
@@ -167,22 +168,35 @@ static pgev_error *add_part(pgev_call *call, const pgev_statement *all, size_t i
     return error ? error : bind(p, given->params, room);
 }
 
+/* Returns the number of the first statement that is too large, or 0. */
+static size_t measure_all(extent *e, const pgev_statement *statements, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        size_t before = e->bytes;
+        if (statements[i].params)
+            request_measure(e, statements[i].params);
+        if (e->bytes - before > MOST_STATEMENT_BYTES) {
+            *e = (extent){0};
+            return i + 1;
+        }
+    }
+    return 0;
+}
+
 static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size_t count,
                          bool numbered, const pgev_options *options) {
     static const call_kind statement_kind = {.start = solo_start, .resume = solo_resume};
     extent e = {0};
-    for (size_t i = 0; i < count; i++)
-        if (statements[i].params)
-            request_measure(&e, statements[i].params);
     storage room;
+    size_t number = measure_all(&e, statements, count);
     pgev_call *call = request_new(pool, &statement_kind, options, count, e, &room);
     if (!call)
         return NULL;
     call->numbered = numbered;
-    pgev_error *refusal = NULL;
-    for (size_t i = 0; i < count && !refusal; i++)
-        if ((refusal = add_part(call, statements, i, &room)) && numbered)
-            refusal = error_place(refusal, i + 1, false);
+    pgev_error *refusal = number ? execute_too_much() : NULL;
+    while (!refusal && number < count)
+        refusal = add_part(call, statements, number++, &room);
+    if (refusal && numbered)
+        refusal = error_place(refusal, number, false);
     return pool_submit(call, options_timeout(options), refusal);
 }
 

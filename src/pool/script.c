@@ -1,6 +1,7 @@
 /* Several statements as one simple query. */
 #include "base/error.h"
 #include "pool/lease.h"
+#include "pool/outcome.h"
 #include "pool/pool.h"
 #include "pool/request.h"
 #include "pool/settings.h"
@@ -8,6 +9,11 @@
 static void end_restoring(slot *s, size_t index, const fault *f) {
     (void)index;
     s->retiring |= f->error != NULL;
+}
+
+static void count_result(slot *s, const step *asked, PGresult **result) {
+    (void)asked;
+    s->solo.next += *result != NULL;
 }
 
 static void end_script(slot *s, size_t index, const fault *f) {
@@ -20,7 +26,10 @@ static void end_script(slot *s, size_t index, const fault *f) {
         pgev_error error = *f->error;
         int prefix = (int)s->solo.offset;
         error.position = error.position > prefix ? error.position - prefix : 0;
-        call->at_risk &= (call->sql_flags & (SQL_COMMITS | SQL_TRANSACTION)) != 0;
+        /* The last result follows the commit, and a cancel can come after both. */
+        call->at_risk &= call->sql_flags & (SQL_COMMITS | SQL_TRANSACTION) ||
+                         (s->solo.next > 0 && error_is(&error, "57014")) ||
+                         outcome_is_unknown(&error);
         s->lane->pool->totals.timeout_total += !call->finished && error.code == PGEV_E_TIMEOUT;
         slot_conclude(call, error_copy(&error));
         return;
@@ -69,7 +78,7 @@ static void go(slot *s, size_t index, const fault *f) {
     call->at_risk = !call->lease || call->lease->depth == 0;
     session_note(s, (call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION)) |
                         (s->lease ? 0u : SQL_SESSION));
-    wire_plain(s, sql, NULL, end_script);
+    wire_plain(s, sql, count_result, end_script);
     buf_reset(&s->encoded);
 }
 

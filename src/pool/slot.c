@@ -88,8 +88,10 @@ void slot_requeue(pgev_call *call) {
 
 static void drop_calls(slot *s, const pgev_error *why) {
     for (pgev_call *call; (call = call_first(&s->calls));) {
-        if (call->finished ||
-            (call->sent == 0 && !call->retried && !call->lease && !s->lane->pool->closed)) {
+        if (call->kind->ends_lease && call->sent == 0) { /* it only waited for the reset */
+            slot_conclude(call, NULL);
+        } else if (call->finished ||
+                   (call->sent == 0 && !call->retried && !call->lease && !s->lane->pool->closed)) {
             call->retried = true; /* it was only being described */
             slot_requeue(call);
         } else {
@@ -140,6 +142,7 @@ static void release(slot *s) {
     s->tidying = !s->retiring && session_tidy(s);
     if (s->tidying)
         return;
+    drop_calls(s, NULL);
     if (!s->retiring && dialed_on_target(&s->conn.link)) {
         slot_move(s, SLOT_IDLE);
         return;
@@ -149,6 +152,12 @@ static void release(slot *s) {
     retire(s);
 }
 
+/* After a blocking call nothing may run its lane for long, and the locks must not wait for that. */
+static bool would_keep_locks(const slot *s) {
+    return s->lane == &s->lane->pool->lanes[LANE_BLOCKING] && !s->lease && !s->awaited &&
+           (s->call || s->cancel || s->barrier) && (s->session.in_transaction || s->session.dirty);
+}
+
 void slot_review(slot *s) {
     if (s->state != SLOT_BUSY)
         return;
@@ -156,6 +165,8 @@ void slot_review(slot *s) {
         lease_pump(s);
     if (!s->lease && !s->call && !s->wire.segments && !s->cancel)
         release(s);
+    else if (would_keep_locks(s))
+        retire(s);
     watchdog_review(s);
 }
 
@@ -204,11 +215,24 @@ static void on_result(conn *c, PGresult *result) {
     }
 }
 
+/* Takes error, which is for call alone. */
+static void close_for_size(slot *s, pgev_call *call, pgev_error *error) {
+    if (call && !call->finished)
+        call_finish(call, error);
+    else
+        pgev_error_free(error);
+    slot_close(s, &(pgev_error){.code = PGEV_E_CONNECTION_LOST,
+                                .message = "the connection was closed to stop a result that was "
+                                           "too large"});
+}
+
 static void on_lost(conn *c, pgev_error *why) {
     slot *s = OWNER(c, slot, conn);
     lane *l = s->lane;
     if (s->state == SLOT_CONNECTING) {
         fail_connect(s, why, false);
+    } else if (why->code == PGEV_E_RESULT_TOO_LARGE) {
+        close_for_size(s, wire_next_call(s), error_copy(why));
     } else {
         l->pool->totals.health_check_failures_total++;
         pool_count_failure(l->pool);
@@ -240,14 +264,9 @@ static void on_slice(loop_task *task) {
 static void on_receiving(conn *c, size_t bytes) {
     slot *s = OWNER(c, slot, conn);
     pgev_call *call = s->call;
-    if (!call || s->guarded ||
-        bytes + call->result_bytes <= (size_t)s->lane->pool->config->max_result_bytes)
-        return;
-    if (!call->finished)
-        call_finish(call, execute_too_large(call));
-    slot_close(s, &(pgev_error){.code = PGEV_E_CONNECTION_LOST,
-                                .message = "the connection was closed to stop a result that was "
-                                           "larger than max_result_bytes"});
+    if (call && !s->guarded &&
+        bytes + call->result_bytes > (size_t)s->lane->pool->config->max_result_bytes)
+        close_for_size(s, call, execute_too_large(call));
 }
 
 static void on_notice(conn *c, const char *severity, const pgev_error *notice) {

@@ -61,7 +61,7 @@ static void end_last_stage(slot *s, size_t index, const fault *f) {
     pgev_call *call = s->call;
     if (!outcome_hit_guard(s, f))
         outcome_note_run(call, outcome_ms(s, call, call->count));
-    if (f->error) {
+    if (f->error && !(s->solo.wrapped && f->at_sync)) { /* else its COMMIT was answered first */
         solo_stopped(s, f);
     } else {
         leave(s);

@@ -27,7 +27,7 @@ static double patience(const slot *s) {
 /* A cancel hits whatever is running, so nothing else may be in flight. */
 static bool cancellable(const slot *s) {
     return s->wire.segments == 1 && !s->guarded && !s->cancel && !s->conn.failure &&
-           (!list_empty(&s->calls) || s->copy.state != COPY_NONE);
+           !conn_inherited(&s->conn) && (!list_empty(&s->calls) || s->copy.state != COPY_NONE);
 }
 
 static void give_up(slot *s, const char *why) {
@@ -94,7 +94,7 @@ void watchdog_expect_prompt_answer(slot *s) {
 
 void watchdog_close(slot *s) {
     /* Closing a socket stops nothing on the server. Nearby, the request gets out at once. */
-    if (s->conn.link.pq && cancellable(s) && !conn_inherited(&s->conn))
+    if (s->conn.link.pq && cancellable(s))
         start_cancel(s, 0);
     if (s->cancel)
         cancel_stop(s->cancel);

@@ -135,6 +135,11 @@ bool wire_take(slot *s, PGresult *result) {
     return false;
 }
 
+pgev_call *wire_next_call(const slot *s) {
+    pgev_call *call = s->wire.count ? step_at(&s->wire, 0)->call : NULL;
+    return call ? call : s->call;
+}
+
 void wire_free(wire *w) {
     free(w->ring);
     pgev_error_free(w->fault.error);

@@ -48,6 +48,8 @@ void wire_sync(slot *s, segment_end *end, size_t index);
 void wire_plain(slot *s, const char *sql, step_reader *read, segment_end *end);
 /* Takes the connection's next result. Returns whether that ended a segment. */
 bool wire_take(slot *s, PGresult *result);
+/* The call whose result is next, or NULL. */
+pgev_call *wire_next_call(const slot *s);
 void wire_free(wire *w);
 
 #endif
