@@ -31,7 +31,7 @@ end
 
 ---@return pgev.Future
 local function new(in_scope)
-  -- The nils make room for those fields.
+  -- The fields that are nil still get their room, so that settling need not make it.
   local f = { scope = in_scope, wanted = 0, ok = nil, values = nil, thread = nil, signal = nil, observed = nil }
   if in_scope and in_scope.leased then
     in_scope.pending = in_scope.pending + 1
@@ -79,8 +79,7 @@ end
 
 ---- Settling ----
 
--- Settling allocates nothing before it has told those who wait, so that running out of memory fails
--- a future rather than leaving it pending.
+-- Running out of memory must fail a future, not leave it pending.
 local NO_MEMORY = pack(errors.new("db_query_failed", "out of memory", { maybe_applied = true }))
 
 -- Past this depth reactions stay queued, so that no chain can overflow the stack.
@@ -95,8 +94,7 @@ end
 
 local settle
 
-local function drain()
-  depth = depth + 1
+local function run_queue()
   while queue.next do
     local reaction = queue.next
     queue.next = reaction.next
@@ -105,40 +103,37 @@ local function drain()
       settle(reaction.target, false, NO_MEMORY)
     end
   end
+end
+
+local function drain()
+  depth = depth + 1
+  pcall(run_queue)
   depth = depth - 1
 end
 
-local function react(first, last)
-  append(queue, first, last)
-  if depth < DEEPEST then
-    drain()
-  end
-end
-
-local function leave_scope(in_scope)
-  in_scope.pending = in_scope.pending - 1
-  if in_scope.pending == 0 and in_scope.settled then
-    core.fire(in_scope.settled)
-  end
-end
-
+-- Even a call may need memory, so all calls come before the change, and can be repeated.
 function settle(f, ok, values)
-  if f.ok ~= nil then
-    return
+  if f.ok == nil then
+    local in_scope = f.scope and f.scope.leased and f.scope
+    if f.signal then
+      core.fire(f.signal)
+    end
+    if in_scope and in_scope.pending == 1 and in_scope.settled then
+      core.fire(in_scope.settled)
+    end
+    if not ok and not f.observed then
+      arm(f, values[1])
+    end
+    if f.reactions then
+      append(queue, f.reactions.next, f.reactions.last)
+    end
+    f.ok, f.values, f.thread, f.sources, f.reactions = ok, values, nil, nil, nil
+    if in_scope then
+      in_scope.pending = in_scope.pending - 1
+    end
   end
-  local reactions = f.reactions
-  f.ok, f.values, f.thread, f.sources, f.reactions = ok, values, nil, nil, nil
-  if f.scope and f.scope.leased then
-    leave_scope(f.scope)
-  end
-  if f.signal then
-    core.fire(f.signal)
-  end
-  if not ok and not f.observed then
-    pcall(arm, f, values[1])
-  end
-  if reactions then
-    react(reactions.next, reactions.last)
+  if queue.next and depth < DEEPEST then
+    drain()
   end
 end
 
@@ -151,7 +146,10 @@ local function follow(target, source, run)
     source.wanted = source.wanted + 1
     append(source.reactions, reaction, reaction)
   else
-    react(reaction, reaction)
+    append(queue, reaction, reaction)
+    if depth < DEEPEST then
+      drain()
+    end
   end
 end
 
