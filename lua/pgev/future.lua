@@ -195,9 +195,12 @@ end
 ---- Running a function ----
 
 local function body(f, finish, fn, ...)
-  if not pcall(finish, f, pcall(fn, ...)) then
-    settle(f, false, NO_MEMORY)
-  end
+  finish(f, pcall(fn, ...))
+end
+
+-- Nothing else can kill a future's coroutine.
+function task.owner_died(f)
+  settle(f, false, NO_MEMORY)
 end
 
 local function launch(f, finish, fn, ...)

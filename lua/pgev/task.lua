@@ -21,6 +21,10 @@ local unraised = setmetatable({}, {
 ---@param co thread? Absent when a function of the user's raised outside any coroutine.
 ---@param eager boolean? It had not yet waited.
 local function died(co, err, eager)
+  local owner = core.tasks[co]
+  if owner and owner ~= true then
+    return task.owner_died(owner)
+  end
   local traceback = co and debug.traceback(co, errors.describe(err)) or errors.describe(err)
   if co then
     coroutine.close(co)
