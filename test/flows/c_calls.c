@@ -23,10 +23,13 @@ static void values_of_each_kind_come_back_as_they_went(void **state) {
     assert_null(pgev_call_result(call, 1));
     assert_int_equal(pgev_result_rows(result), 1);
     assert_int_equal(pgev_result_columns(result), 6);
+    assert_in_range(pgev_result_bytes(result), 40, 10000);
     assert_string_equal(pgev_result_name(result, 0), "list");
     const char *element = NULL;
     assert_string_equal(pgev_result_type(result, 0, &element), "_int4");
     assert_string_equal(element, "int4");
+    assert_true(pgev_result_has_type(result, 0, "int4", true));
+    assert_false(pgev_result_has_type(result, 0, "text", true));
 
     pgev_scratch *scratch = pgev_scratch_new();
     const pgev_value *list;
@@ -224,7 +227,9 @@ static void a_loop_runs_until_it_is_stopped_or_nothing_is_pending(void **state) 
     pgev_loop_run(own);
     assert_true(pgev_loop_step(own));
     pgev_call_free(later);
+    later = pgev_sleep(own, 1e6, &(pgev_options){.flags = PGEV_BACKGROUND});
     pgev_loop_run(own);
+    pgev_call_free(later);
     assert_false(pgev_call_wait(endless));
     pgev_loop_free(own);
     pgev_call_free(endless);

@@ -299,7 +299,9 @@ t.main_thread("at the prompt, listen, notify and a sleep print the message", fun
     'db:notify("c", "hi")',
     "pg.sleep(1000)",
   }, "\n"))
-  t.contains(t.shell.run("lua5.4 -i <" .. t.shell.quote(typed)), "hi\tc\t")
+  -- The system's interpreter cannot load a sanitized module.
+  local command = t.sys.sanitized and '"$PGEV_LUA" ' or "lua5.4 -i <"
+  t.contains(t.shell.run(command .. t.shell.quote(typed)), "hi\tc\t")
 end)
 
 t.test("names and payloads are UTF-8, whatever the database's encoding", function()
