@@ -136,8 +136,8 @@ t.test("a malformed list, or a statement that the pool forbids, raises and sends
   t.raises("transaction", db.batch, db, { { INSERT, { 1 } }, { "COMMIT" } })
   t.raises("SET", db.batch, db, { { INSERT, { 1 } }, { "SET work_mem = '9MB'" } })
   t.raises("2", db.batch, db, { { INSERT, { 1 } }, { 7 } })
-  t.raises("table", db.batch, db, "SELECT 1")
-  t.raises("table", db.execute_many, db, INSERT)
+  t.raises("list", db.batch, db, "SELECT 1")
+  t.raises("list", db.execute_many, db, INSERT)
   t.equal(ledger(), {})
 end)
 

@@ -1,5 +1,5 @@
 foreach name : [
-  'transaction', 'savepoint', 'commit', 'holding', 'bank',
+  'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
   'batch', 'connection', 'cursor', 'copy', 'csv', 'volume',
   'listen', 'gap',
 ]
@@ -7,6 +7,7 @@ foreach name : [
 endforeach
 
 suites += {'file': 'bank.lua', 'name': 'bank_long', 'soak': true, 'args': ['50']}
+suites += {'file': 'mixed.lua', 'name': 'mixed_long', 'soak': true, 'args': ['20000']}
 suites += {'file': 'volume.lua', 'name': 'volume_long', 'soak': true, 'args': ['10000000']}
 
 foreach name : ['c_calls', 'c_leases', 'c_streams']
