@@ -93,8 +93,10 @@ static size_t read_named(rewriter *r, token *t) {
         r->brackets.size--;
     if (*t->start != ':' || !starts_word(*t->end) || colon_separates(r))
         return 0;
-    while (continues_word(*t->end))
-        t->end++;
+    token word = token_after(t);
+    if (word.kind != TOKEN_WORD) /* E'...' */
+        return 0;
+    t->end = word.end;
     t->kind = TOKEN_QUESTION;
     return number_of_name(r, t->start + 1, (size_t)(t->end - t->start - 1));
 }

@@ -84,6 +84,7 @@ static void a_repeated_name_is_one_parameter(void **state) {
 static void casts_and_slices_are_not_names(void **state) {
     (void)state;
     rewrites(SQL_NAMED, "a::int, a[1:n], a[lo : hi], a[lo:hi], a[f(x):n], a[b[1]:n]", NULL, 0);
+    rewrites(SQL_NAMED, "a[:E'\\' :b']", NULL, 0);
     rewrites(SQL_NAMED, "f(a := 1), ':a', json_object('k':v)", NULL, 0);
     rewrites(SQL_NAMED, "a[:i], a[1: :j], a[:i:n], a[f(:j)]", "a[$1], a[1: $2], a[$1:n], a[f($2)]",
              2);
