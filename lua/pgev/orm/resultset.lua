@@ -203,7 +203,6 @@ local function plan_rows(cap)
   end
 end
 
----@type table<string, function>
 local plans = { all = plan_rows(nil), first = plan_rows(1), single = plan_rows(2) }
 
 -- The key comes as arguments, as a list, or by name. Its values are never read as operators.
@@ -274,13 +273,13 @@ function plans.delete_all(rs)
   return plan_write(rs, "DELETE FROM " .. rs.source.table, {})
 end
 
-for _, name in ipairs { "update", "delete" } do
-  plans[name] = function(rs, values)
+for name, unguarded in pairs { update = plans.update_all, delete = plans.delete_all } do
+  plans[name] = function(rs, ...)
     if rs.blank or not rs.where then
       local message = "%s after a search with no condition: is a value nil? If not, use %s_all"
       pg.misuse(message:format(name, name))
     end
-    return plans[name .. "_all"](rs, values)
+    return unguarded(rs, ...)
   end
 end
 
