@@ -94,21 +94,24 @@ end
 
 local settle
 
-local function run_queue()
-  while queue.next do
-    local reaction = queue.next
-    queue.next = reaction.next
-    queue.last = queue.next and queue.last
-    if reaction.target.ok == nil and not pcall(reaction.run, reaction.target, reaction.source) then
-      settle(reaction.target, false, NO_MEMORY)
-    end
+local function run_first(reaction)
+  queue.next = reaction.next
+  queue.last = queue.next and queue.last
+  if reaction.target.ok == nil then
+    reaction.run(reaction.target, reaction.source)
   end
 end
 
 local function drain()
-  depth = depth + 1
-  pcall(run_queue)
-  depth = depth - 1
+  local outer = depth
+  depth = outer + 1
+  while queue.next do
+    local reaction = queue.next
+    if not pcall(run_first, reaction) then
+      settle(reaction.target, false, NO_MEMORY)
+    end
+  end
+  depth = outer
 end
 
 -- Even a call may need memory, so all calls come before the change, and can be repeated.
@@ -200,6 +203,7 @@ end
 
 -- Nothing else can kill a future's coroutine.
 function task.owner_died(f)
+  depth = 0
   settle(f, false, NO_MEMORY)
 end
 
