@@ -4,11 +4,9 @@ local t = require "support"
 
 local PORT = "SELECT inet_server_port() v"
 
-local function new_pair()
-  local primary = t.new_server()
-  primary:sql "CREATE TABLE debits (id int)"
-  return primary, primary:standby()
-end
+local primary = t.server
+primary:sql "CREATE TABLE debits (id int)"
+local standby = primary:standby()
 
 local function pool_for(target, first, second)
   return t.pool { host = "127.0.0.1,127.0.0.1", port = first.port .. "," .. second.port, target_session_attrs = target }
@@ -21,29 +19,23 @@ local function moves_to(db, server)
   end)
 end
 
-t.test("target_session_attrs routes each pool, and a promoted standby is left", function()
-  local primary, standby = new_pair()
+t.test("target_session_attrs routes each pool", function()
   local writer, reader = pool_for("read-write", standby, primary), pool_for("standby", primary, standby)
   local either = pool_for("prefer-standby", primary, standby)
   t.equal(kit.value(writer, PORT), primary.port)
   t.equal(kit.value(reader, PORT), standby.port)
   t.equal(kit.value(either, PORT), standby.port)
   t.equal(t.fails("db_query_failed", reader:execute "INSERT INTO debits VALUES (1)").sqlstate, "25006")
-
-  standby:promote()
-  t.eventually(function()
-    local ok, err = reader:query(PORT, nil, { timeout_ms = 300 })
-    return not ok and err.code == "connection_failed"
-  end)
-  t.ok(either:ping())
 end)
 
-t.test("after a crash and a promotion, writes move over and none is lost or doubled", function()
-  local primary, standby = new_pair()
+t.test("after a crash and a promotion, writes and subscriptions move, and no write is lost or doubled", function()
   primary:sql "ALTER SYSTEM SET synchronous_standby_names = '*'"
   primary:reload()
   kit.until_sql("SELECT sync_state FROM pg_stat_replication", "sync", primary)
   local db, outcomes, done = pool_for("read-write", primary, standby), {}, { [primary.port] = 0, [standby.port] = 0 }
+  local sub <close> = t.ok(db:listen "news")
+  local reader = pool_for("standby", primary, standby)
+  t.ok(reader:ping())
   t.together(17, function(worker)
     if worker == 17 then
       t.eventually(function()
@@ -65,6 +57,14 @@ t.test("after a crash and a promotion, writes move over and none is lost or doub
     end
   end)
   kit.audit(standby, "debits", outcomes)
+
+  t.fails("gap", sub:wait(30000))
+  t.ok(db:notify("news", "crowned"))
+  t.equal(t.ok(sub:wait(30000)), "crowned")
+  t.eventually(function()
+    local ok, err = reader:query(PORT, nil, { timeout_ms = 300 })
+    return not ok and err.code == "connection_failed"
+  end)
 end)
 
 t.test("connections leave a server that turns read-only", function()
@@ -95,16 +95,4 @@ t.test("connections leave a server that turns read-only", function()
     end)
     return moved
   end)
-end)
-
-t.test("a subscription follows the primary, and reports the gap", function()
-  local primary, standby = new_pair()
-  local db = pool_for("read-write", primary, standby)
-  local sub = t.ok(db:listen "news")
-  primary:crash()
-  standby:promote()
-  t.fails("gap", sub:wait(30000))
-  t.ok(db:notify("news", "crowned"))
-  t.equal(t.ok(sub:wait(30000)), "crowned")
-  sub:close()
 end)

@@ -100,6 +100,14 @@ t.test("a parameter nested past 512, or in a cycle, is refused", function(db)
   end
 end)
 
+t.test("a parameter past the server's 1 GB is refused before it is copied", function(db)
+  local piece, pieces = ("x"):rep(kit.MB), {}
+  for i = 1, 1500 do
+    pieces[i] = piece
+  end
+  refused("invalid_parameter", db, "query", "SELECT ?::text[]", { pieces })
+end)
+
 t.test("JSON from the server nested past 512 is decode_failed", function(db)
   refused("decode_failed", db, "query", "SELECT (repeat('[', 5000) || repeat(']', 5000))::json")
 end)
