@@ -1,5 +1,6 @@
 #include "conn/dial.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -199,6 +200,13 @@ static void refused(dial *d) {
     move_on(d, refusal_read(d->pq, &text), &text);
 }
 
+/* libpq 18 leaves no message when it cannot make a socket. */
+static void got_no_socket(dial *d, int cause) {
+    buf text = {0};
+    buf_printf(&text, "could not create socket: %s", strerror(cause));
+    move_on(d, (refusal){.next = NEXT_ADDRESS}, &text);
+}
+
 static void timed_out(dial *d) {
     buf text = {0};
     const char *name = PQhost(d->pq), *address = PQhostaddr(d->pq);
@@ -233,8 +241,11 @@ static void begin_address(dial *d) {
     if (route_needs_lookup(&host))
         host.address = d->found.addresses[d->address];
     d->pq = route_connect(&d->route, &host, d->target);
+    int cause = errno;
     if (!d->pq || !key_trace_start(&d->trace, d->pq)) {
         fail_for_memory(d);
+    } else if (PQstatus(d->pq) == CONNECTION_BAD && !*PQerrorMessage(d->pq)) {
+        got_no_socket(d, cause);
     } else if (PQstatus(d->pq) == CONNECTION_BAD) {
         refused(d);
     } else {

@@ -80,10 +80,7 @@ function kit.heap()
   return kit.probe.heap()
 end
 
--- Leaves out pipes, which the shell that counts them also holds.
-function kit.descriptors()
-  return tonumber(shell.run(("ls -l /proc/%d/fd | grep -vc pipe:"):format(t.sys.pid)))
-end
+kit.descriptors = kit.probe.descriptors
 
 -- Runs fn beside a 1 ms timer. Gives the longest time between two ticks, by that clock.
 function kit.longest_pause(clock_ms, fn)

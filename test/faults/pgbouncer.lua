@@ -115,6 +115,28 @@ in_both_modes("no setting reaches another client", 1, function(bouncer)
   leaves_nothing("a script", db:script "CREATE TABLE scripted (); DROP TABLE game.scripted")
 end)
 
+t.test("settings do not take a transaction's snapshot ahead of its LOCK TABLE", function()
+  t.sql [[CREATE SCHEMA "We,ird"; CREATE TABLE "We,ird".vault (id int)]]
+  local bouncer = kit.bouncer { "pool_mode = transaction" }
+  local db, rival = t.pool { port = bouncer.port, settings = { search_path = 'Game, "We,ird"' } }, t.pool()
+  t.together {
+    function()
+      t.ok(rival:transaction(function(tx)
+        t.ok(tx:execute [[INSERT INTO "We,ird".vault VALUES (1)]])
+        kit.until_sql("SELECT count(*) FROM pg_locks WHERE NOT granted", "1")
+      end, { idle_ms = 60000 }))
+    end,
+    function()
+      kit.until_sql("SELECT count(*) FROM pg_locks WHERE relation = '\"We,ird\".vault'::regclass", "1")
+      t.ok(db:transaction(function(tx)
+        t.ok(tx:execute "LOCK TABLE vault")
+        t.equal(kit.value(tx, "SELECT count(*) v FROM vault"), 1)
+        t.equal(kit.value(tx, "SELECT current_schemas(false)::text[] v"), { "game", "We,ird" })
+      end, { isolation = "repeatable read" }))
+    end,
+  }
+end)
+
 t.test("session state is refused, or cleared before another client can see it", function()
   local bouncer = kit.bouncer { "pool_mode = transaction", "default_pool_size = 1" }
   local before = psql(bouncer, SESSION)
