@@ -402,18 +402,17 @@ t.test("cancelling one branch leaves a source that another still needs", functio
   t.equal(t.ok(kept:await()), 2)
 end)
 
-t.test("a future that cancels itself can send nothing more", function(db)
-  local future, attempt
+t.test("a future that cancels itself stops at its next call, which is not sent", function(db)
+  local future, went_on
   future = pg.async(function()
     pg.sleep(1)
     future:cancel()
-    attempt = { db:execute(DEBIT) }
+    db:execute(DEBIT)
+    went_on = true
   end)
   t.fails("cancelled", future:await())
-  t.fails("cancelled", table.unpack(t.eventually(function()
-    return attempt
-  end)))
-  t.equal(gold(), 50)
+  t.ok(db:close())
+  t.equal({ gold(), went_on }, { 50 })
 end)
 
 t.test("closing a coroutine that awaits leaves the future running", function()
