@@ -8,7 +8,7 @@ local merge = require "bench.merge"
 local workloads = require "bench.workloads"
 
 local POOL_SIZE = 4
-local WARM_UP_SECONDS, JIT_WARM_UP_SECONDS = 0.2, 1
+local WARM_UP_SECONDS = 0.2
 
 local function expect(what, got, wanted)
     if got ~= wanted then
@@ -63,13 +63,9 @@ end
 local function take_turn(runner, setting, round)
     local job, warming = runner.job, round == 0
     local seconds = job.lock and job.seconds or math.max(setting.seconds, job.seconds or 0)
-    local compiling = warming and contenders[runner.name].jit
-    if warming then
-        seconds = compiling and JIT_WARM_UP_SECONDS or WARM_UP_SECONDS
-    end
     -- A JIT needs many calls, which a slow link would not give it.
-    setting.proxy:delay(compiling and 0 or job.rtt)
-    local ok, reply = pcall(checked_round, setting.db, runner, seconds, warming)
+    setting.proxy:delay(warming and contenders[runner.name].jit and 0 or job.rtt)
+    local ok, reply = pcall(checked_round, setting.db, runner, warming and WARM_UP_SECONDS or seconds, warming)
     if not ok then
         runner.failure = reply
     elseif not warming then

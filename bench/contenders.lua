@@ -3,7 +3,7 @@
 --   driver   the program, a key of bench/drivers.lua
 --   changes  replace fields of the workload
 --   blocks   it can be only one caller
---   jit      it needs a longer warm-up
+--   jit      it is compiled as it runs
 --   peer     it is not pgev
 local workloads = require "bench.workloads"
 

@@ -57,12 +57,16 @@ local function is_wanted(row, args)
         and (not args.peers or has(args.peers, row.against) or has(args.peers, row.ours))
 end
 
+local function has_target(row)
+    return row.at_least or row.at_most
+end
+
 -- A comparison is repeated only to show another target.
 local function add_row(case, row)
-    for _, other in ipairs(case.rows) do
+    for i, other in ipairs(case.rows) do
         local same = other.ours == row.ours and other.against == row.against and other.measure == row.measure
-        if same and not (row.at_least or row.at_most) then
-            other.chart = other.chart or row.chart
+        if same and not (has_target(row) and has_target(other)) then
+            case.rows[i] = merge(other, row)
             return
         end
     end

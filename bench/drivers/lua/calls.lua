@@ -2,7 +2,7 @@
 local cjson = require "cjson"
 local pg = require "pgev"
 
-local calls = { written = 0, last_key = nil, last_rows = nil }
+local calls = { written = 0 }
 
 local function must(ok, value)
     if not ok then
@@ -82,7 +82,7 @@ function kinds.query(db, work)
         else
             assert(#result == work.rows and result[1].id == key, "wrong rows")
         end
-        calls.last_key, calls.last_rows = key, result
+        return result, key
     end
 end
 kinds.prefetch = kinds.query
@@ -144,7 +144,7 @@ end
 
 ---@param db table a pool
 ---@param work table a workload
----@return fun() call makes one call, with a fresh key
+---@return fun(): table?, integer? call makes one call with a fresh key; a read gives its result and key
 function calls.prepare(db, work)
     local call, key, keys, random = kinds[work.kind](db, work), work.key, work.keys or 1, math.random
     return function()

@@ -37,11 +37,13 @@ end
 
 serve.rounds(function(seconds)
     local calls, cpu, start = 0, os.clock(), uv.hrtime()
-    local key, rows, elapsed
-    repeat
-        key = math.random(job.keys)
-        rows = query(key)
-        calls, elapsed = calls + 1, (uv.hrtime() - start) / 1e9
-    until elapsed >= seconds
-    return { calls = calls, seconds = elapsed, cpu = os.clock() - cpu, key = key, weight = weigh(rows) }
+    while true do
+        local key = math.random(job.keys)
+        local rows = query(key)
+        local elapsed = (uv.hrtime() - start) / 1e9
+        calls = calls + 1
+        if elapsed >= seconds then
+            return { calls = calls, seconds = elapsed, cpu = os.clock() - cpu, key = key, weight = weigh(rows) }
+        end
+    end
 end)

@@ -45,12 +45,18 @@ local function spawn(...)
     pg.spawn(run_task, ...)
 end
 
+local last_result
+
 local function repeat_calls(reply, deadline)
     local call, waits, count, time = deck[1], reply.waits, 0, now()
     while time < deadline do
         local start = time
-        call()
+        local result, key = call()
         count, time = count + 1, now()
+        -- Keeping earlier results would give the collector more to do.
+        if time >= deadline then
+            last_result, reply.key = result, key
+        end
         if waits then
             waits[#waits + 1] = time - start
         end
@@ -97,7 +103,7 @@ serve.rounds(function(seconds, warming)
         pg.run()
     end
     reply.seconds, reply.cpu = (now() - start) / 1000, os.clock() - cpu
-    reply.written, reply.key = calls.written, calls.last_key
-    reply.weight = calls.last_rows and weigh(calls.last_rows)
+    reply.written, reply.weight = calls.written, last_result and weigh(last_result)
+    last_result = nil
     return reply
 end)

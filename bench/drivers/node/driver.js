@@ -11,7 +11,7 @@ const sql = postgres(job.url, {
   types: { int8: { to: 20, from: [20], parse: Number, serialize: String } }
 })
 
-let written, lastKey, lastRows
+let written, lastRows
 
 function check(ok) {
   if (!ok) throw new Error('wrong result')
@@ -31,8 +31,7 @@ const kinds = {
     return async key => {
       const rows = await statement(sql, key)
       check(rows.length === work.rows && rows[0].id === key)
-      lastKey = key
-      lastRows = rows
+      return rows
     }
   },
   execute(work) {
@@ -81,8 +80,9 @@ async function repeatCalls(end, waits) {
   await Promise.all(Array.from({ length: job.callers }, async () => {
     for (let now = performance.now(); now < end; count++) {
       const start = now
-      await call()
+      const rows = await call()
       now = performance.now()
+      if (now >= end && job.kind === 'query') lastRows = rows
       waits?.push(now - start)
     }
   }))
@@ -109,18 +109,24 @@ function weigh(value) {
   return Number(value)
 }
 
+// V8 takes about 10,000 calls to reach its full speed.
+const isCold = (count, ms) => ms < 1000 || (count * (job.rows ?? 1) < 20000 && ms < 4000)
+
 async function round(seconds, warming) {
   written = 0
   const waits = job.timed ? [] : undefined
   const stalled = warming ? [] : stalls.map(call => sleep(100).then(call))
   const cpuBefore = process.cpuUsage()
   const start = performance.now()
-  const count = await (job.rate ? arriveAtRandom : repeatCalls)(start + seconds * 1000, waits)
+  let count = 0
+  do count += await (job.rate ? arriveAtRandom : repeatCalls)(performance.now() + seconds * 1000, waits)
+  while (warming && isCold(count, performance.now() - start))
   const elapsed = (performance.now() - start) / 1000
   const { user, system } = process.cpuUsage(cpuBefore)
   await Promise.all(stalled)
   const weight = lastRows && weigh([...lastRows])
-  return { calls: count, seconds: elapsed, cpu: (user + system) / 1e6, written, key: lastKey, weight, waits }
+  const cpu = (user + system) / 1e6
+  return { calls: count, seconds: elapsed, cpu, written, key: lastRows?.[0].id, weight, waits }
 }
 
 let warming = true
