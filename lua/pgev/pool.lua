@@ -40,7 +40,7 @@ local function forget(db, ...)
 end
 
 ---Refuses new calls, and waits for accepted calls and open transactions. Fails if it dropped any.
----@param timeout_ms number? By default 30000; 0 is no limit.
+---@param timeout_ms number? By default 30000; math.huge is no limit.
 ---@return boolean ok
 ---@return pgev.Error?
 function Pool:close(timeout_ms)

@@ -54,6 +54,8 @@ static int close_pool(lua_State *L) {
     handle *db = handle_route(L, handle_check(L));
     lua_settop(L, 2);
     int timeout_ms = handle_read_timeout(L, "the timeout of close");
+    if (timeout_ms == PGEV_NO_LIMIT && lua_tonumber(L, 2) == 0)
+        timeout_ms = 1;
     if (db->lent)
         raise_misuse(L, db->b, "closing this pool is forbidden: it belongs to the host");
     wait *w = handle_wait(L, db);

@@ -17,7 +17,7 @@ struct lane {
     queue fast, slow, leases; /* fast calls may run under the guard */
     size_t pending;
     arrivals arrivals;
-    double round_trip;
+    double round_trip; /* the quickest answer since a connection was last opened */
 
     loop_task dispatcher, logger;
     loop_timer alarm;

@@ -7,11 +7,12 @@
 
 double outcome_ms(slot *s, const pgev_call *call, size_t statements) {
     lane *l = s->lane;
+    /* Only a new connection may raise it, or steady slow work would pass for distance. */
+    if (s->heard - call->sent < l->round_trip)
+        l->round_trip = s->heard - call->sent;
     double began = call->sent + l->round_trip;
     if (s->heard_before > began)
         began = s->heard_before;
-    else if (statements == 1 && s->heard_before < call->sent)
-        l->round_trip = plan_round_trip(l->round_trip, s->heard - call->sent);
     double ms = s->heard > began && statements ? (s->heard - began) / (double)statements : 0;
     /* Under the guard, anything more was the commit's time or this process's. */
     return s->guarded && ms > GUARD_MS ? GUARD_MS : ms;

@@ -48,11 +48,6 @@ size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size) {
     return now < a->until && pool_size > 1 ? pool_size - 1 : pool_size;
 }
 
-double plan_round_trip(double estimate, double sample) {
-    const double creep = 1.02;
-    return estimate > 0 && estimate * creep < sample ? estimate * creep : sample;
-}
-
 double plan_backoff_ms(unsigned failures, double chance) {
     double most = fmin(FIRST_BACKOFF_MS * exp2(fmin(failures, 16) - 1), LONGEST_BACKOFF_MS);
     return most * (1 + chance) / 2;

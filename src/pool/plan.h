@@ -45,8 +45,6 @@ void arrivals_add(arrivals *a, double now);
 /* How many connections may run unguarded statements. */
 size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size);
 
-/* Follows the quickest recent answers: the others include the server's work. */
-double plan_round_trip(double estimate, double sample);
 /* The wait after that many failed connects in a row. chance is from 0 to 1. */
 double plan_backoff_ms(unsigned failures, double chance);
 

@@ -287,7 +287,7 @@ static void end_set_up(slot *s, size_t index, const fault *f) {
         fail_connect(s, f->error, !pgev_code_retryable(f->error->code));
         return;
     }
-    s->lane->round_trip = plan_round_trip(s->lane->round_trip, s->heard - s->used);
+    s->lane->round_trip = s->heard - s->used;
     s->used = s->heard;
     s->idle_limit = jittered(config->idle_timeout_ms);
     s->retire_at = s->heard + jittered(config->max_lifetime_ms);

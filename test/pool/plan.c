@@ -71,13 +71,6 @@ static void test_it_stays_kept_back_between_the_bursts_of_a_tick(void **state) {
     assert_int_equal(plan_unguarded_cap(&a, 5399, 4), 3);
 }
 
-static void test_the_round_trip_falls_at_once_and_rises_slowly(void **state) {
-    (void)state;
-    assert_true(plan_round_trip(0, 3) == 3);
-    assert_true(plan_round_trip(3, 1) == 1);
-    assert_true(plan_round_trip(1, 2000) < 1.1);
-}
-
 static void test_backoff_doubles_up_to_a_limit_and_varies_by_half(void **state) {
     (void)state;
     assert_true(plan_backoff_ms(2, 1) == 2 * plan_backoff_ms(1, 1));
@@ -93,7 +86,6 @@ int main(void) {
         cmocka_unit_test(test_a_trip_is_bounded_in_statements_time_and_bytes),
         cmocka_unit_test(test_one_connection_is_kept_back_only_while_fast_calls_arrive),
         cmocka_unit_test(test_it_stays_kept_back_between_the_bursts_of_a_tick),
-        cmocka_unit_test(test_the_round_trip_falls_at_once_and_rises_slowly),
         cmocka_unit_test(test_backoff_doubles_up_to_a_limit_and_varies_by_half),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
