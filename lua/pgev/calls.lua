@@ -42,6 +42,10 @@ local Calls = {
   ---@type fun(self, channel: string, payload: string?, options: pgev.CallOptions?): boolean, pgev.Error?
   notify = core.notify,
 
+  ---Sleeps the way that its calls wait: by suspending, or by blocking without running any loop.
+  ---@type fun(self, ms: number)
+  pause = core.pause,
+
   cursor = cursor.open,
   copy_rows = copy.rows,
   copy_from = copy.from,

@@ -24,18 +24,22 @@ static int wait_on_loop(lua_State *L, const char *what, double ms, list *signal)
     return wait_for(L, w, call, finish_silently);
 }
 
+static double check_ms(lua_State *L, int index, const char *what) {
+    if (lua_type(L, index) != LUA_TNUMBER || !(lua_tonumber(L, index) >= 0))
+        raise_misuse(L, binding_of(L), "%s needs a number of milliseconds, 0 or more", what);
+    return lua_tonumber(L, index);
+}
+
 static int sleep_for(lua_State *L) {
-    if (lua_type(L, 1) != LUA_TNUMBER || !(lua_tonumber(L, 1) >= 0))
-        raise_misuse(L, binding_of(L), "pg.sleep needs a number of milliseconds, 0 or more");
-    return wait_on_loop(L, "pg.sleep", lua_tonumber(L, 1), NULL);
+    return wait_on_loop(L, "pg.sleep", check_ms(L, 1, "pg.sleep"), NULL);
 }
 
 /* pause(handle, ms): a sleep that waits as the handle's calls do. */
 static int pause_like(lua_State *L) {
-    wait *w = handle_wait(L, handle_check(L));
-    if (!w)
-        return 0;
-    return wait_for(L, w, pgev_sleep(w->b->loop, lua_tonumber(L, 2), &w->options), finish_silently);
+    handle *h = handle_check(L);
+    double ms = check_ms(L, 2, "pause");
+    wait *w = handle_wait(L, h);
+    return w ? wait_for(L, w, pgev_sleep(w->b->loop, ms, &w->options), finish_silently) : 0;
 }
 
 static int now(lua_State *L) {

@@ -225,3 +225,25 @@ for _, case in ipairs(KEY_TYPES) do
     end
   end)
 end
+
+t.test("the loop has turns while many rows are joined to their parents", function(db)
+  t.sql [[
+    CREATE TABLE many_parents AS SELECT generate_series(1, 10000) AS id;
+    CREATE TABLE many_children AS SELECT id, id AS parent FROM many_parents
+  ]]
+  local pauses = 0
+  local counting = {
+    query = function(_, ...) return db:query(...) end,
+    pause = function(_, ms)
+      pauses = pauses + 1
+      db:pause(ms)
+    end,
+  }
+  local schema = require("pgev.orm").schema(counting, {
+    many_parents = { primary_key = "id", has_many = { children = { table = "many_children", key = "parent" } } },
+    many_children = { primary_key = "id" },
+  })
+  local parents = t.ok(schema:resultset("many_parents"):search(nil, { order_by = "id", prefetch = "children" }):all())
+  t.equal({ #parents, parents[10000].children[1].id }, { 10000, 10000 })
+  t.between(pauses, 5, 100)
+end)

@@ -11,6 +11,8 @@ local prefetch = {}
 local PARENT = "pgev.parent"
 -- A cached plan expects ten keys, and with thousands it can take quadratic time.
 local FEW_KEYS = 200
+-- The loop has a turn after each so many rows.
+local SLICE = 4096
 
 ---Gives a new tree, with the relations of both tree and spec.
 ---@param source pgev.orm.Source
@@ -37,6 +39,12 @@ function prefetch.merge(source, tree, spec, depth)
   return tree
 end
 
+local function rest(link, count)
+  if count % SLICE == 0 then
+    link.executor:pause(0)
+  end
+end
+
 -- A table key that is the same for rows whose columns are; nil if one of them is NULL.
 local function identity(row, columns)
   local first = rawget(row, columns[1])
@@ -55,9 +63,10 @@ local function identity(row, columns)
 end
 
 -- Gives one row for each distinct key, and for every row the index of its key among those.
-local function distinct(rows, columns)
+local function distinct(link, rows, columns)
   local samples, slots, seen = {}, {}, {}
   for i, row in ipairs(rows) do
+    rest(link, i)
     local id = identity(row, columns)
     if id ~= nil and not seen[id] then
       samples[#samples + 1] = row
@@ -69,9 +78,10 @@ local function distinct(rows, columns)
 end
 
 -- Gives the SQL that lists a column's values, the SQL to compare them with, and the values.
-local function key_column(source, own, theirs, samples)
+local function key_column(link, source, own, theirs, samples)
   local values, has_container = {}, false
   for i, row in ipairs(samples) do
+    rest(link, i)
     values[i] = row[own]
     has_container = has_container or tables.is_container(values[i])
   end
@@ -89,13 +99,13 @@ end
 local JOIN = 'SELECT related.*, "pgev.parent"::text FROM %s AS related'
   .. ' JOIN (SELECT unnest(?::int[]) AS "pgev.parent", %s) AS parent ON %s%s'
 
-local function statement(source, relation, samples)
+local function statement(link, source, relation, samples)
   local lists, tests, params = {}, {}, { {} }
   for i = 1, #samples do
     params[1][i] = i
   end
   for i, own in ipairs(relation.own) do
-    local list, column, values = key_column(source, own, relation.theirs[i], samples)
+    local list, column, values = key_column(link, source, own, relation.theirs[i], samples)
     lists[i] = ('%s AS "pgev.key%d"'):format(list, i)
     tests[i] = ('%s = "pgev.key%d"'):format(column, i)
     params[i + 1] = values
@@ -105,14 +115,16 @@ local function statement(source, relation, samples)
   return JOIN:format(relation.target.table, table.concat(lists, ", "), table.concat(tests, " AND "), order), params
 end
 
-local function fold(parents, slots, name, many, related)
+local function fold(link, parents, slots, name, many, related)
   local lists = {}
-  for _, row in ipairs(related) do
+  for i, row in ipairs(related) do
+    rest(link, i)
     local slot = tonumber(row[PARENT]) --[[@as integer]]
     local list = lists[slot] or {}
     row[PARENT], list[#list + 1], lists[slot] = nil, row, list
   end
   for i, parent in ipairs(parents) do
+    rest(link, i)
     local list = lists[slots[i]]
     if many then
       parent[name] = list or pg.array({})
@@ -132,16 +144,19 @@ function prefetch.complete(link, source, rows, tree)
   local class = link:class(source, true)
   for i = 1, #rows do
     setmetatable(rows[i], class)
+    if i % SLICE == 0 then
+      rest(link, i)
+    end
   end
   for name, nested in next, tree do
     local relation, ok, related = source.relations[name], true, {}
-    local samples, slots = distinct(rows, relation.own)
+    local samples, slots = distinct(link, rows, relation.own)
     if #samples > 0 then
-      local text, params = statement(source, relation, samples)
+      local text, params = statement(link, source, relation, samples)
       ok, related = Link.fetch(link.executor, relation.target, text, params, #samples > FEW_KEYS)
     end
     if ok then
-      fold(rows, slots, name, relation.many, related)
+      fold(link, rows, slots, name, relation.many, related)
       ok, related = prefetch.complete(link, relation.target, related, nested)
     end
     if not ok then
