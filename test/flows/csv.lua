@@ -14,6 +14,7 @@ local FILES = {
   { "a BOM before its header", "\u{FEFF}id,name,gold\r\n1,ash,10\r\n2,birch,20.5\r\n", CLEAN },
   { "quoted commas, quotes and newlines", 'id,name,gold\r\n1,"a,""b""\r\nc",\r\n2,"",3\r\n', '1|a,"b"\r\nc|\n2||3' },
   { "semicolons", "id;name;gold\r\n1;ash;10\r\n2;birch;20.5\r\n", CLEAN, "DELIMITER ';'" },
+  { "a quoted empty number", 'id,name,gold\r\n"1","ash",""\r\n', "1|ash|", "FORCE_NULL (gold)" },
   { "Windows-1252", "id,name,gold\r\n1,caf\xe9,1\r\n", "1|café|1", "ENCODING 'WIN1252'" },
   { "rows across chunks", "id,name,gold\r\n" .. ('1,"é\r\né",2\r\n'):rep(30000) },
 }
