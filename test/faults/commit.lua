@@ -27,7 +27,7 @@ local WRITES = {
     end)
   end },
   { "a script", function(db, id)
-    return db:script((INSERT:gsub("?", id)))
+    return db:script((INSERT:gsub("?", id)), { timeout_ms = 2000 })
   end },
   { "COPY", function(db, id)
     return db:copy_rows("debits", { "id" }, { { id } })
@@ -62,3 +62,20 @@ for _, signal in ipairs { "cancel", "terminate" } do
     end)
   end
 end
+
+-- A cancel ends that wait with a warning and a success, which no caller must get.
+t.test("a commit that waits for an absent synchronous standby is never acknowledged", function()
+  server:sql "TRUNCATE debits"
+  server:sql "ALTER SYSTEM SET synchronous_standby_names = 'absent'"
+  server:restart()
+  local db, outcomes = t.pool { port = server.port, pool_size = 8, query_timeout_ms = 200 }, {}
+  t.together(3 * #WRITES, function(worker)
+    pg.sleep(worker * 40)
+    local ok, err = WRITES[worker % #WRITES + 1][2](db, worker)
+    assert(not ok, "write " .. worker .. " was acknowledged")
+    outcomes[worker] = kit.outcome(ok, err)
+  end)
+  server:sql "ALTER SYSTEM RESET synchronous_standby_names"
+  server:restart()
+  kit.audit(server, "debits", outcomes)
+end)

@@ -70,6 +70,26 @@ t.test("SCRAM logs in, bound to the TLS channel", function()
   t.ok(verified { user = "bob", password = "hunter1", channel_binding = "require" }:ping())
 end)
 
+t.main_thread("handshakes that are ready together are spread over turns", function()
+  local left = 30
+  for _ = 1, left do
+    local db = verified { user = "bob", password = "hunter1", connect_timeout_ms = 60000, query_timeout_ms = 60000 }
+    pg.spawn(function()
+      t.ok(db:ping())
+      left = left - 1
+    end)
+  end
+  local longest, total = 0, 0
+  while left > 0 do
+    t.sys.sleep(20) -- lets the server get ahead
+    local began = kit.cpu_ms()
+    pg.step()
+    local spent = kit.cpu_ms() - began
+    longest, total = math.max(longest, spent), total + spent
+  end
+  t.between(longest, 0, total / 5, "the longest turn")
+end)
+
 t.each_mode("a wrong password is auth_failed, and shows nowhere", function()
   local db = t.pool { url = ("postgresql://bob:hunter2@127.0.0.1:%d/pgev"):format(t.server.port), sslmode = "disable" }
   local err = t.fails("auth_failed", db:query "SELECT 1")
