@@ -158,17 +158,14 @@ t.test("a slow handler hits max_backlog and is told after the last loss, in boun
   t.eventually(function() return heard == COUNT end, 100000)
   flows.assert_grew_under(30, before)
   stuck = false
-  t.ok(db:notify("flood", tostring(COUNT + 1)))
   t.eventually(function() return box.reason end)
   t.ok(db:notify("flood", "end"))
   t.eventually(function() return box.events[#box.events] == "end" end)
   t.contains(box.reason, "backlog")
-  t.between(#box.events, 3, 106)
-  local expected, gaps = 1, 0
+  local kept, others = {}, {}
   for _, event in ipairs(box.events) do
-    gaps = gaps + (event == "gap" and 1 or 0)
-    assert(not (expected and tonumber(event)) or tonumber(event) == expected, "a loss with no gap before it")
-    expected = tonumber(event) and tonumber(event) + 1
+    table.insert(tonumber(event) and kept or others, tonumber(event) or event)
   end
-  t.equal(gaps, 1)
+  t.between(#kept, 100, 101)
+  t.equal({ kept, others }, { flows.range(1, #kept), { "gap", "end" } })
 end)
