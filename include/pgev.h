@@ -184,8 +184,10 @@ PGEV_API void pgev_call_free(pgev_call *call);
 PGEV_API double pgev_call_ms(const pgev_call *call);
 PGEV_API double pgev_call_wait_ms(const pgev_call *call);
 
-/* Ends after ms. With PGEV_NO_LIMIT only a cancel ends it, and it does not count as pending. */
+/* Ends after ms. With PGEV_NO_LIMIT it lasts until woken, and does not count as pending. */
 PGEV_API pgev_call *pgev_sleep(pgev_loop *loop, double ms, const pgev_options *options);
+/* Ends a sleep early, with success. It does nothing to any other call. */
+PGEV_API void pgev_wake(pgev_call *call);
 
 /* ---- Pools ---- */
 

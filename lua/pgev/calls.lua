@@ -2,7 +2,7 @@
 local copy = require "pgev.copy"
 local core = require "pgev.core"
 local cursor = require "pgev.cursor"
-local future = require "pgev.future"
+local run = require "pgev.future.run"
 local transaction = require "pgev.transaction"
 
 ---@class pgev.CallOptions
@@ -56,17 +56,17 @@ local Calls = {
   ---@type fun(self): integer
   transaction_level = core.transaction_level,
 
-  async = future.async_on,
+  async = run.async_on,
   ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
-  query_async = future.twin(core.query, true),
+  query_async = run.twin(core.query, true),
   ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
-  query_one_async = future.twin(core.query_one, true),
+  query_one_async = run.twin(core.query_one, true),
   ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
-  execute_async = future.twin(core.execute, true),
+  execute_async = run.twin(core.execute, true),
   ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): pgev.Future
-  batch_async = future.twin(core.batch, true),
+  batch_async = run.twin(core.batch, true),
   ---@type fun(self, fn: function, options: pgev.TransactionOptions?): pgev.Future
-  transaction_async = future.twin(transaction.run, false),
+  transaction_async = run.twin(transaction.run, false),
 }
 
 ---@class pgev.Connection: pgev.Calls

@@ -109,31 +109,41 @@ end
 
 ---- Rows in ----
 
--- It counts the keys as it goes, since a first pass over a long list would hold the loop.
-local function list_reader(rows)
+-- These two make a function that fills a buffer, and then gives true, or what ended the input.
+
+local function list_filler(rows, buffer)
   local taken, key = 0, nil
   return function()
-    taken, key = taken + 1, next(rows, key)
-    local row = rows[taken]
-    if row == nil and key ~= nil then
-      return nil, ("the rows must be a list with no holes, but row %d is missing"):format(taken)
+    taken, key = core.add_rows(buffer, rows, taken, key)
+    if not taken then
+      return nil, "the rows must be a list with no holes"
     end
-    return row
+    return key ~= nil or nil
   end
 end
 
-local function send_rows(lease, options, schema, name, columns, read)
+local function iterator_filler(iterate, buffer)
+  local add_row = core.add_row
+  return function()
+    repeat
+      local row, why = iterate()
+      if not row then
+        return row, why
+      end
+    until add_row(buffer, row)
+    return true
+  end
+end
+
+local function send_rows(lease, options, schema, name, columns, rows)
   local ok, err = core.copy_into(lease, schema, name, columns, options)
   if not ok then
     return false, err
   end
   local buffer <close> = core.row_buffer()
-  local add_row = core.add_row
-  return pump(lease, options, read, function(row)
-    if row == nil or add_row(buffer, row) then
-      return core.copy_rows(lease, buffer, options)
-    end
-    return true
+  local fill = (type(rows) == "function" and iterator_filler or list_filler)(rows, buffer)
+  return pump(lease, options, fill, function()
+    return core.copy_rows(lease, buffer, options)
   end)
 end
 
@@ -159,7 +169,6 @@ function copy.rows(handle, target, columns, rows, options)
   end
   if type(rows) ~= "function" then
     errors.check(rows, "table", "copy_rows's rows, if not a function,")
-    rows = list_reader(rows)
   end
   return on_lease(handle, options, send_rows, schema, name, columns, rows)
 end

@@ -5,6 +5,7 @@ local core = require "pgev.core"
 ---@field handle userdata
 ---@field depth integer Of transactions.
 ---@field leased boolean
+---@field mode "async"|"blocking"|"immediate" The pool's.
 ---@field suspends boolean
 ---@field parent pgev.Scope?
 ---@field root pgev.Scope The outermost lease.
@@ -26,10 +27,11 @@ local scopes = setmetatable({}, { __mode = "k" })
 ---@return pgev.Scope
 function scope.new(handle, depth, parent)
   local new = { handle = handle, depth = depth, pending = 0, leased = parent ~= nil }
+  new.mode = parent and parent.mode or core.mode(handle)
   if parent and parent.leased then
     new.parent, new.root, new.suspends = parent, parent.root, parent.suspends
   else
-    new.root, new.suspends = new, core.can_suspend() and core.mode(handle) == "async"
+    new.root, new.suspends = new, core.can_suspend() and new.mode == "async"
   end
   scopes[handle] = new
   return new

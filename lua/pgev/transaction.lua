@@ -1,7 +1,7 @@
 -- Transactions, savepoints and leased connections: the control flow around the engine's rules.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
-local future = require "pgev.future"
+local futures = require "pgev.future.state"
 local scope = require "pgev.scope"
 
 local transaction = {}
@@ -68,7 +68,7 @@ end
 -- Why the level cannot commit, once its futures have settled.
 local function failure_of(level)
   scope.await_futures(level)
-  local unseen, cause = future.take_unseen_failure(level)
+  local unseen, cause = futures.take_unseen_failure(level)
   return core.first_error(level.handle) or unseen and rolled_back(cause) or nil
 end
 

@@ -126,23 +126,49 @@ static int new_buffer(lua_State *L) {
     return 1;
 }
 
-/* add_row(buffer, row): whether it is time to send them. */
-static int add_row(lua_State *L) {
-    row_buffer *buffer = lua_touserdata(L, 1);
+/* Adds the row on top. Returns whether it is time to send them. */
+static bool add_top(lua_State *L, binding *b, row_buffer *buffer) {
     values *rows = &buffer->rows;
     if (rows->count == 0)
         values_add(rows, pgev_list(0));
     size_t first = rows->count;
-    if (lua_istable(L, 2))
-        params_add_row(L, binding_of(L), 2, rows);
+    if (lua_istable(L, -1))
+        params_add_row(L, b, -1, rows);
     else
         values_add(rows, params_unfit("a row must be a table"));
     for (size_t i = first; i < rows->count && !rows->no_memory; i++)
         rows->no_memory = has_bytes(&rows->items[i]) && !keep_bytes(buffer, &rows->items[i]);
     if (!rows->no_memory)
         rows->items[0].size++;
-    lua_pushboolean(L, rows->no_memory || rows->count >= FULL_VALUES || buffer->size >= FULL_BYTES);
+    return rows->no_memory || rows->count >= FULL_VALUES || buffer->size >= FULL_BYTES;
+}
+
+/* add_row(buffer, row): whether the buffer is full. */
+static int add_row(lua_State *L) {
+    lua_settop(L, 2);
+    lua_pushboolean(L, add_top(L, binding_of(L), lua_touserdata(L, 1)));
     return 1;
+}
+
+/* add_rows(buffer, list, taken, key): fills the buffer, and gives those two for the next time. key
+ * is nil at the end, and taken at a hole. It counts the list's keys as it goes, since a first pass
+ * over a long one would hold the loop. */
+static int add_rows(lua_State *L) {
+    binding *b = binding_of(L);
+    row_buffer *buffer = lua_touserdata(L, 1);
+    lua_Integer taken = lua_tointeger(L, 3);
+    bool full = false;
+    lua_settop(L, 4);
+    while (!full && lua_next(L, 2)) {
+        if (lua_rawgeti(L, 2, ++taken) == LUA_TNIL)
+            return 0;
+        full = add_top(L, b, buffer);
+        lua_pop(L, 2);
+    }
+    lua_settop(L, 4);
+    lua_pushinteger(L, taken);
+    lua_insert(L, -2);
+    return 2;
 }
 
 /* copy_rows(lease, buffer, options): sends its rows, and empties it. */
@@ -164,11 +190,17 @@ static int copy_rows(lua_State *L) {
 }
 
 void copy_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"copy_from", copy_from},   {"copy_to", copy_to},
-                                         {"copy_into", copy_into},   {"copy_write", copy_write},
-                                         {"copy_end", copy_end},     {"copy_read", copy_read},
-                                         {"row_buffer", new_buffer}, {"add_row", add_row},
-                                         {"copy_rows", copy_rows},   {0}};
+    static const luaL_Reg functions[] = {{"copy_from", copy_from},
+                                         {"copy_to", copy_to},
+                                         {"copy_into", copy_into},
+                                         {"copy_write", copy_write},
+                                         {"copy_end", copy_end},
+                                         {"copy_read", copy_read},
+                                         {"row_buffer", new_buffer},
+                                         {"add_row", add_row},
+                                         {"add_rows", add_rows},
+                                         {"copy_rows", copy_rows},
+                                         {0}};
     static const luaL_Reg methods[] = {{"__gc", free_buffer}, {"__close", free_buffer}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, BUFFER_TYPE);

@@ -62,7 +62,7 @@ static int fire_signal(lua_State *L) {
     list *waiters = lua_touserdata(L, 1);
     LIST_EACH (node, waiters) {
         list_remove(node);
-        pgev_call_cancel(OWNER(node, wait, link)->call);
+        pgev_wake(OWNER(node, wait, link)->call);
     }
     return 0;
 }

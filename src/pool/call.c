@@ -218,12 +218,14 @@ const pgev_result *pgev_call_result(const pgev_call *call, size_t index) {
     return succeeded(call) && index < call->count ? &call->parts[index].result : NULL;
 }
 
-static void wake(pgev_call *call) {
-    call_finish(call, NULL);
+static const call_kind sleeping = {.expire = pgev_wake};
+
+void pgev_wake(pgev_call *call) {
+    if (call->kind == &sleeping && !call->finished)
+        call_finish(call, NULL);
 }
 
 pgev_call *pgev_sleep(pgev_loop *loop, double ms, const pgev_options *options) {
-    static const call_kind sleeping = {.expire = wake};
     bool blocking = options && options->flags & PGEV_BLOCKING;
     pgev_call *call =
         call_new(blocking ? loop_blocking_lane(loop) : loop, &sleeping, options, 0, 0);

@@ -13,7 +13,7 @@ enum {
 };
 
 void copy_free(copy *c) {
-    stmt_release(c->columns);
+    buf_free(&c->types);
     if (c->known)
         types_release(c->known);
     buf_free(&c->names);
@@ -111,6 +111,17 @@ static void end_command(slot *s, size_t index, const fault *f) {
     slot_conclude(call, began ? NULL : error_new(PGEV_E_QUERY_FAILED, "no COPY began"));
 }
 
+static void keep_columns(copy *c, const pgev_call *call) {
+    const stmt *insert = call->parts[0].stmt;
+    c->columns = insert->scan.count;
+    c->known = types_retain(call->known);
+    buf_append(&c->names, call->parts[0].params, call->param_bytes);
+    for (size_t i = 0; i < c->columns; i++) {
+        const type *t = types_find(c->known, insert->types[i]);
+        buf_append(&c->types, &t, sizeof(type *));
+    }
+}
+
 static void go(slot *s, size_t index, const fault *f) {
     (void)index;
     pgev_call *call = s->call;
@@ -119,11 +130,8 @@ static void go(slot *s, size_t index, const fault *f) {
     s->copy = (copy){.depth = call->lease->depth};
     call->sent = pgev_now();
     call->at_risk = s->copy.depth == 0 && call->sql_flags & SQL_COPY_OUT;
-    if (call->count) {
-        s->copy.columns = stmt_retain(call->parts[0].stmt);
-        s->copy.known = types_retain(call->known);
-        buf_append(&s->copy.names, call->parts[0].params, call->param_bytes);
-    }
+    if (call->count)
+        keep_columns(&s->copy, call);
     session_note(s, call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION));
     wire_plain(s, call->bytes.data, read_command, end_command);
     buf_free(&call->bytes);
@@ -269,8 +277,8 @@ pgev_call *pgev_copy_write(pgev_pool *pool, const void *bytes, size_t size,
 }
 
 static pgev_error *blame_column(const copy *c, size_t column, pgev_error *cause) {
-    const char *name = c->names.failed ? "?" : c->names.data;
-    for (size_t i = 0; i < column && !c->names.failed; i++)
+    const char *name = c->names.data;
+    for (size_t i = 0; i < column; i++)
         name += strlen(name) + 1;
     pgev_error *error =
         error_new(cause->code, "row %zu, column \"%s\"%s", c->rows, name, cause->message);
@@ -281,7 +289,8 @@ static pgev_error *blame_column(const copy *c, size_t column, pgev_error *cause)
 /* Moves *at past the row. */
 static pgev_error *encode_row(const copy *c, const pgev_value **at, buf *out) {
     const pgev_value *row = (*at)++, null = pgev_null();
-    size_t columns = c->columns->scan.count;
+    const type *const *column_types = (const void *)c->types.data;
+    size_t columns = c->columns;
     if (row->kind == PGEV_UNFIT)
         return error_new(PGEV_E_INVALID_PARAMETER, "row %zu: %.*s", c->rows, (int)row->size,
                          row->as.bytes);
@@ -289,8 +298,7 @@ static pgev_error *encode_row(const copy *c, const pgev_value **at, buf *out) {
         return error_new(PGEV_E_INVALID_PARAMETER, "row %zu is not a list of at most %zu values",
                          c->rows, columns);
     for (size_t i = 0; i < columns; i++) {
-        const type *t = types_find(c->known, c->columns->types[i]);
-        pgev_error *error = encode_copy_field(t, i < row->size ? *at : &null, out);
+        pgev_error *error = encode_copy_field(column_types[i], i < row->size ? *at : &null, out);
         if (error)
             return blame_column(c, i, error);
         if (i < row->size)
@@ -304,6 +312,8 @@ static pgev_error *put_rows(pgev_call *call, slot *s) {
     part *rows = &call->parts[0];
     if (!s->copy.columns)
         return error_new(PGEV_E_MISUSE, "pgev_copy_rows needs a COPY from pgev_copy_into");
+    if (s->copy.types.failed || s->copy.names.failed)
+        return error_no_memory();
     buf_reset(&s->encoded);
     for (; s->solo.next < rows->given && s->encoded.size < CHUNK_BYTES; s->solo.next++) {
         s->copy.rows++;

@@ -20,9 +20,11 @@ typedef struct copy {
     bool tagged;     /* the server has said that it is complete */
     int64_t affected;
     size_t rows;
-    stmt *columns; /* for rows of values: its parameters have the columns' types */
-    types *known;
-    buf names; /* the columns', each with its NUL */
+    /* For rows of values. */
+    size_t columns;
+    buf types; /* a pointer for each column */
+    buf names; /* each with its NUL */
+    struct types *known;
 } copy;
 
 static inline bool copy_is_open(const copy *c) {

@@ -10,6 +10,7 @@
 
 enum {
     PARTS_PER_CLOCK_READ = 32,
+    SMALL_PART_BYTES = 2048,
     FLUSH_BYTES = 64 << 10
 };
 
@@ -25,7 +26,8 @@ static void wait_for(slot *s, segment_end *end) {
 
 /* Whether to leave the rest for another turn. *until starts as 0. */
 static bool slice_is_over(slot *s, double *until) {
-    if (s->solo.next % PARTS_PER_CLOCK_READ != 0 && s->call->param_bytes < FLUSH_BYTES)
+    if (s->solo.next % PARTS_PER_CLOCK_READ != 0 &&
+        s->call->param_bytes / s->call->count < SMALL_PART_BYTES)
         return false;
     double now = pgev_now();
     if (*until == 0)
