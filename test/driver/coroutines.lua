@@ -88,6 +88,21 @@ t.test("with async = false or immediate, a call blocks even in a coroutine", fun
   end
 end)
 
+t.test("db:pause waits as a call would: it suspends, or blocks and runs nothing else", function(db)
+  local woken = false
+  pg.spawn(function()
+    pg.sleep(1)
+    woken = true
+  end)
+  local start = t.now()
+  unyielding(function() db:pause(20) end)
+  t.pool({ async = false }):pause(20)
+  t.between(t.now() - start, 40, math.huge)
+  t.equal(woken, false)
+  db:pause(20)
+  t.equal(woken, true)
+end)
+
 t.test("a call from a finalizer blocks and works", function(db)
   local got
   setmetatable({}, { __gc = function() got = number(db, 9) end })

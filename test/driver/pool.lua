@@ -187,6 +187,17 @@ t.test("close fails if its time runs out, and tells each dropped call whether it
   wait_until_gone "drops"
 end)
 
+t.test("close(0) drops work at once, and close(math.huge) waits for it", function()
+  local patient, hasty = t.pool(), t.pool()
+  local kept = start(patient, "SELECT pg_sleep(0.1)")
+  t.ok(patient:close(math.huge))
+  t.equal(kept[1], true)
+  local dropped = occupy(hasty, 100)
+  t.equal(hasty:close(0), false)
+  t.eventually(function() return dropped[2] end)
+  t.fails("closed", table.unpack(dropped))
+end)
+
 t.test("<close> does not wait, and logs what it drops", function()
   local running
   do
