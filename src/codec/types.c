@@ -12,6 +12,10 @@ enum {
     NAME_SIZE = 256 /* 63 bytes in the server's encoding may be more in UTF-8 */
 };
 
+enum {
+    DIRECT_SLOTS = 256
+};
+
 typedef enum relation {
     STANDS_ALONE,
     DOMAIN_OF,
@@ -31,6 +35,8 @@ struct types {
     size_t references, learned;
     decode_rules rules;
     entry *entries;
+    entry
+        *direct[DIRECT_SLOTS]; /* a short cut: the first one added for each remainder of the oid */
 };
 
 static const struct builtin {
@@ -128,8 +134,9 @@ static void apply_rules(const decode_rules *rules, type *t) {
 }
 
 static entry *find_entry(const types *known, uint32_t oid) {
-    entry *found;
-    HASH_FIND(hh, known->entries, &oid, sizeof oid, found);
+    entry *found = known->direct[oid % DIRECT_SLOTS];
+    if (found && found->type.oid != oid)
+        HASH_FIND(hh, known->entries, &oid, sizeof oid, found);
     return found;
 }
 
@@ -142,10 +149,13 @@ static bool add_entry(types *known, type t, relation waits_as, uint32_t inner) {
     added->type.name = memcpy(added->name, t.name, name_size);
     apply_rules(&known->rules, &added->type);
     HASH_ADD(hh, known->entries, type.oid, sizeof t.oid, added);
-    if (added->hh.tbl)
-        return true;
-    free(added);
-    return false;
+    if (!added->hh.tbl) {
+        free(added);
+        return false;
+    }
+    if (!known->direct[t.oid % DIRECT_SLOTS])
+        known->direct[t.oid % DIRECT_SLOTS] = added;
+    return true;
 }
 
 static bool add_builtin(types *known, const struct builtin *b) {
