@@ -88,3 +88,33 @@ t.main_thread("a child's exit leaves the parent's pg.fd() working", function()
   in_child(function() end)
   query_by_steps()
 end)
+
+t.main_thread("a lost socket that a child still holds does not keep pg.fd() readable", function()
+  local proxy = t.proxy()
+  local db = t.pool { port = proxy.port }
+  pg.run(function()
+    t.ok(db:ping())
+  end)
+  pg.fd()
+  local child = kit.probe.fork()
+  if child == 0 then
+    t.sys.sleep(60000)
+    os.exit(true)
+  end
+  t.defer(function()
+    t.shell.run { "kill", child }
+    kit.probe.wait(child)
+  end)
+  proxy:disconnect()
+  while db:stats().size > 0 do
+    kit.probe.readable(pg.fd(), 100)
+    pg.step()
+  end
+  for _ = 1, 100 do
+    pg.step()
+    if not kit.probe.readable(pg.fd(), 0) then
+      return
+    end
+  end
+  error "pg.fd() stays readable"
+end)

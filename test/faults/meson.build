@@ -27,6 +27,6 @@ suites += {
   'file': 'network.lua',
   'name': 'network_long',
   'soak': true,
-  'args': ['1'],
+  'args': ['soak'],
   'depends': [probe, mock_dns],
 }

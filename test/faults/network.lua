@@ -2,6 +2,8 @@ local kit = require "faults.kit"
 local pg = require "pgev"
 local t = require "support"
 
+local SOAK = ... == "soak"
+
 t.sql "CREATE TABLE debits (id int)"
 
 t.before_each(function()
@@ -160,6 +162,17 @@ t.each_mode("sockets that go silent time out, and the next call gets a new one",
   assert(kit.value(db, "SELECT pg_backend_pid() v") ~= pid)
 end)
 
+if SOAK then
+  t.each_mode("a long-idle connection that went silent is replaced with no error", function()
+    local proxy = t.proxy()
+    local db = t.pool { port = proxy.port }
+    t.ok(db:ping())
+    proxy:silence()
+    pg.sleep(10500)
+    t.ok(db:execute "INSERT INTO debits VALUES (1)")
+  end)
+end
+
 t.test("a full pool that goes silent under load recovers", function()
   local proxy = t.proxy()
   local db = t.pool { port = proxy.port, pool_size = 4, query_timeout_ms = 300 }
@@ -225,8 +238,7 @@ local WRITES = {
   end,
 }
 
--- The soak tries every byte.
-local STRIDE = tonumber((...)) or 13
+local STRIDE = SOAK and 1 or 13
 
 for _, name in ipairs { "statement", "transaction", "COPY" } do
   t.test(("a %s cut at any byte tells the truth about its write"):format(name), function()
