@@ -3,6 +3,7 @@ local args = require "bench.arguments"
 
 local Proxy = require "support.proxy"
 local shell = require "support.shell"
+local uv = require "luv"
 local Database = require "bench.database"
 local draw_chart = require "bench.chart"
 local judge = require "bench.judge"
@@ -35,6 +36,7 @@ end
 
 local started, rows, failed, complete = os.time(), {}, false, true
 local setting = merge(args, {
+    load = uv.loadavg(),
     db = open_database(),
     url = shell.env "PGEV_URL",
     proxy = Proxy.start(tonumber(shell.env "PGPORT")),

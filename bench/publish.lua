@@ -18,6 +18,7 @@ local function conditions(setting)
         { "Libraries", ("libpq %s, %s"):format(shell.run "pkg-config --modversion libpq", lua:match "Lua %S+") },
         { "Peers", table.concat(peers, "; ") },
         { "Rounds", ("%d of %g s"):format(setting.rounds, setting.seconds) },
+        { "Load average before the run", ("%.1f"):format(setting.load) },
     }
     for i, fact in ipairs(facts) do
         facts[i] = ("- %s: %s.\n"):format(table.unpack(fact))
