@@ -2,6 +2,8 @@ postgres = find_program(meson.current_source_dir() / 'postgres')
 
 test_lua = executable('lua', 'lua.c', dependencies: lua, export_dynamic: true)
 
+executable('with_url', 'with_url.c', dependencies: libpq)
+
 support_dep = declare_dependency(
   link_with: static_library('support', 'support.c', dependencies: cmocka),
   include_directories: include_directories('.'),
