@@ -63,4 +63,6 @@ local pg = {
   all = future.all,
 }
 
+errors.expose(pg)
+
 return pg

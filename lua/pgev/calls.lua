@@ -2,6 +2,7 @@
 local copy = require "pgev.copy"
 local core = require "pgev.core"
 local cursor = require "pgev.cursor"
+local errors = require "pgev.errors"
 local run = require "pgev.future.run"
 local transaction = require "pgev.transaction"
 
@@ -87,6 +88,7 @@ local function furnish(metatable, name, methods)
   for key, method in pairs(Calls) do
     methods[key] = method
   end
+  errors.expose(methods)
   metatable.__name, metatable.__index = name, methods
 end
 

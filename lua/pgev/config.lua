@@ -39,13 +39,13 @@ local config = {}
 ---@field max_pending? integer
 ---@field max_result_bytes? integer
 ---@field log? fun(level: string, message: string)
----@field on_notice? fun(notice: pgev.Error|{ severity: string })
+---@field on_notice? fun(notice: { severity: string, message: string, sqlstate: string?, [string]: any })
 ---@field on_query? fun(report: pgev.QueryReport)
 ---@field [string] any
 
 local function as_text(key, value)
   local kind = type(value)
-  if kind ~= "string" and kind ~= "number" and kind ~= "boolean" then
+  if kind ~= "string" and kind ~= "number" and (kind ~= "boolean" or key == "password") then
     core.misuse(("pg.pool: config key '%s' cannot be a %s"):format(key, kind))
   end
   -- JSON's numbers are exact, and free of the locale.
@@ -113,10 +113,18 @@ function wrappers.log(log)
   end
 end
 
+local Notice = {
+  __name = "pgev.notice",
+  __concat = core.Error.__concat,
+  __tostring = function(notice)
+    return notice.severity .. ": " .. notice.message
+  end,
+}
+
 function wrappers.on_notice(on_notice, hooks)
   return function(severity, notice)
-    notice.severity = severity
-    errors.call_logged(hooks.db, "on_notice", on_notice, notice)
+    notice.severity, notice.code, notice.retryable, notice.maybe_applied = severity, nil, nil, nil
+    errors.call_logged(hooks.db, "on_notice", on_notice, setmetatable(notice, Notice))
   end
 end
 
@@ -164,6 +172,9 @@ function config.read(given)
   if type(given) ~= "table" then
     errors.check(given, "string?", "pg.pool's argument, if not a table,")
     given = { url = given }
+  end
+  if type(rawget(given, "pool")) == "function" then
+    core.misuse "call pg.pool with a dot, not a colon"
   end
   local text, hooks = {}, {}
   for key, value in pairs(given) do

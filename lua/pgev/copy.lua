@@ -34,6 +34,8 @@ local function on_lease(handle, options, transfer, ...)
   return committed, committed and result or err
 end
 
+local Running = { __close = core.abort_copy_if_closing }
+
 local function give_up(lease, options, err)
   core.fail(lease, err.code, err.message)
   pcall(core.copy_end, lease, err.message, options) -- raises if the COPY has ended already
@@ -47,6 +49,7 @@ end
 
 -- Feeds put with what produce gives, until a bare nil.
 local function pump(lease, options, produce, put)
+  local _ <close> = setmetatable({ lease }, Running)
   while true do
     local returned, item, why = pcall(produce)
     if not returned or not item and (item == false or why ~= nil) then
@@ -138,6 +141,9 @@ end
 local function send_rows(lease, options, schema, name, columns, rows)
   local ok, err = core.copy_into(lease, schema, name, columns, options)
   if not ok then
+    if err.sqlstate == "42P01" and not schema and name:find(".", 1, true) then
+      err.message = err.message .. "; for a table in a schema, give { schema, name }"
+    end
     return false, err
   end
   local buffer <close> = core.row_buffer()
@@ -186,6 +192,7 @@ end
 
 local function receive_chunks(lease, options, sql, writer)
   local ok, result = core.copy_to(lease, sql, options)
+  local _ <close> = ok and setmetatable({ lease }, Running)
   while ok and type(result) ~= "table" do
     ok, result = core.copy_read(lease, options)
     if not ok then

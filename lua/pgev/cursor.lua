@@ -207,6 +207,7 @@ function Cursor:close()
   return true
 end
 
+errors.expose(Cursor)
 Cursor.__close = Cursor.close
 
 return cursor

@@ -8,6 +8,7 @@ local core = require "pgev.core"
 ---@field maybe_applied boolean False only when nothing can have been committed.
 ---@field index integer? The statement, row or future that failed.
 ---@field cause any What a body or a producer raised or returned.
+---@field traceback string? Of the task whose raise pg.run passed on.
 ---@field sqlstate string?
 ---@field detail string?
 ---@field hint string?
@@ -20,12 +21,16 @@ local core = require "pgev.core"
 
 local errors = {}
 
+local LONGEST_JSON = 500
+
 local Error = core.Error
 Error.__name = "pgev.error"
 
 function Error.__tostring(err)
   local text = ("%s: %s"):format(err.code, err.message)
-  return err.sqlstate and ("%s (SQLSTATE %s)"):format(text, err.sqlstate) or text
+  text = err.sqlstate and ("%s (SQLSTATE %s)"):format(text, err.sqlstate) or text
+  text = err.hint and text .. ". Hint: " .. err.hint or text
+  return err.traceback and text .. "\n" .. err.traceback or text
 end
 
 function Error.__concat(left, right)
@@ -61,8 +66,15 @@ end
 ---@param value any
 ---@return string
 function errors.describe(value)
-  if type(value) == "table" and not getmetatable(value) and type(value.message) == "string" then
-    return value.message
+  if type(value) == "table" and not getmetatable(value) then
+    local code, message = value.code, value.message
+    if type(message) == "string" then
+      return type(code) == "string" and code .. ": " .. message or message
+    end
+    local json = core.json_encode(value)
+    if json and #json <= LONGEST_JSON then
+      return json
+    end
   end
   local ok, text = pcall(tostring, value)
   return ok and text or "a " .. type(value)
@@ -93,7 +105,9 @@ end
 function errors.check_options(options, types)
   errors.check(options, "table?", "options")
   for key, value in pairs(options or {}) do
-    if not types[key] then
+    if math.type(key) then
+      core.misuse "a list was given in the place of the options"
+    elseif not types[key] then
       local known = {}
       for name in pairs(types) do
         known[#known + 1] = name
@@ -128,6 +142,14 @@ function errors.check_list(value, what)
   end
   if count ~= length then
     core.misuse(what .. " must be a list with no holes")
+  end
+end
+
+---Lets a table's functions name their caller's line on misuse, even after a tail call.
+---@param functions table
+function errors.expose(functions)
+  for name, value in pairs(functions) do
+    functions[name] = core.entry(value)
   end
 end
 

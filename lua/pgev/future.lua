@@ -121,8 +121,11 @@ end
 ---Waits, and gives `true, ...` or `false, err`.
 ---@return boolean ok
 ---@return any ...
-function Future:await()
+function Future:await(...)
   check_self(self)
+  if ... ~= nil then
+    core.misuse "await takes no timeout: give timeout_ms to the call, or cancel the future"
+  end
   state.wait_for(self)
   state.observe(self)
   return self.ok, state.values(self)

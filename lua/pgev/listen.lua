@@ -65,7 +65,7 @@ end
 ---@return boolean ok
 ---@return pgev.Subscription|pgev.Error
 function listen.subscribe(db, channel, handler, options)
-  errors.check(handler, "function?", "listen's handler")
+  errors.check(handler, "function?", "in listen(channel, handler, options), the handler, if not nil,")
   errors.check_options(options, OPTIONS)
   options = options or {}
   local callbacks = { on_lost = options.on_lost, on_gap = options.on_gap }

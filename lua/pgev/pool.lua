@@ -12,7 +12,7 @@ local Pool = {
   connection = transaction.connection,
   listen = listen.subscribe,
   ---Forgets what is known of every statement, after DDL that did not go through this pool.
-  ---@type fun(self)
+  ---@type fun(self): true
   flush_statements = core.flush_statements,
 }
 

@@ -22,7 +22,18 @@ local function with_proxied_body(body, ...)
   end, ...
 end
 
----A pool whose methods take a colon or a dot, as do those of a transaction body's `tx`.
+local function with_proxied_result(ok, tx)
+  if not ok then
+    return ok, tx
+  end
+  local proxy = M.proxy(tx, directly)
+  getmetatable(proxy).__close = function()
+    local _ <close> = tx
+  end
+  return ok, proxy
+end
+
+---A pool whose methods take a colon or a dot, as do those of its transactions.
 ---@param db userdata
 ---@param around pgev.shield.Around
 ---@return table
@@ -36,6 +47,8 @@ function M.proxy(db, around)
       local first = rawequal((...), proxy) and 2 or 1
       if LEASING[name] then
         return around(name, method, db, with_proxied_body(select(first, ...)))
+      elseif name == "begin" then
+        return with_proxied_result(around(name, method, db, select(first, ...)))
       end
       return around(name, method, db, select(first, ...))
     end

@@ -2,6 +2,9 @@
 local core = require "pgev.core"
 local errors = require "pgev.errors"
 
+---@class pgev.task
+---@field owner_died fun(owner: pgev.FutureState) The futures set these two.
+---@field after_run fun()
 local task = {}
 
 local spawned = setmetatable({}, { __mode = "k" })
@@ -78,6 +81,7 @@ local run_ends = setmetatable({}, {
 
 ---Spawns fn, if given, then runs the loop until nothing is pending or pg.stop is called.
 ---@param fn function?
+---@return any ... What fn returned, if it has.
 function task.run(fn, ...)
   errors.check(fn, "function?", "pg.run's argument")
   core.check_own_loop "pg.run"
@@ -86,17 +90,28 @@ function task.run(fn, ...)
   end
   local _ <close> = run_ends
   running, stopped = true, unraised.traceback ~= nil
+  local results = { n = 0 }
   if fn and not stopped then
-    task.spawn(fn, ...)
+    task.spawn(function(...)
+      results = table.pack(fn(...))
+    end, ...)
   end
   if not stopped then
     core.run()
   end
   if unraised.traceback then
     local err = unraised.err
+    local stack = unraised.traceback:match "stack traceback:.*"
     unraised.err, unraised.traceback = nil, nil
+    if errors.is_error(err) then
+      err.traceback = stack
+    elseif stack and type(err) == "string" and err:find "^.-:%d+: " then -- not a value of the task's own design
+      err = err .. "\n" .. stack
+    end
     error(err, 0)
   end
+  task.after_run()
+  return table.unpack(results, 1, results.n)
 end
 
 ---Makes pg.run return. What is pending goes on at the next pg.run.

@@ -32,6 +32,15 @@ static inline void list_remove(list *node) {
     list_init(node);
 }
 
+/* Takes the first node off a list that has one. */
+static inline list *list_pop(list *head) {
+    list *node = head->next;
+    head->next = node->next;
+    head->next->prev = head;
+    list_init(node);
+    return node;
+}
+
 /* Moves node, from whatever list it is on, to the end. */
 static inline void list_append(list *head, list *node) {
     list_remove(node);

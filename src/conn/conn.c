@@ -103,6 +103,7 @@ static void watch(conn *c) {
 
 static void on_notice(void *data, const PGresult *notice) {
     conn *c = data;
+    c->transit.start += PQresultMemorySize(notice); /* it is no part of the result */
     if (ends_session(notice)) { /* how an idle connection hears that it was killed */
         conn_break(c, loss_by(notice));
     } else if (c->events->notice) {

@@ -29,5 +29,5 @@ size_t transit_bytes(transit *t, int fd) {
         t->total += read_since_last_asked(fd);
     if (t->reads == READS_PER_SAMPLE)
         t->start = t->total;
-    return (size_t)(t->total - t->start);
+    return t->total > t->start ? (size_t)(t->total - t->start) : 0;
 }

@@ -129,8 +129,7 @@ static void wake_for_work(pgev_loop *loop) {
 static bool run_first(list *tasks) {
     if (list_empty(tasks))
         return false;
-    loop_task *task = OWNER(tasks->next, loop_task, link);
-    list_remove(&task->link);
+    loop_task *task = OWNER(list_pop(tasks), loop_task, link);
     task->run(task);
     return true;
 }
@@ -285,6 +284,10 @@ static void run_ev(family *f, const bool *done, int flags) {
     bool turning = f->main.turning, lane_turning = f->lane.turning;
     f->running = &this;
     f->main.turning = f->lane.turning = false;
+    if (turning) /* the turn that this interrupts has spent the alarm */
+        set_alarm(&f->main, next_work(&f->main));
+    if (lane_turning)
+        set_alarm(&f->lane, next_work(&f->lane));
     wake_for_work(&f->main);
     wake_for_work(&f->lane);
     ev_run(f->ev, flags);

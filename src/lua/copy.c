@@ -68,6 +68,17 @@ static int copy_end(lua_State *L) {
     return wait_for(L, w, call, statement_finish_affected);
 }
 
+/* The __close of { lease }: aborts its COPY if the coroutine is being closed, when it cannot wait.
+ */
+static int abort_if_closing(lua_State *L) {
+    lua_rawgeti(L, 1, 1);
+    const handle *h = lua_touserdata(L, -1);
+    if (wait_coroutine_is_closing(L) && h->lease && h->db->pool)
+        pgev_call_free(pgev_copy_end(h->db->pool, "its coroutine was closed",
+                                     &(pgev_options){.lease = h->lease}));
+    return 0;
+}
+
 static int finish_read(lua_State *L, wait *w) {
     size_t size;
     const char *bytes = pgev_call_chunk(w->call, &size);
@@ -190,17 +201,13 @@ static int copy_rows(lua_State *L) {
 }
 
 void copy_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"copy_from", copy_from},
-                                         {"copy_to", copy_to},
-                                         {"copy_into", copy_into},
-                                         {"copy_write", copy_write},
-                                         {"copy_end", copy_end},
-                                         {"copy_read", copy_read},
-                                         {"row_buffer", new_buffer},
-                                         {"add_row", add_row},
-                                         {"add_rows", add_rows},
-                                         {"copy_rows", copy_rows},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"copy_from", copy_from}, {"copy_to", copy_to},
+        {"copy_into", copy_into}, {"copy_write", copy_write},
+        {"copy_end", copy_end},   {"abort_copy_if_closing", abort_if_closing},
+        {"copy_read", copy_read}, {"row_buffer", new_buffer},
+        {"add_row", add_row},     {"add_rows", add_rows},
+        {"copy_rows", copy_rows}, {0}};
     static const luaL_Reg methods[] = {{"__gc", free_buffer}, {"__close", free_buffer}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, BUFFER_TYPE);

@@ -99,6 +99,26 @@ static int is_misuse(lua_State *L) {
     return 1;
 }
 
+static int return_all(lua_State *L, int status, lua_KContext context) {
+    (void)status, (void)context;
+    return lua_gettop(L);
+}
+
+static int call_through(lua_State *L) {
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return return_all(L, LUA_OK, 0);
+}
+
+/* entry(fn): fn as a C function. A tail call to one keeps the caller's frame, and so its line. */
+static int entry(lua_State *L) {
+    lua_settop(L, 1);
+    if (lua_isfunction(L, 1) && !lua_iscfunction(L, 1))
+        lua_pushcclosure(L, call_through, 1);
+    return 1;
+}
+
 static int set_own_source(lua_State *L) {
     lua_settop(L, 1);
     set_kept(L, binding_of(L), KEPT_OWN_SOURCE);
@@ -106,8 +126,11 @@ static int set_own_source(lua_State *L) {
 }
 
 void errors_open(lua_State *L, binding *b) {
-    static const luaL_Reg functions[] = {
-        {"misuse", misuse}, {"is_misuse", is_misuse}, {"set_own_source", set_own_source}, {0}};
+    static const luaL_Reg functions[] = {{"misuse", misuse},
+                                         {"is_misuse", is_misuse},
+                                         {"entry", entry},
+                                         {"set_own_source", set_own_source},
+                                         {0}};
     binding_add(L, functions);
     lua_newtable(L);
     lua_pushvalue(L, -1);

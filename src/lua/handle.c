@@ -35,6 +35,14 @@ handle *handle_transaction(lua_State *L, const handle *db) {
     return deepest;
 }
 
+bool handle_holds_suspended(lua_State *L, const binding *b) {
+    const lua_State *caller = wait_identity(L, b);
+    LIST_EACH (node, &b->leases)
+        if (OWNER(node, handle, link)->owner == caller && !OWNER(node, handle, link)->blocking)
+            return true;
+    return false;
+}
+
 static bool encloses(const handle *outer, const handle *inner) {
     while (inner && inner != outer)
         inner = inner->parent;
@@ -58,10 +66,12 @@ static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
 
 handle *handle_route(lua_State *L, handle *h) {
     if (handle_is_pool(h)) {
-        if (handle_transaction(L, h))
-            raise_misuse(L, h->b,
-                         "calls on the pool are forbidden inside a transaction: use tx, and "
-                         "tx:transaction for a savepoint");
+        const handle *open = handle_transaction(L, h);
+        if (open)
+            raise_misuse(L, h->b, "calls on the pool are forbidden inside a transaction: %s",
+                         pgev_lease_error(open->lease)
+                             ? "this one has failed, so end it first (return, or tx:rollback())"
+                             : "use tx, and tx:transaction for a savepoint");
         return h;
     }
     if (!h->lease)
@@ -98,7 +108,7 @@ static manner manner_for(lua_State *L, const handle *h) {
     if (h->lease)
         raise_misuse(L, h->b,
                      "this transaction, connection or cursor was begun by suspending, and cannot "
-                     "yield here: use it outside the callback");
+                     "yield here: use it from a coroutine, and not in a callback such as sort's");
     return BLOCK;
 }
 

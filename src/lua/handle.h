@@ -25,7 +25,7 @@ typedef struct handle {
     struct handle *parent, *child;
     lua_State *owner; /* NULL if any coroutine may use it */
     int depth;        /* of transactions; 0 for a connection */
-    bool blocking, abandoned;
+    bool blocking, ending, abandoned;
 } handle;
 
 static inline bool handle_is_pool(const handle *h) {
@@ -41,6 +41,8 @@ handle *handle_route(lua_State *L, handle *h);
 wait *handle_wait(lua_State *L, handle *h);
 /* The calling coroutine's innermost transaction on that pool, or NULL. */
 handle *handle_transaction(lua_State *L, const handle *db);
+/* Whether the calling coroutine is in any transaction that was begun by suspending. */
+bool handle_holds_suspended(lua_State *L, const binding *b);
 /* Reads timeout_ms and its kin, which are on top. what names the key. */
 int handle_read_timeout(lua_State *L, const char *what);
 

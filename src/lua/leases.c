@@ -36,13 +36,21 @@ static int finish_lease(lua_State *L, wait *w) {
     handle *h = lua_touserdata(L, NEW_LEASE), *holder = w->handle;
     if (pgev_call_error(w->call))
         return push_failure(L, w->b, pgev_call_error(w->call));
+    /* Its owner's calls must go on reaching it, or they would run outside any transaction. */
+    if (holder->child && !holder->child->ending)
+        return push_failure(
+            L, w->b,
+            &(pgev_error){
+                .code = PGEV_E_QUERY_FAILED,
+                .message =
+                    "another coroutine's transaction on this connection has failed, and has not been ended"});
     h->lease = pgev_call_take_lease(w->call);
     h->blocking = w->manner == BLOCK;
     list_append(&w->b->leases, &h->link);
     if (h->owner)
         handle_watch_owners(w->b);
     if (holder->lease) {
-        if (holder->child) /* the engine has ended it, or this one could not have begun */
+        if (holder->child)
             holder->child->parent = NULL;
         h->parent = holder;
         holder->child = h;
@@ -121,6 +129,7 @@ static int end(lua_State *L, pgev_call *(*how)(pgev_pool *, const pgev_options *
         handle_fail(h, &(pgev_error){.code = PGEV_E_TRANSACTION_ROLLED_BACK,
                                      .message = "a savepoint inside it was left open"});
     }
+    h->ending = true;
     return wait_for(L, w, how(h->db->pool, &w->options), finish_ending);
 }
 

@@ -271,12 +271,23 @@ void params_add_value(lua_State *L, binding *b, int index, values *out) {
 typedef struct keys {
     lua_Integer highest;
     size_t names;
-    bool has_count, has_others;
+    bool has_count, has_option, has_others;
 } keys;
 
+static bool is_among(const char *key, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(key, names[i]) == 0)
+            return true;
+    return false;
+}
+
 static keys survey(lua_State *L) {
+    static const char *const options[] = {"timeout_ms", "positional", "prepare"};
     keys found = {0};
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        found.has_option |=
+            lua_type(L, -2) == LUA_TSTRING &&
+            is_among(lua_tostring(L, -2), options, sizeof options / sizeof *options);
         lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
         if (position > 0)
             found.highest = position > found.highest ? position : found.highest;
@@ -320,13 +331,6 @@ static bool add_if_full_list(walk *w) {
     return full;
 }
 
-static bool is_among(const char *key, const char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(key, names[i]) == 0)
-            return true;
-    return false;
-}
-
 /* Only what the SQL names is copied: the table may be an object that refers to a whole world. */
 static void add_named(walk *w, const char *const *names, size_t count) {
     lua_State *L = w->L;
@@ -350,13 +354,30 @@ void params_add_row(lua_State *L, binding *b, int index, values *out) {
     lua_pop(L, 1);
 }
 
+/* Most colons are casts, and those need no second look at the SQL. */
+static const char *const *names_in(pgev_pool *pool, const char *sql, size_t *count) {
+    const char *colon = strchr(sql, ':');
+    while (colon && colon[1] == ':')
+        colon = strchr(colon + 2, ':');
+    *count = 0;
+    return colon ? pgev_pool_names(pool, sql, count) : NULL;
+}
+
+bool params_add_missing(pgev_pool *pool, const char *sql, values *out) {
+    size_t count;
+    if (names_in(pool, sql, &count))
+        values_add(out, pgev_map(0));
+    return count > 0;
+}
+
 static void add_surveyed(walk *w, pgev_pool *pool, const char *sql) {
     keys found = survey(w->L);
     bool may_be_named = !found.highest && !found.has_others;
     size_t count = 0;
-    const char *const *names =
-        may_be_named && strchr(sql, ':') ? pgev_pool_names(pool, sql, &count) : NULL;
-    if (names || (may_be_named && found.names))
+    const char *const *names = may_be_named ? names_in(pool, sql, &count) : NULL;
+    if (!names && found.has_option)
+        add_unfit(w, "options were given in the place of the parameters: put nil before them");
+    else if (names || (may_be_named && found.names))
         add_named(w, names, count);
     else
         add_positional(w, found);

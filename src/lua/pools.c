@@ -72,11 +72,13 @@ static int close_pool(lua_State *L) {
 static void abort_and_log(handle *db) {
     size_t dropped = db->dropped + (db->lent ? 0 : pgev_pool_abort(db->pool));
     char message[160];
-    (void)snprintf(message, sizeof message,
-                   db->lent ? "a Lua state was closed, and dropped %zu unfinished calls"
-                            : "the pool was closed without waiting, and dropped %zu calls and "
-                              "transactions: db:close() waits for them",
-                   dropped);
+    (void)snprintf(
+        message, sizeof message,
+        db->dropped
+            ? "the Lua state closed before its calls ended (a script must call pg.run); calls dropped: %zu"
+            : "the pool was closed without waiting, as db:close() would have; calls and "
+              "transactions dropped: %zu",
+        dropped);
     db->dropped = 0;
     if (dropped)
         pgev_pool_log(db->pool, PGEV_WARN, message);
@@ -146,7 +148,8 @@ static int mode(lua_State *L) {
 
 static int flush_statements(lua_State *L) {
     pgev_pool_flush_statements(check_pool(L));
-    return 0;
+    lua_pushboolean(L, true);
+    return 1;
 }
 
 /* log(handle, level, message): false if the pool is gone. */

@@ -26,9 +26,16 @@ static bool read_flag(lua_State *L, const wait *w, const char *key) {
 
 static void read_options(lua_State *L, wait *w, int index) {
     if (!lua_istable(L, index))
-        raise_misuse(L, w->b, "options must be a table, not %s", luaL_typename(L, index));
+        raise_misuse(
+            L, w->b,
+            "options must be a table, not %s; parameters go in one table, as in db:query(sql, { a, b })",
+            luaL_typename(L, index));
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-        const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "?";
+        if (lua_type(L, -2) != LUA_TSTRING)
+            raise_misuse(
+                L, w->b,
+                "a list was given in the place of the options; if those are parameters, this method takes none there");
+        const char *key = lua_tostring(L, -2);
         if (strcmp(key, "timeout_ms") == 0)
             w->options.timeout_ms = handle_read_timeout(L, "option 'timeout_ms'");
         else if (strcmp(key, "positional") == 0)
@@ -70,9 +77,10 @@ const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
 static size_t add_params(lua_State *L, const wait *w, int index, const char *sql) {
     size_t at = w->b->params.count;
     if (lua_isnil(L, index))
-        return NO_PARAMS;
+        return params_add_missing(w->handle->db->pool, sql, &w->b->params) ? at : NO_PARAMS;
     if (!lua_istable(L, index))
-        raise_misuse(L, w->b, "parameters must be a table, not %s", luaL_typename(L, index));
+        raise_misuse(L, w->b, "parameters must be a table, as in db:query(sql, { a, b }), not %s",
+                     luaL_typename(L, index));
     params_add(L, w->b, index, w->handle->db->pool, sql, &w->b->params);
     return at;
 }
@@ -252,6 +260,8 @@ static int script(lua_State *L) {
 
 static int notify(lua_State *L) {
     wait *w = statement_begin(L, OPTIONS);
+    if (w && lua_isinteger(L, PARAMS)) /* not a float, which Lua would round */
+        lua_tostring(L, PARAMS);
     const char *channel = w ? statement_text(L, w, SQL, "the channel") : NULL;
     const char *payload = !channel               ? NULL
                           : lua_isnil(L, PARAMS) ? ""

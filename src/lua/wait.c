@@ -73,6 +73,11 @@ manner wait_manner_for_loop(lua_State *L, const binding *b, const char *what) {
                      "%s cannot yield here, and the host's loop is not pgev's to run: call it "
                      "from a coroutine, such as pg.spawn's",
                      what);
+    if (handle_holds_suspended(L, b))
+        raise_misuse(
+            L, b,
+            "%s cannot yield here, inside a transaction that was begun by suspending: call it from the transaction's own body",
+            what);
     return RUN_LOOP;
 }
 
@@ -200,6 +205,8 @@ static void abandon(wait *w) {
 static int close_wait(lua_State *L) {
     wait *w = lua_touserdata(L, 1);
     binding *b = w->b;
+    if (w->ref == LUA_NOREF) /* a finalizer is closing a coroutine that was garbage */
+        return 0;
     bool interrupted = w->thread != NULL, closing = w->thread == L && wait_coroutine_is_closing(L);
     if (interrupted)
         abandon(w);
@@ -224,6 +231,7 @@ static int collect_wait(lua_State *L) {
         w->handle->db->dropped++;
     release(w);
     luaL_unref(L, LUA_REGISTRYINDEX, w->ref);
+    w->ref = LUA_NOREF;
     return 0;
 }
 
@@ -280,6 +288,8 @@ static int park(lua_State *L, wait *w, lua_KFunction resumed) {
 static int continue_wait(lua_State *L, int status, lua_KContext context) {
     (void)status;
     wait *w = (wait *)context; /* NOLINT(performance-no-int-to-ptr) */
+    if (w->ref == LUA_NOREF)
+        raise_misuse(L, w->b, "this coroutine was collected while it waited for pgev");
     if (!w->done) {
         abandon(w);
         empty_ref(L, w);
@@ -307,7 +317,9 @@ int wait_for(lua_State *L, wait *w, pgev_call *call, wait_finish *finish) {
     }
     w->call = call;
     w->finish = finish;
-    if (pgev_call_error(call))
+    /* A caller that retries must let the loop turn, or the cause would never pass. */
+    const pgev_error *refusal = pgev_call_error(call);
+    if (refusal && (w->options.lease || !pgev_code_retryable(refusal->code)))
         return finish(L, w);
     if (w->manner == SUSPEND)
         return suspend(L, w);

@@ -35,8 +35,10 @@ void queue_push_front(queue *q, pgev_call *call) {
 }
 
 void queue_fail(queue *q, const pgev_error *error) {
-    for (pgev_call *call; (call = call_first(&q->calls));)
+    for (pgev_call *call; (call = call_first(&q->calls));) {
+        call->at_risk |= error->maybe_applied;
         call_finish(call, error_copy(error));
+    }
 }
 
 /* ---- Beginning and end ---- */

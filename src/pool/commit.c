@@ -8,11 +8,8 @@
 static void read_commit(slot *s, const step *asked, PGresult **result) {
     (void)s;
     pgev_call *call = asked->call;
-    if (*result && !call->finished && strcmp(PQcmdStatus(*result), "COMMIT") != 0) {
-        call->at_risk = false;
-        call->verdict = error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
-                                  "the server rolled the transaction back at COMMIT");
-    }
+    if (*result && !call->finished && strcmp(PQcmdStatus(*result), "COMMIT") != 0)
+        outcome_rolled_back(call);
 }
 
 static void end_ending(slot *s, size_t index, const fault *f) {
@@ -25,7 +22,7 @@ static void end_ending(slot *s, size_t index, const fault *f) {
     }
     call->at_risk &= outcome_is_unknown(f->error);
     s->unended = true;
-    if (!s->wire.segments)
+    if (!s->wire.count && s->session.in_transaction)
         s->undo_depth = 1;
     slot_conclude(call, error_copy(f->error));
 }

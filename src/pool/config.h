@@ -18,7 +18,7 @@ typedef enum config_pooler {
     X(connect_timeout_ms, 0, 100, 60000)      \
     X(query_timeout_ms, 5000, 100, 300000)    \
     X(call_timeout_ms, 0, 0, 300000)          \
-    X(acquire_timeout_ms, 0, 1, INT32_MAX)    \
+    X(acquire_timeout_ms, 0, 0, INT32_MAX)    \
     X(idle_timeout_ms, 300000, 0, INT32_MAX)  \
     X(max_lifetime_ms, 3600000, 0, INT32_MAX) \
     X(statement_cache_size, 256, 0, 65536)    \

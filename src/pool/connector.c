@@ -31,12 +31,12 @@ static void ask(loop_task *task) {
     }
     pgev_pool_retain(pool); /* the hook may close or free it */
     char *password = pool->hooks.password(pool->hooks.data);
-    if (c->wanted && !c->dial) {
+    if (pool->owners > 1 && c->wanted && !c->dial) {
         loop_task_stop(&c->asking);
         if (password)
             begin_dial(c, password);
         else
-            fail(c, "the password function gave no password", true);
+            fail(c, "the password function raised (see the log) or gave no string", true);
     }
     if (password)
         explicit_bzero(password, strlen(password));

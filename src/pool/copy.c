@@ -295,7 +295,8 @@ static pgev_error *encode_row(const copy *c, const pgev_value **at, buf *out) {
         return error_new(PGEV_E_INVALID_PARAMETER, "row %zu: %.*s", c->rows, (int)row->size,
                          row->as.bytes);
     if (row->kind != PGEV_LIST || row->size > columns)
-        return error_new(PGEV_E_INVALID_PARAMETER, "row %zu is not a list of at most %zu values",
+        return error_new(PGEV_E_INVALID_PARAMETER,
+                         "row %zu must be a list with no more values than there are columns (%zu)",
                          c->rows, columns);
     for (size_t i = 0; i < columns; i++) {
         pgev_error *error = encode_copy_field(column_types[i], i < row->size ? *at : &null, out);

@@ -86,7 +86,7 @@ static void read_description(slot *s, const step *asked, PGresult **result) {
                         : st->types             ? NULL
                                                 : keep_types(s, st, *result);
     if (error) {
-        call_finish(call, error);
+        slot_fail_early(call, error);
         return;
     }
     need_parameter_types(s, st);

@@ -27,11 +27,12 @@ way dispatch_way(const pgev_call *call, double now, load *cost) {
     if (!may_be_guarded(call))
         return WAY_UNGUARDED;
     load sum = {call->count, 0, (double)call->param_bytes};
-    bool known = !call->alone && !call->executed;
+    bool known = !call->alone && !call->executed, suspect = false;
     for (size_t i = 0; i < call->count; i++) {
         const stmt *s = call->parts[i].stmt;
         if (!(s->scan.flags & SQL_SHAREABLE) || s->history.slow)
             return WAY_UNGUARDED;
+        suspect |= history_suspect(&s->history, now);
         known &= s->history.runs && stmt_described(s);
         sum.ms += s->history.ms;
         sum.bytes += s->history.bytes;
@@ -40,6 +41,8 @@ way dispatch_way(const pgev_call *call, double now, load *cost) {
         *cost = sum;
     if (!load_fits(sum))
         return WAY_UNGUARDED;
+    if (suspect)
+        return WAY_SUSPECT;
     const stmt *first = call->parts[0].stmt;
     bool groups = call->count == 1 && first->cleared && now >= first->group_after;
     return !known ? WAY_ALONE : groups ? WAY_GROUPED : WAY_PIPELINED;
@@ -60,9 +63,9 @@ static choice first_fast(lane *l, double now) {
     while ((c.call = call_first(&l->fast.calls))) {
         execute_refresh_stale(c.call, now);
         c.how = dispatch_way(c.call, now, &c.cost);
-        if (c.how != WAY_UNGUARDED)
+        if (c.how >= WAY_ALONE)
             break;
-        queue_push(&l->slow, c.call);
+        queue_push(lane_queue(l, c.how), c.call);
     }
     return c;
 }
@@ -92,9 +95,13 @@ static choice choose(lane *l, double now) {
     if (c.how >= WAY_PIPELINED && now >= l->arrivals.until)
         arrivals_add(&l->arrivals, now);
     c.may_be_unguarded = room_for_unguarded(l, now);
-    if (c.may_be_unguarded)
+    if (c.may_be_unguarded) {
         prefer_older(&c, &l->slow);
+        prefer_older(&c, &l->suspect);
+    }
     prefer_older(&c, &l->leases);
+    if (!c.call && (c.call = call_first(&l->suspect.calls)))
+        c.how = WAY_ALONE;
     return c;
 }
 
@@ -208,8 +215,9 @@ static void refuse_hopeless(const lane *l, const queue *q) {
     LIST_EACH (node, &q->calls) {
         pgev_call *call = OWNER(node, pgev_call, link);
         if (call->awaited)
-            call_finish(call, error_new(PGEV_E_POOL_EXHAUSTED, "every connection for blocking "
-                                                               "calls is held by a transaction"));
+            call_finish(call, error_new(PGEV_E_POOL_EXHAUSTED,
+                                        "every connection for blocking "
+                                        "calls is held by a transaction or a cursor"));
     }
 }
 

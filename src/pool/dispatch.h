@@ -7,6 +7,7 @@
 /* How a call may travel. Each way allows those before it. */
 typedef enum way {
     WAY_UNGUARDED, /* alone, under its own timeout */
+    WAY_SUSPECT,   /* the same or, when no one else waits, alone under the guard */
     WAY_ALONE,     /* alone, under the guard if need be */
     WAY_PIPELINED,
     WAY_GROUPED

@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "codec/encode.h"
+#include "pool/outcome.h"
 #include "pool/pool.h"
+#include "pool/settings.h"
 
 enum {
     /* libpq's buffers never shrink, so a connection that carried this much at once is replaced. */
@@ -109,10 +111,18 @@ pgev_error *execute_too_large(const pgev_call *call) {
                      call->lane->pool->config->max_result_bytes);
 }
 
+static bool failed_to_commit(const stmt *st, PGresult *result) {
+    return strcmp(PQcmdStatus(result), "ROLLBACK") == 0 && !strcasestr(st->sql, "rollback") &&
+           !strcasestr(st->sql, "abort");
+}
+
 static void read_rows(slot *s, const step *asked, PGresult **result) {
     pgev_call *call = asked->call;
     if (!*result || call->finished)
         return;
+    if (call->sql_flags & SQL_TRANSACTION &&
+        failed_to_commit(call->parts[asked->index].stmt, *result))
+        outcome_rolled_back(call);
     pgev_result *kept = &call->parts[asked->index].result;
     kept->affected = result_affected(*result);
     call->affected += kept->affected;
@@ -124,7 +134,7 @@ static void read_rows(slot *s, const step *asked, PGresult **result) {
         return;
     call->result_bytes += bytes;
     if (call->result_bytes > (size_t)s->lane->pool->config->max_result_bytes) {
-        call_finish(call, execute_too_large(call));
+        slot_fail_early(call, execute_too_large(call));
         return;
     }
     kept->rows = *result;
@@ -199,4 +209,5 @@ void execute_send(slot *s, pgev_call *call, size_t index, size_t *offset) {
         s->wire.unnamed = st;
     }
     session_note(s, st->scan.flags);
+    settings_restore_fixed(s, st->sql, st->scan.flags);
 }

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "pool/dispatch.h"
 #include "pool/pool.h"
 
 enum {
@@ -19,6 +18,7 @@ static size_t open_slots(const lane *l) {
 
 static void fail_waiters(lane *l, const pgev_error *why) {
     queue_fail(&l->fast, why);
+    queue_fail(&l->suspect, why);
     queue_fail(&l->slow, why);
     queue_fail(&l->leases, why);
 }
@@ -34,15 +34,11 @@ void lane_check_fork(lane *l) {
     if (l->generation == loop_generation(l->loop))
         return;
     l->generation = loop_generation(l->loop);
-    /* The parent goes on with them. */
-    queue *queues[] = {&l->fast, &l->slow, &l->leases};
     pgev_error why = {.code = PGEV_E_CONNECTION_LOST,
-                      .message = "the call belongs to the parent process"};
+                      .message = "the call belongs to the parent process",
+                      .maybe_applied = true};
     LANE_EACH_SLOT (s, l)
         slot_close(s, &why);
-    for (size_t i = 0; i < sizeof queues / sizeof(queue *); i++)
-        LIST_EACH (node, &queues[i]->calls)
-            OWNER(node, pgev_call, link)->at_risk = true;
     fail_waiters(l, &why);
 }
 
@@ -58,7 +54,7 @@ void lane_submit(pgev_call *call, double budget_ms) {
     way how = dispatch_way(call, call->submitted, NULL);
     if (how >= WAY_PIPELINED)
         arrivals_add(&l->arrivals, call->submitted);
-    queue_push(call->kind->leases ? &l->leases : how == WAY_UNGUARDED ? &l->slow : &l->fast, call);
+    queue_push(call->kind->leases ? &l->leases : lane_queue(l, how), call);
     lane_wake(l);
 }
 
@@ -196,6 +192,7 @@ bool lane_init(lane *l, pgev_pool *pool, pgev_loop *loop) {
                 .generation = loop_generation(loop)};
     list_init(&l->idle);
     queue_init(&l->fast);
+    queue_init(&l->suspect);
     queue_init(&l->slow);
     queue_init(&l->leases);
     loop_task_init(&l->dispatcher, dispatch);

@@ -3,6 +3,7 @@
 #ifndef PGEV_POOL_LANE_H
 #define PGEV_POOL_LANE_H
 
+#include "pool/dispatch.h"
 #include "pool/log.h"
 #include "pool/slot.h"
 
@@ -14,7 +15,7 @@ struct lane {
     size_t size, in_state[SLOT_STATES];
     list idle; /* the latest first, so that spare ones grow old */
 
-    queue fast, slow, leases; /* fast calls may run under the guard */
+    queue fast, suspect, slow, leases; /* see lane_queue */
     size_t pending;
     arrivals arrivals;
     double round_trip; /* the quickest answer since a connection was last opened */
@@ -57,8 +58,12 @@ static inline void lane_wake(lane *l) {
     loop_defer_late(l->loop, &l->dispatcher);
 }
 
+static inline queue *lane_queue(lane *l, way how) {
+    return how == WAY_UNGUARDED ? &l->slow : how == WAY_SUSPECT ? &l->suspect : &l->fast;
+}
+
 static inline size_t lane_waiting(const lane *l) {
-    return l->fast.size + l->slow.size + l->leases.size;
+    return l->fast.size + l->suspect.size + l->slow.size + l->leases.size;
 }
 
 #endif

@@ -11,6 +11,11 @@ static void send_for_level(slot *s, const char *command, int depth) {
     wire_command(s, sql);
 }
 
+static void read_begin(slot *s, const step *asked, PGresult **result) {
+    (void)asked;
+    s->unended &= !*result;
+}
+
 void levels_send_begin(slot *s) {
     static const char *const isolations[] = {"", " ISOLATION LEVEL READ COMMITTED",
                                              " ISOLATION LEVEL REPEATABLE READ",
@@ -20,7 +25,8 @@ void levels_send_begin(slot *s) {
     char *tail = stpcpy(stpcpy(sql, "BEGIN"), isolations[transaction->options.isolation]);
     tail = stpcpy(tail, transaction->options.read_only ? " READ ONLY" : "");
     stpcpy(tail, transaction->options.deferrable ? " DEFERRABLE" : "");
-    wire_command(s, sql);
+    conn_query(&s->conn, sql, NULL);
+    wire_expect(s, read_begin, NULL, 0);
     transaction->opened = true;
 }
 

@@ -109,7 +109,7 @@ static void send_command(listener *l, const char *sql) {
 static void send_changes(listener *l) {
     buf sql = {0};
     for (int count = 0; count < CHANNELS_PER_COMMAND && !list_empty(&l->changed); count++) {
-        channel *ch = OWNER(l->changed.next, channel, link);
+        channel *ch = OWNER(list_pop(&l->changed), channel, link);
         bool wanted = !list_empty(&ch->subscriptions);
         buf_text(&sql, wanted ? "LISTEN " : "UNLISTEN ");
         sql_quote_identifier(&sql, ch->name);
@@ -134,8 +134,14 @@ static bool anyone_listens(const listener *l) {
 
 static void forget_all(listener *l) {
     hang_up(l);
-    while (l->channels)
-        forget(l->channels);
+    channel *ch = l->channels;
+    HASH_CLEAR(hh, l->channels);
+    list_init(&l->changed);
+    list_init(&l->asked);
+    for (channel *next; ch; ch = next) {
+        next = ch->hh.next;
+        free(ch);
+    }
 }
 
 static void work(loop_task *task) {
@@ -294,7 +300,7 @@ static channel *channel_for(listener *l, const char *name) {
     ch->listener = l;
     list_init(&ch->link);
     list_init(&ch->subscriptions);
-    memcpy(ch->name, name, strlen(name));
+    memcpy(ch->name, name, strlen(name) + 1);
     HASH_ADD_KEYPTR(hh, l->channels, ch->name, strlen(name), ch);
     if (!ch->hh.tbl) {
         free(ch);

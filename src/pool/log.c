@@ -24,8 +24,7 @@ void log_init(log_book *book) {
 static entry *take(log_book *book) {
     if (list_empty(&book->entries))
         return NULL;
-    entry *e = OWNER(book->entries.next, entry, link);
-    list_remove(&e->link);
+    entry *e = OWNER(list_pop(&book->entries), entry, link);
     book->size--;
     return e;
 }
@@ -84,7 +83,8 @@ void log_notice(lane *l, const char *severity, const pgev_error *notice) {
 
 void log_deliver(loop_task *task) {
     pgev_pool *pool = pgev_pool_retain(OWNER(task, lane, logger)->pool);
-    for (entry *e; (e = take(&pool->log)); entry_free(e)) {
+    /* Once a hook has freed the pool, the hooks' data may be gone too. */
+    for (entry *e; pool->owners > 1 && (e = take(&pool->log)); entry_free(e)) {
         if (!*e->severity)
             pgev_pool_log(pool, PGEV_WARN, e->text->message);
         else if (pool->hooks.notice)

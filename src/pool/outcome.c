@@ -48,6 +48,12 @@ void outcome_rerun(pgev_call *call) {
     slot_requeue(call);
 }
 
+void outcome_rolled_back(pgev_call *call) {
+    call->at_risk = false;
+    call->verdict = error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
+                              "the transaction had failed, so COMMIT rolled it back");
+}
+
 bool outcome_hit_guard(const slot *s, const fault *f) {
     return f->error && error_is(f->error, "57014") &&
            (s->guarded || s->session.timeout == TIMEOUT_UNKNOWN);
@@ -115,6 +121,8 @@ static pgev_error *place_error(const pgev_call *call, const fault *f) {
     const stmt *st = stmt_at_fault(call, f);
     pgev_error error = *f->error;
     error.index = st && call->numbered ? f->index + 1 : 0;
+    if (st && error_is(&error, "42601") && strstr(error.message, "multiple commands"))
+        error.message = "a call takes one statement: for multiple commands use script or batch";
     if (error.position && st)
         error.position = sql_source_position(st->sql, st->style, error.position);
     else if (call->count)
@@ -128,6 +136,8 @@ void outcome_failure(pgev_call *call, const fault *f, bool may_rerun) {
     may_rerun &= !call->finished && (call->executed || !call->at_risk);
     bool stalled = may_rerun && outcome_hit_guard(s, f);
     call->stalled |= stalled;
+    if (outcome_hit_guard(s, f) && stmt_at_fault(call, f))
+        history_add_stall(&stmt_at_fault(call, f)->history, s->heard);
     if (stalled || wants_fresh_run(call, f, may_rerun) ||
         (may_rerun && wants_another_server(s, call, f))) {
         outcome_rerun(call);

@@ -19,6 +19,8 @@ void outcome_unfit(pgev_call *call, size_t index, pgev_error *error, bool may_re
 bool outcome_hit_guard(const slot *s, const fault *f);
 /* Whether the error leaves open whether a commit happened. */
 bool outcome_is_unknown(const pgev_error *error);
+/* For a COMMIT whose tag is ROLLBACK. The call stays on its slot. */
+void outcome_rolled_back(pgev_call *call);
 /* Runs it again, by itself. */
 void outcome_rerun(pgev_call *call);
 

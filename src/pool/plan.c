@@ -5,6 +5,8 @@
 enum {
     HISTORY_RUNS = 16,
     AVERAGED_RUNS = 8,
+    SUSPECT_STALLS = 3,
+    SUSPECT_MS = 4 * GUARD_MS,
     /* Fast calls count as about for this many of the gaps between them, within limits. */
     GAPS_ABOUT = 4,
     LONGEST_ABOUT_MS = 1000,
@@ -21,6 +23,18 @@ void history_add(history *h, double ms, size_t bytes) {
     h->ms += ((ms < TRIP_MS ? ms : TRIP_MS) - h->ms) * weight;
     h->bytes += ((double)bytes - h->bytes) * weight;
     h->slow = h->outlasted && __builtin_popcount(h->outlasted) * 4 > h->runs;
+}
+
+void history_add_stall(history *h, double now) {
+    if (now - h->stalled > SUSPECT_MS)
+        h->stalls = 0;
+    if (h->stalls < SUSPECT_STALLS)
+        h->stalls++;
+    h->stalled = now;
+}
+
+bool history_suspect(const history *h, double now) {
+    return h->stalls >= SUSPECT_STALLS && now - h->stalled <= SUSPECT_MS;
 }
 
 bool load_fits(load one) {

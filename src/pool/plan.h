@@ -21,10 +21,15 @@ typedef struct history {
     uint16_t outlasted; /* a bit for each run: it took longer than the guard */
     uint8_t runs;
     bool slow;
+    uint8_t stalls;   /* guard hits in quick succession */
+    double stalled;   /* when the last one was */
     double ms, bytes; /* moving averages */
 } history;
 
 void history_add(history *h, double ms, size_t bytes);
+void history_add_stall(history *h, double now);
+/* Whether its calls keep hitting the guard just now, as when its table is locked. */
+bool history_suspect(const history *h, double now);
 
 /* What a trip holds, or what a call would add to it. */
 typedef struct load {

@@ -78,11 +78,14 @@ static size_t shut(pgev_pool *pool) {
 static size_t shut_and_tell(pgev_pool *pool, pgev_code code) {
     size_t dropped = shut(pool);
     for (pgev_call *call; (call = call_first(&pool->closers.calls));)
-        call_finish(call, dropped ? error_new(code,
-                                              "the pool closed before its work was done: %zu "
-                                              "calls and transactions were dropped",
-                                              dropped)
-                                  : NULL);
+        call_finish(
+            call,
+            dropped
+                ? error_new(
+                      code,
+                      "the pool closed before its work was done; calls and transactions dropped: %zu",
+                      dropped)
+                : NULL);
     return dropped;
 }
 
@@ -170,7 +173,9 @@ static void warn_of_budgets(pgev_pool *pool) {
 
 pgev_error *pgev_pool_new(pgev_loop *loop, pgev_config *config, const pgev_hooks *hooks,
                           pgev_pool **made) {
-    pgev_error *error = config ? config_finish(config) : error_no_memory();
+    if (!config)
+        return error_no_memory();
+    pgev_error *error = config_finish(config);
     pgev_pool *pool = error ? NULL : calloc(1, sizeof *pool);
     if (!pool) {
         pgev_config_free(config);

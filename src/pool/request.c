@@ -92,9 +92,9 @@ static pgev_error *bind(part *p, const pgev_value *params, storage *room) {
     size_t count = p->stmt->scan.count;
     if (!params)
         return count ? error_new(PGEV_E_INVALID_PARAMETER,
-                                 "the SQL has %zu placeholders, but no parameters were given "
+                                 "the SQL has %zu placeholder%s, but no parameters were given "
                                  "(a literal ? is written ?\?)",
-                                 count)
+                                 count, count == 1 ? "" : "s")
                      : NULL;
     if (params->kind == PGEV_MAP)
         return bind_names(p, params, room);
@@ -104,8 +104,8 @@ static pgev_error *bind(part *p, const pgev_value *params, storage *room) {
         return error_new(PGEV_E_MISUSE, "parameters must be a list or a map");
     if (params->size > count)
         return error_new(PGEV_E_INVALID_PARAMETER,
-                         "parameter %u is surplus: the SQL has %zu placeholders", params->size,
-                         count);
+                         "parameter %u is surplus: the SQL has %zu placeholder%s", params->size,
+                         count, count == 1 ? "" : "s");
     p->params = request_copy(room, params) + 1;
     p->given = params->size;
     return NULL;

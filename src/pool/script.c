@@ -6,11 +6,6 @@
 #include "pool/request.h"
 #include "pool/settings.h"
 
-static void end_restoring(slot *s, size_t index, const fault *f) {
-    (void)index;
-    s->retiring |= f->error != NULL;
-}
-
 static void count_result(slot *s, const step *asked, PGresult **result) {
     (void)asked;
     s->solo.next += *result != NULL;
@@ -34,9 +29,12 @@ static void end_script(slot *s, size_t index, const fault *f) {
         slot_conclude(call, error_copy(&error));
         return;
     }
-    if (s->lease && call->sql_flags & SQL_RESETS) {
-        session_note(s, SQL_RESETS);
-        wire_sync(s, end_restoring, 0);
+    if (s->lease && !left_open) {
+        session_note(s, call->sql_flags & SQL_RESETS);
+        settings_restore_fixed(s, call->bytes.data, call->sql_flags & SQL_SESSION);
+    }
+    if (s->wire.count) {
+        wire_sync(s, wire_retire_on_fault, 0);
         conn_flush(&s->conn);
     }
     slot_conclude(call, left_open ? error_new(PGEV_E_QUERY_FAILED,

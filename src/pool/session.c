@@ -71,11 +71,6 @@ static void switch_timeout(slot *s, int timeout) {
     s->session.timeout = timeout;
 }
 
-static void end_tidy(slot *s, size_t index, const fault *f) {
-    (void)index;
-    s->retiring |= f->error != NULL;
-}
-
 /* Deallocates what the cache has dropped. */
 static void sweep(slot *s) {
     const cache *c = &s->lane->pool->cache;
@@ -96,7 +91,7 @@ static void sweep(slot *s) {
         any = true;
     }
     if (any)
-        wire_sync(s, end_tidy, 0);
+        wire_sync(s, wire_retire_on_fault, 0);
 }
 
 /* Behind a pooler the session is not ours, so each transaction gets the settings. */
@@ -202,7 +197,7 @@ void session_observe(slot *s) {
 static void reset(slot *s) {
     session_free(s);
     wire_command(s, "DISCARD ALL");
-    wire_sync(s, end_tidy, 0);
+    wire_sync(s, wire_retire_on_fault, 0);
     session_set_up(s);
 }
 
@@ -220,7 +215,7 @@ bool session_tidy(slot *s) {
         state->opaque = false;
         return false;
     }
-    wire_sync(s, end_tidy, 0);
+    wire_sync(s, wire_retire_on_fault, 0);
     conn_flush(&s->conn);
     return true;
 }

@@ -6,15 +6,16 @@
 #include "pool/pool.h"
 #include "sql/quote.h"
 
+/* These override the user's, since the codec and the scanner rely on them. */
+static const char *const fixed[][2] = {{"DateStyle", "ISO"},
+                                       {"extra_float_digits", "3"},
+                                       {"standard_conforming_strings", "on"},
+                                       {"bytea_output", "hex"},
+                                       {"client_encoding", "UTF8"}};
+
 typedef void visitor(void *data, const char *name, const char *value);
 
 static void each_setting(const pgev_pool *pool, int timeout, visitor *visit, void *data) {
-    /* These come after the user's, since the codec and the scanner rely on them. */
-    static const char *const fixed[][2] = {{"DateStyle", "ISO"},
-                                           {"extra_float_digits", "3"},
-                                           {"standard_conforming_strings", "on"},
-                                           {"bytea_output", "hex"},
-                                           {"client_encoding", "UTF8"}};
     const buf *settings = &pool->config->settings;
     for (size_t at = 0; at < settings->size;) {
         const char *name = settings->data + at, *value = name + strlen(name) + 1;
@@ -81,4 +82,23 @@ static void send_setting(void *s, const char *name, const char *value) {
 
 void settings_send_one_by_one(slot *s, int timeout) {
     each_setting(s->lane->pool, timeout, send_setting, s);
+}
+
+static bool may_set(const char *sql, const char *name) {
+    return strcasestr(sql, name) ||
+           (strcmp(name, "client_encoding") == 0 && strcasestr(sql, " names"));
+}
+
+void settings_restore_fixed(slot *s, const char *sql, unsigned sql_flags) {
+    bool may_last = s->session.in_transaction || (sql_flags & SQL_SESSION && !s->session.pooled);
+    if (sql_flags & (SQL_SHAREABLE | SQL_TRANSACTION) || !may_last || !strcasestr(sql, "set"))
+        return;
+    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++) {
+        if (!may_set(sql, fixed[i][0]))
+            continue;
+        buf command = {0};
+        buf_printf(&command, "SET %s %s TO '%s'", s->session.pooled ? "LOCAL" : "SESSION",
+                   fixed[i][0], fixed[i][1]);
+        wire_command_from(s, &command, NULL);
+    }
 }

@@ -9,4 +9,7 @@ void settings_write(buf *sql, const pgev_pool *pool, int timeout, bool local);
 /* As SET LOCALs. A SELECT would take the transaction's snapshot ahead of a LOCK TABLE. */
 void settings_send_one_by_one(slot *s, int timeout);
 
+/* Follows sql with what undoes any change that it makes to the settings that values rely on. */
+void settings_restore_fixed(slot *s, const char *sql, unsigned sql_flags);
+
 #endif

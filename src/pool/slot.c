@@ -45,15 +45,16 @@ void slot_detach(pgev_call *call) {
 }
 
 static void count_late(const pgev_call *call, const pgev_error *answer) {
+    bool stopped = answer && error_is(answer, "57014");
     pgev_code left = call->error->code;
-    if (call->sent == 0 || (left != PGEV_E_TIMEOUT && left != PGEV_E_CANCELLED))
+    if (call->sent == 0 || (left != PGEV_E_TIMEOUT && (left != PGEV_E_CANCELLED || stopped)))
         return;
     call->lane->pool->totals.late_result_total++;
-    if (!answer || !error_is(answer, "57014")) /* else it only confirms the stop */
-        log_warn(call->lane, LOG_LATE_RESULT,
-                 "dropped a late result, %.0f ms after its caller left (%s): %s",
-                 pgev_now() - call->ended, pgev_code_name(left),
-                 answer ? answer->message : "it had succeeded");
+    log_warn(call->lane, LOG_LATE_RESULT, "a call %s, and its late result was dropped: %s",
+             left == PGEV_E_TIMEOUT ? "timed out" : "was cancelled",
+             stopped  ? "the server had stopped the statement"
+             : answer ? answer->message
+                      : "it had succeeded");
 }
 
 void slot_conclude(pgev_call *call, pgev_error *error) {
@@ -65,6 +66,11 @@ void slot_conclude(pgev_call *call, pgev_error *error) {
     count_late(call, error);
     pgev_error_free(error);
     call_collect(call);
+}
+
+void slot_fail_early(pgev_call *call, pgev_error *error) {
+    call_finish(call, error);
+    loop_defer(call->loop, &call->slot->slice);
 }
 
 void slot_requeue(pgev_call *call) {
@@ -170,16 +176,11 @@ void slot_review(slot *s) {
     watchdog_review(s);
 }
 
-static void end_ping(slot *s, size_t index, const fault *f) {
-    (void)index;
-    s->retiring |= f->error != NULL;
-}
-
 void slot_ping(slot *s) {
     slot_move(s, SLOT_BUSY);
     s->tidying = true;
     wire_command(s, "");
-    wire_sync(s, end_ping, 0);
+    wire_sync(s, wire_retire_on_fault, 0);
     conn_flush(&s->conn);
     watchdog_expect_prompt_answer(s);
 }

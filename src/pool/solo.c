@@ -39,9 +39,21 @@ static bool slice_is_over(slot *s, double *until) {
 
 /* ---- Ending ---- */
 
+/* What was sent of a batch must not commit, so it is made to fail. */
+static void spoil(slot *s) {
+    wire_command(s, "SELECT 'pgev: a batch was left unfinished'::pg_catalog.int4");
+}
+
 static void leave(slot *s) {
-    if (s->solo.wrapped && s->session.in_transaction)
+    const solo *run = &s->solo;
+    if (run->wrapped && s->session.in_transaction)
         s->undo_depth = 1;
+    if (run->inside && !lease_transaction(s) && run->first > 0 && run->phase != SOLO_SENT) {
+        spoil(s); /* the driver cannot roll back a transaction that the user's own SQL began */
+        wire_sync(s, NULL, 0);
+        conn_flush(&s->conn);
+        s->barrier = true;
+    }
     buf_reset(&s->encoded);
 }
 
@@ -76,11 +88,9 @@ static void end_abandoned(slot *s, size_t index, const fault *f) {
     solo_stopped(s, &(fault){0});
 }
 
-/* What was sent of a batch must not commit, so it is made to fail. */
 static void abandon(slot *s) {
     if (s->solo.phase == SOLO_SEND && s->solo.next > s->solo.first) {
-        wire_command(s,
-                     "SELECT 'pgev: the caller left before its batch was sent'::pg_catalog.int4");
+        spoil(s);
         wait_for(s, end_abandoned);
     } else {
         solo_stopped(s, &(fault){0});

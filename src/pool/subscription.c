@@ -90,10 +90,8 @@ void subscription_receive(pgev_subscription *sub, const PGnotify *notify) {
 }
 
 static message *pop(pgev_subscription *sub) {
-    message *m = OWNER(sub->messages.next, message, link);
-    list_remove(&m->link);
     sub->backlog--;
-    return m;
+    return OWNER(list_pop(&sub->messages), message, link);
 }
 
 const pgev_message *pgev_subscription_take(pgev_subscription *sub) {
@@ -184,7 +182,7 @@ static pgev_subscription *subscription_new(pgev_loop *loop, const char *name,
     pgev_subscription *sub = calloc(1, sizeof *sub + strlen(name) + 1);
     if (!sub)
         return NULL;
-    memcpy(sub->name, name, strlen(name));
+    memcpy(sub->name, name, strlen(name) + 1);
     sub->loop = loop_retain(loop);
     sub->options = options ? *options : (pgev_listener){0};
     if (!sub->options.max_backlog)

@@ -34,10 +34,6 @@ static void read_locks(slot *s, const step *asked, PGresult **result) {
     st->group_after = st->cleared ? 0 : INFINITY;
 }
 
-static void end_examination(slot *s, size_t index, const fault *f) {
-    (void)s, (void)index, (void)f;
-}
-
 /* A view or a policy can hide anything from the scanner, but not from the locks that Parse takes.
  */
 static void examine(slot *s, pgev_call *call, double now) {
@@ -53,7 +49,7 @@ static void examine(slot *s, pgev_call *call, double now) {
                " FROM pg_catalog.pg_lock_status() l WHERE l.pid = pg_catalog.pg_backend_pid()",
                NULL);
     wire_expect(s, read_locks, call, NO_PART);
-    wire_sync(s, end_examination, 0);
+    wire_sync(s, NULL, 0);
 }
 
 /* ---- Answers ---- */

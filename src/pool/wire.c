@@ -71,8 +71,17 @@ static void end_segment(slot *s, step last) {
     s->wire.unnamed = NULL;
 }
 
+static void ignore(slot *s, size_t index, const fault *f) {
+    (void)s, (void)index, (void)f;
+}
+
+void wire_retire_on_fault(slot *s, size_t index, const fault *f) {
+    (void)index;
+    s->retiring |= f->error != NULL;
+}
+
 void wire_sync(slot *s, segment_end *end, size_t index) {
-    end_segment(s, (step){.end = end, .index = index});
+    end_segment(s, (step){.end = end ? end : ignore, .index = index});
     conn_sync(&s->conn);
 }
 

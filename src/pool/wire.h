@@ -43,7 +43,10 @@ void wire_expect(slot *s, step_reader *read, pgev_call *call, size_t index);
 void wire_command(slot *s, const char *sql);
 /* Sends what was written to sql, and frees it. */
 void wire_command_from(slot *s, buf *sql, step_reader *read);
+/* end may be NULL. */
 void wire_sync(slot *s, segment_end *end, size_t index);
+/* For commands of the driver's own, without which the connection is unfit. */
+segment_end wire_retire_on_fault;
 /* A simple query, as a whole segment. read gets each of its results. */
 void wire_plain(slot *s, const char *sql, step_reader *read, segment_end *end);
 /* Takes the connection's next result. Returns whether that ended a segment. */

@@ -47,6 +47,9 @@ each_way("each form of condition selects what it says", function(game)
     { { ["-or"] = { { uid = 1 }, { gold = 300, level = 20 } } }, { 1, 2 } },
     { { ["-or"] = { { uid = 1 }, { uid = 2 } }, gold = 300 }, { 2 } },
     { { ["-or"] = {} }, {} },
+    { { OR = { { uid = 1 }, { uid = 2 } } }, { 1, 2 } },
+    { { ["-or"] = { uid = 1, level = 20 } }, { 1, 2 } },
+    { { uid = { ["-not_in"] = { 1, 2 } } }, { 3, 4 } },
     { { ["-and"] = { { ["-or"] = { { uid = 1 }, { uid = 2 } } }, { uid = { 2, 3 } } } }, { 2 } },
     { { ["-not"] = { gold = 300, uid = 2 } }, { 1, 3, 4 } },
   } do

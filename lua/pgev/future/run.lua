@@ -11,6 +11,7 @@ local keep, settle = state.keep, state.settle
 
 -- Nothing but a lack of memory can kill a future's coroutine.
 task.owner_died = state.starve
+task.after_run = state.log_forgotten
 
 ---- From results to an outcome. Each takes what pcall gave. ----
 

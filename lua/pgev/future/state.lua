@@ -64,9 +64,19 @@ end
 
 ---- Failures that nobody looks at ----
 
+local armed = 0
+
+---Logs those that nobody can look at any more, without waiting for the collector's own pace.
+function state.log_forgotten()
+  if armed > 0 then
+    collectgarbage()
+  end
+end
+
 local Alarm = {
   __gc = function(alarm)
     if alarm.armed then
+      alarm.armed, armed = false, armed - 1
       errors.log(alarm.handle, "warn", "a future failed, and nobody looked: " .. errors.describe(alarm.err))
     end
   end,
@@ -75,6 +85,7 @@ local Alarm = {
 local function arm(f, err)
   local scope = f.scope
   f.alarm = setmetatable({ armed = true, err = err, handle = scope and scope.handle }, Alarm)
+  armed = armed + 1
   if scope and scope.leased then
     scope.failed = scope.failed or {}
     table.insert(scope.failed, f)
@@ -85,6 +96,7 @@ end
 function state.observe(f)
   f.observed = true
   if f.alarm then
+    armed = armed - (f.alarm.armed and 1 or 0)
     f.alarm.armed, f.alarm = false, nil
   end
 end

@@ -1,6 +1,7 @@
 -- Runs in each service's state: loads its script, and gives each message a coroutine.
 local api = require "pgev.host.api"
 local core = require "pgev.host.core"
+local errors = require "pgev.errors"
 local mail = require "pgev.host.mail"
 local pg = require "pgev"
 
@@ -9,20 +10,32 @@ local backlog = {} -- the messages that wait for on_init; nil once it has ended
 
 -- Requests from other services
 
-local function wants_context(handler)
+local function wants_context(handler, position)
   if script.pass_ctx ~= nil then
     return script.pass_ctx
   end
-  local first = debug.getlocal(handler, 1)
-  return first == "ctx" or first == "_ctx"
+  local name = debug.getlocal(handler, position)
+  return name == "ctx" or name == "_ctx"
+end
+
+-- `function M:get()` gets the script as its self, ahead of any context.
+local function call_handler(handler, context, ...)
+  if debug.getlocal(handler, 1) ~= "self" then
+    if wants_context(handler, 1) then
+      return handler(context, ...)
+    end
+    return handler(...)
+  elseif wants_context(handler, 2) then
+    return handler(script, context, ...)
+  end
+  return handler(script, ...)
 end
 
 local function outcome(ok, ...)
   if ok then
     return true, ...
   end
-  local printable, message = pcall(tostring, (...))
-  return false, mail.failure("handler_error", printable and message or "a raise", true)
+  return false, mail.failure("handler_error", errors.describe((...)), true)
 end
 
 local function handle(sender, deadline, method, ...)
@@ -34,10 +47,8 @@ local function handle(sender, deadline, method, ...)
     local message = ("%s has no method '%s'"):format(core.name, method)
     api.report(("%s, which %s asked for"):format(message, sender))
     return false, mail.failure("method_not_found", message, false)
-  elseif wants_context(handler) then
-    return outcome(xpcall(handler, api.caught, { sender = sender, deadline = deadline }, ...))
   end
-  return outcome(xpcall(handler, api.caught, ...))
+  return outcome(xpcall(call_handler, api.caught, handler, { sender = sender, deadline = deadline }, ...))
 end
 
 local function answer(sender, id, ...)

@@ -85,7 +85,7 @@ local function test_column(column, test, params)
   end
   local what, parts = "the operators of " .. column, {}
   for i, name in ipairs(tables.keys(test, what)) do
-    local operator = OPERATORS[name:lower()]
+    local operator = OPERATORS[name:lower():gsub("^%-", ""):gsub("_", " ")]
     if not operator then
       local known = table.concat(tables.keys(OPERATORS, what), ", ")
       pg.misuse(("unknown operator %q for %s; use one of %s"):format(name, column, known))
@@ -105,8 +105,30 @@ local function branch(key, condition, params, depth)
     or pg.misuse(("a condition under %s is empty; is one of its values nil?"):format(key))
 end
 
+-- `{ a = 1, b = 2 }` stands for `{ { a = 1 }, { b = 2 } }`.
+local function as_list(key, conditions)
+  if not (tables.is_container(conditions) and type(next(conditions)) == "string") then
+    return conditions
+  end
+  local list = {}
+  for i, column in ipairs(tables.keys(conditions, key)) do
+    list[i] = { [column] = conditions[column] }
+  end
+  return list
+end
+
+-- Without its dash the word could be a column's name, so then only a list of conditions will do.
+local function group_named(key, value)
+  local name = key:lower()
+  if GROUPS[name] then
+    return name
+  end
+  return GROUPS["-" .. name] and tables.is_container(value) and tables.is_container(value[1]) and "-" .. name
+end
+
 local function group(key, conditions, params, depth)
   local parts = {}
+  conditions = as_list(key, conditions)
   for i, condition in ipairs(tables.check_list(conditions, key)) do
     parts[i] = branch(key, condition, params, depth)
   end
@@ -123,8 +145,9 @@ end
 function compile(condition, params, depth)
   local parts = {}
   for i, key in ipairs(tables.keys(condition, "a condition")) do
-    if GROUPS[key] then
-      parts[i] = group(key, condition[key], params, depth or 0)
+    local joined = group_named(key, condition[key])
+    if joined then
+      parts[i] = group(joined, condition[key], params, depth or 0)
     elseif key == "-not" then
       parts[i] = ("NOT (%s)"):format(branch(key, condition[key], params, depth or 0))
     else

@@ -225,6 +225,12 @@ local function bind_key(source, params, ...)
 end
 
 function plans.find(rs, ...)
+  local count = select("#", ...)
+  local last = count > 1 and select(count, ...)
+  local after_key = last and (count > #(rs.source.key or {}) or tables.is_container((...)))
+  if after_key and tables.is_container(last) and ATTRS[next(last)] then
+    return plans.find(rs:search(nil, last), table.unpack({ ... }, 1, count - 1))
+  end
   local params = bind_key(rs.source, tables.copy(rs.params), ...)
   rs.find_sql = rs.find_sql or select_sql(rs, from(rs, both(rs.where, rs.source.key_test)))
   return plan_select(rs, rs.find_sql, params, true)
@@ -284,6 +290,7 @@ for name, unguarded in pairs { update = plans.update_all, delete = plans.delete_
 end
 
 Link.add_methods(ResultSet, plans, checked)
+errors.expose(ResultSet)
 
 local resultset = {}
 
