@@ -53,7 +53,7 @@ end
 ---Waits until its futures have settled. One of those would be waiting for itself, so it does not.
 ---@param self pgev.Scope
 function scope.await_futures(self)
-  while self.pending > 0 and core.delegates[coroutine.running()] ~= self.handle do
+  while self.pending > 0 and core.delegates[core.identity()] ~= self.handle do
     self.settled = self.settled or core.signal()
     core.await(self.settled)
   end

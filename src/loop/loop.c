@@ -196,7 +196,7 @@ static void switch_watcher(loop_io *io, ev_io *watcher, int event, bool on) {
 }
 
 void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsigned events)) {
-    *io = (loop_io){.loop = loop, .fd = -1, .ready = ready};
+    *io = (loop_io){.loop = loop, .fd = -1, .twin = -1, .ready = ready};
     list_init(&io->link);
     ev_init(&io->reader, on_ready);
     ev_init(&io->writer, on_ready);
@@ -207,7 +207,7 @@ static void set_events(loop_io *io, unsigned events) {
     const family *f = family_now(io->loop);
     if (events == io->events)
         return;
-    mirror_watch(&f->mirror, io->fd, io->events, events);
+    mirror_watch(&f->mirror, io->fd, &io->twin, events);
     switch_watcher(io, &io->reader, EV_READ, events & LOOP_READ);
     switch_watcher(io, &io->writer, EV_WRITE, events & LOOP_WRITE);
     io->events = events;
@@ -373,8 +373,8 @@ bool pgev_loop_step(pgev_loop *loop) {
 
 static void mirror_all(const pgev_loop *loop) {
     LIST_EACH (node, &loop->ios) {
-        const loop_io *io = OWNER(node, loop_io, link);
-        mirror_watch(&loop->family->mirror, io->fd, 0, io->events);
+        loop_io *io = OWNER(node, loop_io, link);
+        mirror_watch(&loop->family->mirror, io->fd, &io->twin, io->events);
     }
 }
 

@@ -24,7 +24,7 @@ typedef struct loop_io {
     ev_io reader, writer;
     list link;
     pgev_loop *loop;
-    int fd;
+    int fd, twin; /* twin is the mirror's */
     unsigned events;
     void (*ready)(struct loop_io *io, unsigned events);
 } loop_io;

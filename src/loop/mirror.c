@@ -1,5 +1,6 @@
 #include "loop/mirror.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -17,7 +18,7 @@ bool mirror_open(mirror *m) {
         return false;
     }
     m->open = true;
-    mirror_watch(m, m->timer, 0, LOOP_READ);
+    epoll_ctl(m->epoll, EPOLL_CTL_ADD, m->timer, &(struct epoll_event){.events = EPOLLIN});
     return true;
 }
 
@@ -29,16 +30,19 @@ void mirror_close(mirror *m) {
     m->open = false;
 }
 
-void mirror_watch(const mirror *m, int fd, unsigned before, unsigned after) {
-    if (!m->open)
-        return;
-    struct epoll_event event = {.events = (after & LOOP_READ ? EPOLLIN : 0u) |
-                                          (after & LOOP_WRITE ? EPOLLOUT : 0u)};
-    epoll_ctl(m->epoll,
-              !before ? EPOLL_CTL_ADD
-              : after ? EPOLL_CTL_MOD
-                      : EPOLL_CTL_DEL,
-              fd, &event);
+void mirror_watch(const mirror *m, int fd, int *twin, unsigned events) {
+    struct epoll_event event = {.events = (events & LOOP_READ ? EPOLLIN : 0u) |
+                                          (events & LOOP_WRITE ? EPOLLOUT : 0u)};
+    if (m->open && *twin >= 0) {
+        epoll_ctl(m->epoll, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, *twin, &event);
+    } else if (m->open && events) {
+        *twin = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        epoll_ctl(m->epoll, EPOLL_CTL_ADD, *twin, &event);
+    }
+    if (!events && *twin >= 0) {
+        close(*twin);
+        *twin = -1;
+    }
 }
 
 void mirror_wake_at(mirror *m, double at) {

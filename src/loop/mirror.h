@@ -13,8 +13,10 @@ typedef struct mirror {
 
 bool mirror_open(mirror *m);
 void mirror_close(mirror *m);
-/* These do nothing until it is open. before and after are LOOP_READ and LOOP_WRITE bits. */
-void mirror_watch(const mirror *m, int fd, unsigned before, unsigned after);
+/* These do nothing until it is open. events are LOOP_READ and LOOP_WRITE bits. *twin starts as -1,
+ * and holds a duplicate of fd: libpq closes its own unannounced, and then epoll cannot be told to
+ * forget a socket that a child process keeps open. */
+void mirror_watch(const mirror *m, int fd, int *twin, unsigned events);
 /* INFINITY is never. */
 void mirror_wake_at(mirror *m, double at);
 

@@ -363,13 +363,6 @@ static const char *const *names_in(pgev_pool *pool, const char *sql, size_t *cou
     return colon ? pgev_pool_names(pool, sql, count) : NULL;
 }
 
-bool params_add_missing(pgev_pool *pool, const char *sql, values *out) {
-    size_t count;
-    if (names_in(pool, sql, &count))
-        values_add(out, pgev_map(0));
-    return count > 0;
-}
-
 static void add_surveyed(walk *w, pgev_pool *pool, const char *sql) {
     keys found = survey(w->L);
     bool may_be_named = !found.highest && !found.has_others;

@@ -18,8 +18,6 @@ void params_add_value(lua_State *L, binding *b, int index, values *out);
 void params_add_row(lua_State *L, binding *b, int index, values *out);
 /* The table at index, as that or, if sql has names, as a MAP. */
 void params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql, values *out);
-/* For no table at all: adds an empty MAP if sql has names, so that one is reported missing. */
-bool params_add_missing(pgev_pool *pool, const char *sql, values *out);
 /* The length of the table at index if its keys are 1 to that, else -1. */
 lua_Integer params_list_length(lua_State *L, int index);
 

@@ -77,7 +77,7 @@ const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
 static size_t add_params(lua_State *L, const wait *w, int index, const char *sql) {
     size_t at = w->b->params.count;
     if (lua_isnil(L, index))
-        return params_add_missing(w->handle->db->pool, sql, &w->b->params) ? at : NO_PARAMS;
+        return NO_PARAMS;
     if (!lua_istable(L, index))
         raise_misuse(L, w->b, "parameters must be a table, as in db:query(sql, { a, b }), not %s",
                      luaL_typename(L, index));

@@ -111,6 +111,14 @@ static int can_suspend(lua_State *L) {
     return 1;
 }
 
+/* The coroutine that the caller counts as. */
+static int identity(lua_State *L) {
+    lua_State *thread = wait_identity(L, binding_of(L));
+    lua_pushthread(thread);
+    lua_xmove(thread, L, 1);
+    return 1;
+}
+
 static int set_scheduler(lua_State *L) {
     binding *b = binding_of(L);
     b->scheduled = lua_isfunction(L, 1);
@@ -171,6 +179,7 @@ void tasks_open(lua_State *L, binding *b) {
                                          {"step", step},
                                          {"fd", descriptor},
                                          {"can_suspend", can_suspend},
+                                         {"identity", identity},
                                          {"set_scheduler", set_scheduler},
                                          {"set_died", set_died},
                                          {"use_wraps", use_wraps},

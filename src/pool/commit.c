@@ -64,7 +64,8 @@ static void conclude(pgev_call *call, slot *s, bool commits) {
     }
     if (sends)
         levels_send_release(s, lease->depth);
-    if (lease->depth == 0) /* until the reset, which is what frees its advisory locks */
+    if (lease->depth == 0 &&
+        s->copy.state == COPY_NONE) /* until the reset, which is what frees its advisory locks */
         slot_attach(s, call);
     else
         call_finish(call, NULL);

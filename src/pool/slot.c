@@ -160,8 +160,12 @@ static void release(slot *s) {
 
 /* After a blocking call nothing may run its lane for long, and the locks must not wait for that. */
 static bool would_keep_locks(const slot *s) {
-    return s->lane == &s->lane->pool->lanes[LANE_BLOCKING] && !s->lease && !s->awaited &&
-           (s->call || s->cancel || s->barrier) && (s->session.in_transaction || s->session.dirty);
+    const session *state = &s->session;
+    if (s->lane != &s->lane->pool->lanes[LANE_BLOCKING] || s->lease || s->awaited || s->tidying)
+        return false;
+    if (s->call || s->cancel || s->wire.segments)
+        return state->in_transaction || state->dirty;
+    return state->in_transaction && state->dirty; /* which takes two steps to undo */
 }
 
 void slot_review(slot *s) {
@@ -169,10 +173,10 @@ void slot_review(slot *s) {
         return;
     if (s->lease)
         lease_pump(s);
-    if (!s->lease && !s->call && !s->wire.segments && !s->cancel)
-        release(s);
-    else if (would_keep_locks(s))
+    if (would_keep_locks(s))
         retire(s);
+    else if (!s->lease && !s->call && !s->wire.segments && !s->cancel)
+        release(s);
     watchdog_review(s);
 }
 

@@ -1,7 +1,7 @@
 foreach name : [
   'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
   'batch', 'connection', 'cursor', 'copy', 'csv', 'volume',
-  'listen', 'gap',
+  'listen', 'gap', 'mistakes',
 ]
   suites += {'file': name + '.lua'}
 endforeach

@@ -10,6 +10,10 @@ t.test("a pool's methods take a colon or a dot", function()
     t.equal(t.ok(t.ok(db:transaction(function(tx)
       return tx.transaction(function(inner) return t.ok(inner.query_one "SELECT 5 n").n end)
     end))), 5)
+    do
+      local _, tx <close> = db.begin()
+      t.equal(t.ok(tx.query_one "SELECT 6 n"), { n = 6 })
+    end
     t.equal({ db.stats().max_size, db:transaction_level(), db.ping() }, { 4, 0, true })
     assert(db == shield.database.postgresql "game")
     t.contains(t.raises("SET", function() db.execute "SET work_mem = 1000" end), "tester.lua:")

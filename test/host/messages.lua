@@ -102,6 +102,7 @@ t.test("a method gets the context if it names it, unless pass_ctx says otherwise
     function M.named(ctx, x) return ctx, x end
     function M.unused(_ctx, x) return x end
     function M.plain(x) return x end
+    function M:method(ctx, x) return self == M, ctx.sender, x end
   ]]
   app.scenario({
     { "auto", methods },
@@ -114,6 +115,7 @@ t.test("a method gets the context if it names it, unless pass_ctx says otherwise
     t.between(ctx.deadline, before + 9000, shield.monotonic() + 9000)
     t.equal(t.ok(shield.call("auto", "unused", 5)), 5)
     t.equal(t.ok(shield.call("auto", "plain", 5)), 5)
+    t.equal({ t.ok(shield.call("auto", "method", 5)) }, { true, "tester", 5 })
     t.equal(t.ok(shield.call("always", "plain", 5)).sender, "tester")
     t.equal(t.ok(shield.call("never", "named", 5)), 5)
   ]])

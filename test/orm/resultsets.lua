@@ -246,7 +246,7 @@ test("bad attributes and conditions raise, and name the cause", function(game)
     { "keyed by name", "uid = 1" },
     { "keyed by name", false },
     { "keyed by name", { { uid = 1 }, { uid = 2 } } },
-    { "must be a list", { ["-or"] = { uid = 1 } } },
+    { "must be a table", { ["-or"] = 1 } },
     { "must be a table", { uid = { ["in"] = 1 } } },
     { "{ low, high }", { uid = { between = { 1 } } } },
     { "never true", { uid = { [">"] = pg.null } } },

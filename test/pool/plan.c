@@ -36,6 +36,18 @@ static void test_one_stall_leaves_room_for_several_calls_in_a_trip(void **state)
     assert_true(h.ms * 5 < TRIP_MS);
 }
 
+static void test_a_statement_is_suspect_only_while_its_stalls_keep_coming(void **state) {
+    (void)state;
+    history rare = {0}, locked = {0};
+    for (int i = 1; i <= 3; i++) {
+        history_add_stall(&rare, 1000 * i);
+        history_add_stall(&locked, 1000 + GUARD_MS * i);
+    }
+    assert_false(history_suspect(&rare, 3000));
+    assert_true(history_suspect(&locked, 1200));
+    assert_false(history_suspect(&locked, 2000));
+}
+
 static size_t calls_that_fit(load each) {
     load trip = {0};
     size_t count = 0;
@@ -83,6 +95,7 @@ int main(void) {
         cmocka_unit_test(test_a_statement_is_slow_when_over_a_quarter_of_its_recent_runs_were),
         cmocka_unit_test(test_a_slow_first_run_counts_until_three_fast_ones_follow),
         cmocka_unit_test(test_one_stall_leaves_room_for_several_calls_in_a_trip),
+        cmocka_unit_test(test_a_statement_is_suspect_only_while_its_stalls_keep_coming),
         cmocka_unit_test(test_a_trip_is_bounded_in_statements_time_and_bytes),
         cmocka_unit_test(test_one_connection_is_kept_back_only_while_fast_calls_arrive),
         cmocka_unit_test(test_it_stays_kept_back_between_the_bursts_of_a_tick),

@@ -243,7 +243,7 @@ function state.wait_for(f)
   if scope and scope.leased and scope.suspends and not core.can_suspend() then
     core.misuse "this future's transaction was begun by suspending, and await cannot yield here"
   end
-  local waiter = core.tasks[coroutine.running()]
+  local waiter = core.tasks[core.identity()]
   local waiting = table.remove(spare_waitings) or setmetatable({ false, waiter = false }, Waiting)
   f.signal = f.signal or table.remove(spare_signals) or core.signal()
   f.wanted, waiting[1], waiting.waiter = f.wanted + 1, f, waiter ~= true and waiter or false
