@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -277,11 +279,27 @@ void conn_sync(conn *c) {
 #endif
 }
 
+/* It fails on a Unix socket, which has no packets to merge. */
+static void set_cork(conn *c, int on) {
+    c->corked = setsockopt(PQsocket(c->link.pq), IPPROTO_TCP, TCP_CORK, &on, sizeof on) == 0 && on;
+}
+
+void conn_gather(conn *c) {
+#ifdef LIBPQ_HAS_SEND_PIPELINE_SYNC
+    (void)c;
+#else
+    if (usable(c))
+        set_cork(c, true);
+#endif
+}
+
 void conn_flush(conn *c) {
     if (!usable(c))
         return;
     int left = PQflush(c->link.pq);
     check(c, left >= 0);
+    if (c->corked)
+        set_cork(c, false);
     c->writing = left > 0;
     watch(c);
     if (c->unflushed >= LIBPQ_SEND_BYTES) /* no event comes for what a send has read */

@@ -44,7 +44,7 @@ struct conn {
     unsigned generation;
     conn_mode mode;
     bool writing; /* the socket is full */
-    bool paused, wants_rows;
+    bool corked, paused, wants_rows;
 };
 
 typedef struct conn_params {
@@ -71,6 +71,8 @@ void conn_prepare(conn *c, const char *name, const char *sql, int count, const O
 void conn_describe(conn *c, const char *name);
 void conn_execute(conn *c, const char *name, const conn_params *params, bool binary);
 void conn_sync(conn *c);
+/* Before several Syncs, each of which libpq 15 would send as a packet of its own. */
+void conn_gather(conn *c);
 /* Must follow any run of those. */
 void conn_flush(conn *c);
 

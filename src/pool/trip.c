@@ -164,6 +164,8 @@ static void send_pipelined(slot *s, list *calls, bool in_company, double now) {
 void trip_send(trip *t, slot *s, double now) {
     bool in_company = t->grouped || t->others.next != t->others.prev;
     s->guarded = s->shared = true;
+    if (t->others.next != t->others.prev)
+        conn_gather(&s->conn);
     session_enter(s, GUARD_MS, false);
     if (t->grouped > 1 && s->session.read_committed)
         send_group(s, &t->group, now);
