@@ -98,3 +98,8 @@ pgev_code error_code_of(const char *sqlstate) {
 bool error_is(const pgev_error *error, const char *prefix) {
     return error->sqlstate && strncmp(error->sqlstate, prefix, strlen(prefix)) == 0;
 }
+
+const char *error_outer_context(const pgev_error *error) {
+    const char *newline = error->context ? strrchr(error->context, '\n') : NULL;
+    return newline ? newline + 1 : error->context ? error->context : "";
+}

@@ -19,4 +19,7 @@ pgev_code error_code_of(const char *sqlstate);
 /* Whether the SQLSTATE starts with prefix. */
 bool error_is(const pgev_error *error, const char *prefix);
 
+/* The last line of its context, which tells of the outermost cause; "" if it has none. */
+const char *error_outer_context(const pgev_error *error);
+
 #endif

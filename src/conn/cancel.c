@@ -16,6 +16,7 @@ typedef struct pg_cancel_conn PGcancelConn;
 __attribute__((weak)) PGcancelConn *PQcancelCreate(PGconn *conn);
 __attribute__((weak)) int PQcancelStart(PGcancelConn *request);
 __attribute__((weak)) PostgresPollingStatusType PQcancelPoll(PGcancelConn *request);
+__attribute__((weak)) ConnStatusType PQcancelStatus(const PGcancelConn *request);
 __attribute__((weak)) int PQcancelSocket(const PGcancelConn *request);
 __attribute__((weak)) void PQcancelFinish(PGcancelConn *request);
 #endif
@@ -27,9 +28,10 @@ enum {
 
 struct cancel {
     pgev_loop *loop;
-    cancel_done *done;
+    cancel_done *done; /* NULL once it has been let go */
     void *data;
 
+    loop_errand sending;
     loop_task task;
     loop_io io;
     loop_timer timer;
@@ -88,6 +90,13 @@ static bool is_over(const cancel *c) {
     return c->status == PGRES_POLLING_OK || c->status == PGRES_POLLING_FAILED;
 }
 
+static bool is_out(const cancel *c) {
+    if (is_over(c))
+        return true;
+    return c->status == PGRES_POLLING_READING &&
+           (!c->request || PQcancelStatus(c->request) == CONNECTION_AWAITING_RESPONSE);
+}
+
 /* Takes a step if the socket is ready for one. */
 static bool advance(cancel *c) {
     if (is_over(c))
@@ -97,6 +106,8 @@ static bool advance(cancel *c) {
     if (poll(&wanted, 1, 0) <= 0)
         return false;
     c->status = c->request ? PQcancelPoll(c->request) : poll_own(c);
+    if (is_out(c))
+        loop_errand_end(c->loop, &c->sending);
     return true;
 }
 
@@ -109,7 +120,7 @@ static void run_step(loop_task *task) {
     cancel *c = OWNER(task, cancel, task);
     loop_io_stop(&c->io); /* libpq may close the socket, or reuse its number */
     advance(c);
-    if (!is_over(c) && !c->expired) {
+    if (!(c->done ? is_over(c) : is_out(c)) && !c->expired) {
         watch(c);
         return;
     }
@@ -117,7 +128,8 @@ static void run_step(loop_task *task) {
     void *data = c->data;
     bool settled = c->status == PGRES_POLLING_OK;
     cancel_stop(c);
-    done(data, settled);
+    if (done)
+        done(data, settled);
 }
 
 static void on_ready(loop_io *io, unsigned events) {
@@ -132,6 +144,10 @@ static void on_timeout(loop_timer *timer) {
     loop_defer(c->loop, &c->task);
 }
 
+static void give_up(loop_errand *errand) {
+    cancel_stop(OWNER(errand, cancel, sending));
+}
+
 cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_ms,
                      cancel_done *done, void *data) {
     cancel *c = malloc(sizeof *c);
@@ -142,6 +158,7 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     c->timer.fire = on_timeout;
     loop_task_init(&c->task, run_step);
     loop_io_init(&c->io, loop, on_ready);
+    loop_errand_start(loop, &c->sending, give_up);
     if (!start_request(c, connection)) {
         cancel_stop(c);
         return NULL;
@@ -156,7 +173,14 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     return c;
 }
 
+void cancel_let_go(cancel *c) {
+    c->done = NULL;
+    if (is_out(c))
+        cancel_stop(c);
+}
+
 void cancel_stop(cancel *c) {
+    loop_errand_end(c->loop, &c->sending);
     loop_io_stop(&c->io);
     loop_timer_stop(c->loop, &c->timer);
     loop_task_stop(&c->task);

@@ -14,6 +14,8 @@ typedef void cancel_done(void *data, bool settled);
  * nothing of connection afterwards. NULL when it cannot start. */
 cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_ms,
                      cancel_done *done, void *data);
+/* It goes on by itself until the request is out; done never runs. */
+void cancel_let_go(cancel *c);
 /* Ends it now; done never runs. */
 void cancel_stop(cancel *c);
 

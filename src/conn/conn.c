@@ -16,6 +16,7 @@ enum {
     /* From this size on, libpq sends by itself, and reads if the socket is full. */
     LIBPQ_SEND_BYTES = 8192,
     MESSAGE_OVERHEAD = 64,
+    NOTICE_OVERHEAD = 256,
     RESULTS_PER_TURN = 1024
 };
 
@@ -105,7 +106,8 @@ static void watch(conn *c) {
 
 static void on_notice(void *data, const PGresult *notice) {
     conn *c = data;
-    c->transit.start += PQresultMemorySize(notice); /* it is no part of the result */
+    /* It is no part of the result. */
+    c->transit.start += strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
     if (ends_session(notice)) { /* how an idle connection hears that it was killed */
         conn_break(c, loss_by(notice));
     } else if (c->events->notice) {

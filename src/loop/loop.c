@@ -16,14 +16,15 @@
 
 enum {
     MAX_LANE_SOCKETS = 1024,
-    LINGER_ROUNDS = 8
+    LINGER_ROUNDS = 8,
+    ERRAND_MS = 100
 };
 
 typedef struct family family;
 
 struct pgev_loop {
     family *family;
-    list ios, tasks, late_tasks;
+    list ios, tasks, late_tasks, errands;
     loop_timer *timers;
     ev_timer alarm; /* its callback is the turn */
     double alarm_at;
@@ -277,6 +278,19 @@ void loop_unhold(pgev_loop *loop) {
         update_keep_alive(loop->family);
 }
 
+void loop_errand_start(pgev_loop *loop, loop_errand *errand, void (*give_up)(loop_errand *errand)) {
+    errand->give_up = give_up;
+    list_init(&errand->link);
+    list_append(&loop->errands, &errand->link);
+    loop_hold(loop);
+}
+
+void loop_errand_end(pgev_loop *loop, loop_errand *errand) {
+    if (!list_empty(&errand->link))
+        loop_unhold(loop);
+    list_remove(&errand->link);
+}
+
 /* ---- Running ---- */
 
 static void run_ev(family *f, const bool *done, int flags) {
@@ -328,6 +342,15 @@ static bool poll_lane(pgev_loop *lane, double until) {
     return true;
 }
 
+static void see_errands_out(pgev_loop *loop) {
+    if (list_empty(&loop->errands))
+        return;
+    for (double end = pgev_now() + ERRAND_MS; !list_empty(&loop->errands) && pgev_now() < end;) {
+        poll_lane(loop, fmin(end, next_work(loop)));
+        turn(loop);
+    }
+}
+
 static void run_lane(pgev_loop *lane, const bool *done) {
     bool outer_turn = lane->turning;
     lane->turning = true;
@@ -337,6 +360,7 @@ static void run_lane(pgev_loop *lane, const bool *done) {
     for (turn(lane); !*done; turn(lane))
         poll_lane(lane, next_work(lane));
     /* Nothing may run the lane for a while, so let a cancel get as far as it can. */
+    see_errands_out(lane);
     for (int i = 0; i < LINGER_ROUNDS && lane->family->holds && poll_lane(lane, 0); i++)
         turn(lane);
     lane->turning = outer_turn;
@@ -397,6 +421,7 @@ static void init_member(pgev_loop *loop, family *f) {
     list_init(&loop->ios);
     list_init(&loop->tasks);
     list_init(&loop->late_tasks);
+    list_init(&loop->errands);
     ev_init(&loop->alarm, on_alarm);
     ev_set_priority(&loop->alarm, EV_MINPRI);
 }
@@ -444,10 +469,19 @@ pgev_loop *loop_blocking_lane(pgev_loop *loop) {
     return &loop->family->lane;
 }
 
+static void end_errands(pgev_loop *loop) {
+    if (!loop->family->hosted)
+        see_errands_out(loop);
+    LIST_EACH (node, &loop->errands)
+        OWNER(node, loop_errand, link)->give_up(OWNER(node, loop_errand, link));
+}
+
 void pgev_loop_free(pgev_loop *loop) {
     if (!loop || --loop->family->references > 0)
         return;
     family *f = loop->family;
+    end_errands(&f->main);
+    end_errands(&f->lane);
     mirror_close(&f->mirror);
     set_alarm(&f->main, INFINITY);
     set_alarm(&f->lane, INFINITY);

@@ -40,6 +40,13 @@ typedef struct loop_task {
     void (*run)(struct loop_task *task);
 } loop_task;
 
+/* Brief work that must get done though no one waits for it. It keeps ev_run going, and a blocking
+ * wait, or the end of a loop with no host, sees it out for a moment. */
+typedef struct loop_errand {
+    list link;
+    void (*give_up)(struct loop_errand *errand); /* as the loop is freed; it must end the errand */
+} loop_errand;
+
 void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsigned events));
 /* Changes what is watched. If fd may be a new socket with the old number, stop first. */
 void loop_io_watch(loop_io *io, int fd, unsigned events);
@@ -60,6 +67,10 @@ void loop_task_stop(loop_task *task);
 /* While any hold is out, ev_run keeps going. */
 void loop_hold(pgev_loop *loop);
 void loop_unhold(pgev_loop *loop);
+
+void loop_errand_start(pgev_loop *loop, loop_errand *errand, void (*give_up)(loop_errand *errand));
+/* Safe when it has ended already. */
+void loop_errand_end(pgev_loop *loop, loop_errand *errand);
 
 /* Changes in the child of a fork, where every descriptor has then stopped being watched. What was
  * opened under an earlier number belongs to the parent. */

@@ -47,9 +47,7 @@ static pgev_error *why_not_committed(const pgev_lease *lease, const slot *s) {
     if (lease->depth == 0 && s->session.in_transaction)
         return error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
                          "a transaction was left open on the connection, and was rolled back");
-    if (lease->opened && !s->session.in_transaction)
-        return error_new(PGEV_E_TRANSACTION_CLOSED, "the server has ended the transaction");
-    return NULL;
+    return lease_check_open(s);
 }
 
 static void conclude(pgev_call *call, slot *s, bool commits) {

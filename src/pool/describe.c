@@ -3,6 +3,11 @@
 #include "base/error.h"
 #include "pool/pool.h"
 
+enum {
+    /* libpq 15.18 hangs up on a description of more. */
+    MOST_DESCRIBED_PARAMS = 7498
+};
+
 /* ---- Types ---- */
 
 static void need_type(slot *s, Oid oid) {
@@ -65,37 +70,71 @@ static pgev_error *count_mismatch(const pgev_call *call, size_t index, size_t fo
     return error_place(error, call->numbered ? index + 1 : 0, false);
 }
 
-static pgev_error *keep_types(slot *s, stmt *st, const PGresult *description) {
-    if (!(st->types = malloc(st->scan.count * sizeof(Oid))))
-        return error_no_memory();
-    for (size_t i = 0; i < st->scan.count; i++)
-        st->types[i] = PQparamtype(description, (int)i);
-    st->described = pgev_now();
-    if (!st->cached && !s->session.renamed)
-        cache_compare(&s->lane->pool->cache, st);
-    return NULL;
+/* Takes oids, an array of found, which is NULL if memory ran out. */
+static void keep_types(slot *s, const step *asked, Oid *oids, size_t found) {
+    pgev_call *call = asked->call;
+    stmt *st = call->parts[asked->index].stmt;
+    if (!oids || found != st->scan.count) {
+        slot_fail_early(call, oids ? count_mismatch(call, asked->index, found) : error_no_memory());
+        free(oids);
+        return;
+    }
+    if (st->types) { /* another connection was quicker */
+        free(oids);
+    } else {
+        st->types = oids;
+        st->described = pgev_now();
+        if (!st->cached && !s->session.renamed)
+            cache_compare(&s->lane->pool->cache, st);
+    }
+    need_parameter_types(s, st);
 }
 
 static void read_description(slot *s, const step *asked, PGresult **result) {
-    pgev_call *call = asked->call;
-    stmt *st = call->parts[asked->index].stmt;
-    if (!*result || call->finished)
+    if (!*result || asked->call->finished)
         return;
-    size_t found = (size_t)PQnparams(*result);
-    pgev_error *error = found != st->scan.count ? count_mismatch(call, asked->index, found)
-                        : st->types             ? NULL
-                                                : keep_types(s, st, *result);
-    if (error) {
-        slot_fail_early(call, error);
-        return;
-    }
-    need_parameter_types(s, st);
+    int found = PQnparams(*result);
+    Oid *oids = malloc(((size_t)found + 1) * sizeof *oids);
+    for (int i = 0; oids && i < found; i++)
+        oids[i] = PQparamtype(*result, i);
+    keep_types(s, asked, oids, (size_t)found);
     need_column_types(s, *result);
+}
+
+static void read_listed_types(slot *s, const step *asked, PGresult **result) {
+    if (!*result || asked->call->finished)
+        return;
+    int found = PQntuples(*result);
+    Oid *oids = malloc(((size_t)found + 1) * sizeof *oids);
+    for (int i = 0; oids && i < found; i++)
+        oids[i] = (Oid)strtoul(PQgetvalue(*result, i, 0), NULL, 10);
+    keep_types(s, asked, oids, (size_t)found);
+}
+
+static void ask_the_catalog(slot *s, size_t index) {
+    cache *c = &s->lane->pool->cache;
+    char deallocate[sizeof "DEALLOCATE " + STMT_NAME_SIZE];
+    char *name = stpcpy(deallocate, "DEALLOCATE ");
+    cache_name(c, ++c->next_id, name);
+    conn_prepare(&s->conn, name, stmt_text(s->call->parts[index].stmt), 0, NULL);
+    wire_expect(s, NULL, s->call, index);
+    conn_query(&s->conn,
+               "SELECT pg_catalog.unnest(parameter_types)::pg_catalog.oid"
+               " FROM pg_catalog.pg_prepared_statements WHERE name = $1",
+               &(conn_params){.count = 1, .values = &(const char *){name}});
+    wire_expect(s, read_listed_types, s->call, index);
+    conn_query(&s->conn, deallocate, NULL);
+    wire_expect(s, NULL, s->call, NO_PART);
 }
 
 void describe_send(slot *s, const describe_batch *batch) {
     for (const size_t *index = batch->parts; index < batch->parts + batch->count; index++) {
-        conn_prepare(&s->conn, "", stmt_text(s->call->parts[*index].stmt), 0, NULL);
+        const stmt *st = s->call->parts[*index].stmt;
+        if (st->scan.count > MOST_DESCRIBED_PARAMS) {
+            ask_the_catalog(s, *index);
+            continue;
+        }
+        conn_prepare(&s->conn, "", stmt_text(st), 0, NULL);
         wire_expect(s, NULL, s->call, *index);
         conn_describe(&s->conn, "");
         wire_expect(s, read_description, s->call, *index);

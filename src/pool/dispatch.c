@@ -92,7 +92,7 @@ static void prefer_older(choice *c, const queue *q) {
 /* The call that has waited longest, of those that may start. */
 static choice choose(lane *l, double now) {
     choice c = first_fast(l, now);
-    if (c.how >= WAY_PIPELINED && now >= l->arrivals.until)
+    if ((c.how >= WAY_PIPELINED || l->suspect.size) && now >= l->arrivals.until)
         arrivals_add(&l->arrivals, now);
     c.may_be_unguarded = room_for_unguarded(l, now);
     if (c.may_be_unguarded) {

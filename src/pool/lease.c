@@ -138,8 +138,14 @@ bool lease_ready(const slot *s) {
     return !s->call && !s->cancel && !s->barrier && !s->conn.failure;
 }
 
-static pgev_error *why_not_now(const slot *s, const pgev_call *call) {
+pgev_error *lease_check_open(const slot *s) {
     const pgev_lease *transaction = lease_transaction(s);
+    if (transaction && transaction->opened && !s->session.in_transaction)
+        return error_new(PGEV_E_TRANSACTION_CLOSED, "the server has ended the transaction");
+    return NULL;
+}
+
+static pgev_error *why_not_now(const slot *s, const pgev_call *call) {
     if (call->kind->ends_lease)
         return NULL;
     if (call->kind->continues_copy != (s->copy.state != COPY_NONE))
@@ -147,9 +153,7 @@ static pgev_error *why_not_now(const slot *s, const pgev_call *call) {
                                             ? "no COPY is in progress"
                                             : "the connection is busy with a COPY: other calls on "
                                               "it are forbidden until that ends");
-    if (transaction && transaction->opened && !s->session.in_transaction)
-        return error_new(PGEV_E_TRANSACTION_CLOSED, "the server has ended the transaction");
-    return NULL;
+    return lease_check_open(s);
 }
 
 void lease_pump(slot *s) {

@@ -33,9 +33,15 @@ bool lease_may_follow(const slot *s, const pgev_call *call);
 
 /* The slot's lease of depth 1, or NULL. */
 pgev_lease *lease_transaction(const slot *s);
+/* An error if the server is no longer in the transaction that was begun, else NULL. */
+pgev_error *lease_check_open(const slot *s);
 /* Fails it at every level. */
 void lease_fail_transaction(const slot *s, const pgev_error *error);
 /* Whether the slot can take a lease's next call. */
 bool lease_ready(const slot *s);
+
+static inline bool lease_commits_at_once(const pgev_call *call) {
+    return !call->lease || call->lease->depth == 0;
+}
 
 #endif

@@ -63,15 +63,9 @@ static bool described_earlier(const pgev_call *call, const stmt *st) {
     return st->types && st->described < call->started;
 }
 
-/* The server names the parameter in the last line of the context. */
-static bool failed_at_bind(const pgev_error *error) {
-    const char *last_line = error->context ? strrchr(error->context, '\n') : NULL;
-    return error->context && strstr(last_line ? last_line : error->context, " $");
-}
-
 static bool types_may_be_stale(const pgev_error *error) {
     if (error_is(error, "22"))
-        return failed_at_bind(error);
+        return strstr(error_outer_context(error), " $"); /* at Bind, which names the parameter */
     return error_is(error, "42") && !error_is(error, "42501") && !error->context;
 }
 
@@ -143,7 +137,6 @@ void outcome_failure(pgev_call *call, const fault *f, bool may_rerun) {
         outcome_rerun(call);
         return;
     }
-    call->lane->pool->totals.timeout_total += !call->finished && f->error->code == PGEV_E_TIMEOUT;
     slot_conclude(call, place_error(call, f));
 }
 

@@ -25,7 +25,6 @@ static void end_script(slot *s, size_t index, const fault *f) {
         call->at_risk &= call->sql_flags & (SQL_COMMITS | SQL_TRANSACTION) ||
                          (s->solo.next > 0 && error_is(&error, "57014")) ||
                          outcome_is_unknown(&error);
-        s->lane->pool->totals.timeout_total += !call->finished && error.code == PGEV_E_TIMEOUT;
         slot_conclude(call, error_copy(&error));
         return;
     }
@@ -73,7 +72,7 @@ static void go(slot *s, size_t index, const fault *f) {
         return;
     }
     call->sent = pgev_now();
-    call->at_risk = !call->lease || call->lease->depth == 0;
+    call->at_risk = lease_commits_at_once(call);
     session_note(s, (call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION)) |
                         (s->lease ? 0u : SQL_SESSION));
     wire_plain(s, sql, count_result, end_script);

@@ -35,7 +35,7 @@ void slot_attach(slot *s, pgev_call *call) {
     s->used = s->heard > call->started ? s->heard : call->started;
 }
 
-void slot_detach(pgev_call *call) {
+static void slot_detach(pgev_call *call) {
     slot *s = call->slot;
     list_remove(&call->link);
     call->slot = NULL;
@@ -60,6 +60,7 @@ static void count_late(const pgev_call *call, const pgev_error *answer) {
 void slot_conclude(pgev_call *call, pgev_error *error) {
     slot_detach(call);
     if (!call->finished) {
+        call->lane->pool->totals.timeout_total += error && error->code == PGEV_E_TIMEOUT;
         call_finish(call, error);
         return;
     }

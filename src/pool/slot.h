@@ -61,7 +61,6 @@ void slot_ping(slot *s);
 void slot_close(slot *s, const pgev_error *why);
 
 void slot_attach(slot *s, pgev_call *call);
-void slot_detach(pgev_call *call);
 /* Detaches it with this outcome, which is dropped if its caller has left. Takes error. */
 void slot_conclude(pgev_call *call, pgev_error *error);
 /* Fails a call from a step_reader, and has the rest of its work stopped. Takes error. */

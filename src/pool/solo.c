@@ -189,7 +189,7 @@ static void end_sending(slot *s) {
     }
     if (run->wrapped)
         wire_command(s, "COMMIT");
-    call->at_risk = !call->lease || call->lease->depth == 0;
+    call->at_risk = lease_commits_at_once(call);
     run->phase = SOLO_SENT;
     wait_for(s, end_last_stage);
 }

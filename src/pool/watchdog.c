@@ -93,11 +93,11 @@ void watchdog_expect_prompt_answer(slot *s) {
 }
 
 void watchdog_close(slot *s) {
-    /* Closing a socket stops nothing on the server. Nearby, the request gets out at once. */
+    /* Closing a socket stops nothing on the server. */
     if (s->conn.link.pq && cancellable(s))
         start_cancel(s, 0);
     if (s->cancel)
-        cancel_stop(s->cancel);
+        cancel_let_go(s->cancel);
     s->cancel = NULL;
     stand_down(s);
 }
