@@ -62,8 +62,14 @@ t.test("every name in the reference exists", function(db)
   end
 end)
 
+-- A public Lua function sits behind a C closure, which keeps its caller's line.
+local function unwrapped(fn)
+  local name, inner = debug.getupvalue(fn, 1)
+  return name == "" and type(inner) == "function" and inner or fn
+end
+
 local function has_annotated_definition(value)
-  local info = type(value) == "function" and debug.getinfo(value, "S")
+  local info = type(value) == "function" and debug.getinfo(unwrapped(value), "S")
   if not info or info.what ~= "Lua" then
     return false
   end
