@@ -127,11 +127,13 @@ static void start_alone(slot *s, pgev_call *call, bool guarded, double now) {
 static void start_trip(slot *s, size_t takers, double now) {
     lane *l = s->lane;
     size_t share = (l->fast.size + takers - 1) / takers;
+    size_t syncs = s->wire.segments, most_syncs = plan_most_syncs(l->round_trip);
     load aboard = {0};
     trip t;
     trip_init(&t);
     for (choice c; share > 0 && (c = first_fast(l, now)).call; share--) {
-        if (c.how < WAY_PIPELINED || !load_add(&aboard, c.cost))
+        syncs += c.how != WAY_GROUPED;
+        if (c.how < WAY_PIPELINED || syncs > most_syncs || !load_add(&aboard, c.cost))
             break;
         take(l, c.call, now);
         trip_add(&t, c.call, c.how == WAY_GROUPED);
@@ -172,7 +174,10 @@ static void use_idle(lane *l, const choice *c, double now) {
     if (now - s->heard > PING_AFTER_MS)
         slot_ping(s);
     else if (c->how >= WAY_PIPELINED && !needs_no_guard(s, c))
-        start_trip(s, l->in_state[SLOT_IDLE], now);
+        start_trip(s,
+                   plan_takers(c->cost.ms * (double)l->fast.size, l->in_state[SLOT_IDLE],
+                               l->in_state[SLOT_BUSY]),
+                   now);
     else
         start_alone(s, c->call, c->how == WAY_ALONE && !c->may_be_unguarded, now);
 }
@@ -183,7 +188,8 @@ static bool may_follow(const slot *s, const choice *c, double now) {
         now - oldest->sent > s->lane->round_trip + YOUNG_MS)
         return false;
     if (c->how >= WAY_PIPELINED)
-        return s->shared && s->awaited < TRIP_STATEMENTS;
+        return s->shared && s->awaited < TRIP_STATEMENTS &&
+               s->wire.segments < plan_most_syncs(s->lane->round_trip);
     return lease_may_follow(s, c->call);
 }
 

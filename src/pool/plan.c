@@ -10,6 +10,8 @@ enum {
     /* Fast calls count as about for this many of the gaps between them, within limits. */
     GAPS_ABOUT = 4,
     LONGEST_ABOUT_MS = 1000,
+    NEARBY_SYNCS = 32,
+    SYNCS_PER_MS = 32,
     FIRST_BACKOFF_MS = 50,
     LONGEST_BACKOFF_MS = 1000
 };
@@ -60,6 +62,18 @@ void arrivals_add(arrivals *a, double now) {
 
 size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size) {
     return now < a->until && pool_size > 1 ? pool_size - 1 : pool_size;
+}
+
+/* Waking a backend costs as much as several reads, but with fewer than two at work the server would
+ * idle while this process handles their answers. */
+size_t plan_takers(double work_ms, size_t idle, bool any_busy) {
+    const double worth_waking_ms = 0.08;
+    double takers = fmax(work_ms / worth_waking_ms, any_busy ? 1 : 2);
+    return (size_t)fmin(takers, (double)idle);
+}
+
+size_t plan_most_syncs(double round_trip_ms) {
+    return (size_t)fmin(NEARBY_SYNCS + SYNCS_PER_MS * round_trip_ms, TRIP_STATEMENTS);
 }
 
 double plan_backoff_ms(unsigned failures, double chance) {

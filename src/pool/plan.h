@@ -50,6 +50,11 @@ void arrivals_add(arrivals *a, double now);
 /* How many connections may run unguarded statements. */
 size_t plan_unguarded_cap(const arrivals *a, double now, size_t pool_size);
 
+/* Among how many of the idle connections to share work of that much server time. */
+size_t plan_takers(double work_ms, size_t idle, bool any_busy);
+/* How many Syncs may be in flight on a connection. Each can cost its neighbours a guard, so no more
+ * than it takes to keep the server busy. */
+size_t plan_most_syncs(double round_trip_ms);
 /* The wait after that many failed connects in a row. chance is from 0 to 1. */
 double plan_backoff_ms(unsigned failures, double chance);
 

@@ -83,6 +83,20 @@ static void test_it_stays_kept_back_between_the_bursts_of_a_tick(void **state) {
     assert_int_equal(plan_unguarded_cap(&a, 5399, 4), 3);
 }
 
+static void test_little_work_goes_to_few_connections_but_keeps_two_busy(void **state) {
+    (void)state;
+    assert_int_equal(plan_takers(0.01, 4, false), 2);
+    assert_int_equal(plan_takers(0.01, 3, true), 1);
+    assert_int_equal(plan_takers(0.01, 1, false), 1);
+    assert_int_equal(plan_takers(10, 4, false), 4);
+}
+
+static void test_more_writes_are_in_flight_the_further_the_server_is(void **state) {
+    (void)state;
+    assert_true(plan_most_syncs(0) < plan_most_syncs(1));
+    assert_int_equal(plan_most_syncs(1000), TRIP_STATEMENTS);
+}
+
 static void test_backoff_doubles_up_to_a_limit_and_varies_by_half(void **state) {
     (void)state;
     assert_true(plan_backoff_ms(2, 1) == 2 * plan_backoff_ms(1, 1));
@@ -99,6 +113,8 @@ int main(void) {
         cmocka_unit_test(test_a_trip_is_bounded_in_statements_time_and_bytes),
         cmocka_unit_test(test_one_connection_is_kept_back_only_while_fast_calls_arrive),
         cmocka_unit_test(test_it_stays_kept_back_between_the_bursts_of_a_tick),
+        cmocka_unit_test(test_little_work_goes_to_few_connections_but_keeps_two_busy),
+        cmocka_unit_test(test_more_writes_are_in_flight_the_further_the_server_is),
         cmocka_unit_test(test_backoff_doubles_up_to_a_limit_and_varies_by_half),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
