@@ -14,6 +14,7 @@ local task = require "pgev.task"
 ---@field package db userdata
 ---@field package source userdata
 ---@field package handled boolean
+---@field package rest_at number
 local Subscription = {}
 Subscription.__index = Subscription
 Subscription.__name = "pgev.subscription"
@@ -69,7 +70,7 @@ function listen.subscribe(db, channel, handler, options)
   errors.check_options(options, OPTIONS)
   options = options or {}
   local callbacks = { on_lost = options.on_lost, on_gap = options.on_gap }
-  local self = setmetatable({ db = db, channel = channel, handled = handler ~= nil }, Subscription)
+  local self = setmetatable({ db = db, channel = channel, handled = handler ~= nil, rest_at = 0 }, Subscription)
   local ok, source = core.listen(db, channel, function(resumed, reason)
     tell(self, callbacks, resumed, reason)
   end, errors.check_count(options.max_backlog, "option 'max_backlog'"), options.timeout_ms)
@@ -96,7 +97,7 @@ end
 ---The next message of a subscription with no handler. With a timeout of 0 it only looks.
 ---@param timeout_ms number?
 ---@return boolean ok
----@return string|pgev.Error payload
+---@return any payload Or the error.
 ---@return string? channel
 ---@return integer? pid
 function Subscription:wait(timeout_ms)
@@ -105,20 +106,25 @@ function Subscription:wait(timeout_ms)
   elseif timeout_ms ~= nil and not (type(timeout_ms) == "number" and timeout_ms >= 0) then
     core.misuse "wait's timeout must be a number of milliseconds, 0 or more"
   end
-  local deadline = core.now() + (timeout_ms or math.huge)
-  while true do
-    -- Even with a message ready, so that a busy reader cannot hold the loop.
-    local ok, err = core.await_message(self.source, math.max(deadline - core.now(), 0.001))
+  local now = core.now()
+  local deadline = now + (timeout_ms or math.huge)
+  local payload, pid
+  if now < self.rest_at then -- after that it waits even for a message that is ready, so that the loop turns
+    payload, pid = core.take(self.source)
+  end
+  while not payload do
+    local ok, err = core.await_message(self.source, math.max(deadline - now, 0.001))
     if not ok then
       return false, err
     end
-    local payload, pid = core.take(self.source)
-    if pid then
-      return true, payload, self.channel, pid
-    elseif payload then
-      return false, errors.new("gap", "notifications may have been missed: " .. payload, { reason = payload })
-    end
+    now = core.now()
+    self.rest_at = now + SLICE_MS
+    payload, pid = core.take(self.source)
   end
+  if not pid then
+    return false, errors.new("gap", "notifications may have been missed: " .. payload, { reason = payload })
+  end
+  return true, payload, self.channel, pid
 end
 
 ---Stops listening, and drops what has not been handled. It can be repeated.
