@@ -171,7 +171,7 @@ end
 function config.read(given)
   if type(given) ~= "table" then
     errors.check(given, "string?", "pg.pool's argument, if not a table,")
-    given = { url = given }
+    given = { url = given --[[@as string?]] }
   end
   if type(rawget(given, "pool")) == "function" then
     core.misuse "call pg.pool with a dot, not a colon"

@@ -97,7 +97,7 @@ end
 ---The next message of a subscription with no handler. With a timeout of 0 it only looks.
 ---@param timeout_ms number?
 ---@return boolean ok
----@return any payload Or the error.
+---@return any payload # Or the error.
 ---@return string? channel
 ---@return integer? pid
 function Subscription:wait(timeout_ms)
@@ -108,7 +108,7 @@ function Subscription:wait(timeout_ms)
   end
   local now = core.now()
   local deadline = now + (timeout_ms or math.huge)
-  local payload, pid
+  local payload, pid ---@type any, integer?
   if now < self.rest_at then -- after that it waits even for a message that is ready, so that the loop turns
     payload, pid = core.take(self.source)
   end

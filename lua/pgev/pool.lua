@@ -67,7 +67,7 @@ local pool = {}
 function pool.new(given)
   local text, hooks = given, {}
   if type(given) ~= "userdata" or getmetatable(given) then
-    text, hooks = config.read(given)
+    text, hooks = config.read(given --[[@as any]])
   end
   local db = core.pool(text, hooks) -- or borrows the pool that pgev_lua_push_pool gave
   hooks.db = db

@@ -5,7 +5,7 @@ local core = require "pgev.core"
 ---@field handle userdata
 ---@field depth integer Of transactions.
 ---@field leased boolean
----@field mode "async"|"blocking"|"immediate" The pool's.
+---@field mode string The pool's: async, blocking or immediate.
 ---@field suspends boolean
 ---@field parent pgev.Scope?
 ---@field root pgev.Scope The outermost lease.

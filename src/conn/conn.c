@@ -107,7 +107,7 @@ static void watch(conn *c) {
 static void on_notice(void *data, const PGresult *notice) {
     conn *c = data;
     /* It is no part of the result. */
-    c->transit.start += strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
+    c->transit.start += (int64_t)strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
     if (ends_session(notice)) { /* how an idle connection hears that it was killed */
         conn_break(c, loss_by(notice));
     } else if (c->events->notice) {

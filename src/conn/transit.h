@@ -8,7 +8,7 @@
 
 typedef struct transit {
     unsigned reads;
-    uint64_t start, total;
+    int64_t start, total;
 } transit;
 
 static inline void transit_restart(transit *t) {

@@ -183,8 +183,7 @@ static bool may_end_at_once(const pgev_lease *lease) {
     return !s || (lease->error && !lease_ready(s) && !s->awaited && !lease->child);
 }
 
-static void end_at_once(pgev_call *call) {
-    pgev_lease *lease = call->lease;
+static void end_at_once(pgev_call *call, pgev_lease *lease) {
     slot *s = lease->slot;
     call->lease = NULL;
     call_finish(call, call->kind->commits && lease->error ? error_copy(lease->error) : NULL);
@@ -225,7 +224,7 @@ void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal) {
     }
     lease->closed = call->kind->ends_lease;
     if (lease->closed && may_end_at_once(lease)) {
-        end_at_once(call);
+        end_at_once(call, lease);
         return;
     }
     call_accept(call, budget_ms, PGEV_NO_LIMIT);

@@ -121,6 +121,7 @@ end
 -- Past this depth reactions stay queued, so that no chain can overflow the stack.
 local DEEPEST = 8
 local depth = 0
+---@type table
 local queue = { next = false, last = false }
 
 -- Appends the reactions from first to last to a queue of them.
@@ -140,7 +141,7 @@ local function drain()
   local outer = depth
   depth = outer + 1
   while queue.next do
-    local reaction = queue.next
+    local reaction = queue.next ---@type any
     if not pcall(run_first, reaction) then
       state.settle(reaction.target, false, NO_MEMORY)
     end
