@@ -30,6 +30,7 @@ engine_dep = declare_dependency(
 libpgev = shared_library(
   'pgev',
   link_whole: engine,
+  include_directories: public_headers,
   dependencies: engine_libraries,
   # lua_close unloads modules, but the libraries under libpq leave exit handlers behind.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],

@@ -122,7 +122,8 @@ function Subscription:wait(timeout_ms)
     payload, pid = core.take(self.source)
   end
   if not pid then
-    return false, errors.new("gap", "notifications may have been missed: " .. payload, { reason = payload })
+    local gap = errors.new("gap", "notifications may have been missed: " .. payload, { reason = payload })
+    return false, gap
   end
   return true, payload, self.channel, pid
 end
