@@ -1,1 +1,1 @@
-engine_sources += files('heap.c', 'loop.c', 'mirror.c')
+engine_sources += files('heap.c', 'io.c', 'loop.c', 'mirror.c', 'run.c')

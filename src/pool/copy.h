@@ -31,6 +31,8 @@ static inline bool copy_is_open(const copy *c) {
     return c->state == COPY_IN || c->state == COPY_OUT;
 }
 
+/* pool_submit for its calls. */
+pgev_call *copy_submit(pgev_call *call, const pgev_options *options, pgev_error *refusal);
 /* Stops it in the background. Nothing of its input is kept. Safe when there is none. */
 void copy_abort(slot *s);
 void copy_discard_rows(slot *s);

@@ -6,6 +6,7 @@ engine_sources += files(
   'config.c',
   'connector.c',
   'copy.c',
+  'copy_pieces.c',
   'describe.c',
   'dispatch.c',
   'execute.c',
