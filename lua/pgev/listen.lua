@@ -58,6 +58,15 @@ local function tell(self, options, resumed, reason)
   end
 end
 
+-- Closes a subscription that a raise keeps from reaching its caller.
+local Opening = {
+  __close = function(opening)
+    if opening[1] and opening[1].source then
+      opening[1]:close()
+    end
+  end,
+}
+
 ---Subscribes to a channel, and returns once the server is listening.
 ---@param db userdata
 ---@param channel string
@@ -70,17 +79,21 @@ function listen.subscribe(db, channel, handler, options)
   errors.check_options(options, OPTIONS)
   options = options or {}
   local callbacks = { on_lost = options.on_lost, on_gap = options.on_gap }
-  local self = setmetatable({ db = db, channel = channel, handled = handler ~= nil, rest_at = 0 }, Subscription)
+  local self = { db = db, channel = channel, handled = handler ~= nil, rest_at = 0, source = nil }
+  setmetatable(self, Subscription)
+  local opening <close> = setmetatable({ self }, Opening)
   local ok, source = core.listen(db, channel, function(resumed, reason)
     tell(self, callbacks, resumed, reason)
   end, errors.check_count(options.max_backlog, "option 'max_backlog'"), options.timeout_ms)
   if not ok then
     return false, source
   end
-  self.source, open[self] = source, true
+  self.source = source
+  open[self] = true
   if handler then
     in_coroutine(handle_messages, self, handler)
   end
+  opening[1] = false
   return true, self
 end
 

@@ -71,7 +71,7 @@ static int listen_to(lua_State *L) {
 }
 
 static int unlisten(lua_State *L) {
-    source *from = lua_touserdata(L, 1);
+    source *from = luaL_checkudata(L, 1, SOURCE_TYPE);
     pgev_subscription_free(from->subscription);
     luaL_unref(L, LUA_REGISTRYINDEX, from->changed);
     from->subscription = NULL;
@@ -81,7 +81,7 @@ static int unlisten(lua_State *L) {
 
 /* take(source): `payload, pid`; or a gap's reason alone; or nothing. */
 static int take(lua_State *L) {
-    const source *from = lua_touserdata(L, 1);
+    const source *from = luaL_checkudata(L, 1, SOURCE_TYPE);
     const pgev_message *message =
         from->subscription ? pgev_subscription_take(from->subscription) : NULL;
     if (!message)
@@ -97,7 +97,7 @@ static int take(lua_State *L) {
 
 /* await_message(source, ms): ms of 0 is no limit. */
 static int await_message(lua_State *L) {
-    const source *from = lua_touserdata(L, 1);
+    const source *from = luaL_checkudata(L, 1, SOURCE_TYPE);
     lua_settop(L, 2);
     int timeout_ms = handle_read_timeout(L, "the timeout of wait");
     manner how = wait_manner_for_loop(L, from->b, "sub:wait");
