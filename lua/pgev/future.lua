@@ -6,7 +6,6 @@ local state = require "pgev.future.state"
 
 ---@class pgev.Future: pgev.FutureState
 local Future = {}
-state.metatable.__index = Future
 
 local future = {}
 
@@ -119,15 +118,20 @@ function Future:catch(on_error)
 end
 
 ---Waits, and gives `true, ...` or `false, err`.
+---@param limit nil
 ---@return boolean ok
 ---@return any ...
-function Future:await(...)
-  check_self(self)
-  if ... ~= nil then
+function Future:await(limit)
+  if getmetatable(self) ~= state.metatable or limit ~= nil then
+    check_self(self)
     core.misuse "await takes no timeout: give timeout_ms to the call, or cancel the future"
   end
   state.wait_for(self)
-  state.observe(self)
+  if not self.ok then
+    state.observe(self)
+  elseif not self.values then
+    return true, self.value
+  end
   return self.ok, state.values(self)
 end
 
@@ -152,7 +156,7 @@ local function with_dependencies(first)
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
       unwanted[source] = (unwanted[source] or 0) + 1
-      if source.ok == nil and source.wanted == unwanted[source] and not seen[source] then
+      if source.ok == nil and state.count_waiting(source) == unwanted[source] and not seen[source] then
         doomed[#doomed + 1], seen[source] = source, true
       end
     end
@@ -171,7 +175,7 @@ function Future:cancel()
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
       at_risk = at_risk or not seen[source]
-      source.wanted = source.wanted - (f.thread and 0 or 1) -- an await undoes its own
+      source.followers = source.followers - (f.thread and 0 or 1) -- else it awaits
     end
     at_risk = run.interrupt(f) or at_risk
   end
@@ -182,5 +186,7 @@ function Future:cancel()
   end
   return true
 end
+
+state.metatable.__index = Future
 
 return future

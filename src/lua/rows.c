@@ -1,5 +1,7 @@
 #include "lua/rows.h"
 
+#include <string.h>
+
 #include "lua/errors.h"
 #include "lua/hooks.h"
 
@@ -112,11 +114,26 @@ static void push_decoder(lua_State *L, const layout *columns, size_t column, int
     lua_pushnil(L);
 }
 
-static const char *repeated_name(lua_State *L, const layout *columns) {
-    for (int i = 1; i < columns->count; i++)
-        for (int earlier = 0; earlier < i; earlier++)
-            if (lua_rawequal(L, columns->names + i, columns->names + earlier))
-                return lua_tostring(L, columns->names + i);
+static bool top_repeats(lua_State *L, int first) {
+    for (int earlier = lua_gettop(L) - 1; earlier >= first; earlier--)
+        if (lua_rawequal(L, -1, earlier))
+            return true;
+    return false;
+}
+
+/* Pushes the names. If they must differ, gives the first that does not. */
+static const char *push_names(lua_State *L, const layout *columns, bool must_differ) {
+    uint64_t seen = 0; /* a bit for each hash: few names then need comparing */
+    for (size_t i = 0; i < (size_t)columns->count; i++) {
+        const char *name = pgev_result_name(columns->result, i);
+        size_t size = strlen(name);
+        uint64_t bit = (uint64_t)1
+                       << (size * 11 + (size_t)name[0] * 5 + (size_t)name[size / 2]) % 64;
+        lua_pushlstring(L, name, size);
+        if (must_differ && seen & bit && top_repeats(L, columns->names))
+            return name;
+        seen |= bit;
+    }
     return NULL;
 }
 
@@ -124,9 +141,7 @@ static rows_status lay_out(lua_State *L, wait *w, const pgev_result *result, lay
     int count = (int)pgev_result_columns(result);
     *columns = (layout){result, count, lua_gettop(L) + 1, 0, wait_scratch(L, w)};
     luaL_checkstack(L, 2 * count + 2 * STACK_PER_LEVEL, NULL);
-    for (int i = 0; i < count; i++)
-        lua_pushstring(L, pgev_result_name(result, (size_t)i));
-    const char *repeated = w->positional || w->row > 0 ? NULL : repeated_name(L, columns);
+    const char *repeated = push_names(L, columns, !w->positional && w->row == 0);
     if (repeated) {
         lua_pushfstring(L,
                         "two columns are named \"%s\": give them aliases, or use positional = true",

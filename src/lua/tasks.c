@@ -58,6 +58,15 @@ static int await_signal(lua_State *L) {
     return wait_on_loop(L, "await", PGEV_NO_LIMIT, lua_touserdata(L, 1));
 }
 
+static int count_waiters(lua_State *L) {
+    lua_Integer count = 0;
+    list *waiters = lua_touserdata(L, 1);
+    LIST_EACH (node, waiters)
+        count++;
+    lua_pushinteger(L, count);
+    return 1;
+}
+
 static int fire_signal(lua_State *L) {
     list *waiters = lua_touserdata(L, 1);
     LIST_EACH (node, waiters) {
@@ -173,6 +182,7 @@ void tasks_open(lua_State *L, binding *b) {
                                          {"signal", new_signal},
                                          {"await", await_signal},
                                          {"fire", fire_signal},
+                                         {"count_waiters", count_waiters},
                                          {"check_own_loop", check_own_loop},
                                          {"run", run},
                                          {"stop", stop},

@@ -8,6 +8,7 @@ local task = require "pgev.task"
 local run = {}
 
 local keep, settle = state.keep, state.settle
+local resume, tasks = coroutine.resume, core.tasks
 
 -- Nothing but a lack of memory can kill a future's coroutine.
 task.owner_died = state.starve
@@ -42,7 +43,9 @@ end
 
 -- For one of the driver's methods, whose first result is always its `ok`.
 local function resolve_method(f, returned, ok, ...)
-  if returned then
+  if returned and select("#", ...) == 1 then
+    settle(f, ok, ...)
+  elseif returned then
     settle(f, ok, keep(...))
   else
     settle(f, false, ok)
@@ -74,29 +77,34 @@ end
 
 -- A method that makes one call runs none of the user's code, so its coroutine can serve again.
 local MOST_IDLE = 2048
-local idle = {}
+local idle, idle_count = {}, 0
 
 local function work()
   local co = coroutine.running()
-  local tasks, delegates = core.tasks, core.delegates
   while true do
     body(coroutine.yield())
-    if #idle == MOST_IDLE or tasks[co].doomed then
+    local f = tasks[co]
+    if idle_count == MOST_IDLE or f.doomed then
       return
+    elseif f.scope.leased then
+      core.delegates[co] = nil
     end
-    tasks[co], delegates[co], idle[#idle + 1] = true, nil, co
+    tasks[co], idle[idle_count + 1] = true, co
+    idle_count = idle_count + 1
   end
 end
 
 local function launch_on_worker(f, ...)
-  local co = table.remove(idle)
-  if not co then
+  local co = idle[idle_count]
+  if co then
+    idle[idle_count], idle_count = nil, idle_count - 1
+  else
     co = coroutine.create(work)
-    assert(coroutine.resume(co))
+    assert(resume(co))
   end
   assign(co, f)
-  core.tasks[co] = f
-  local ok, err = coroutine.resume(co, f, ...)
+  tasks[co] = f
+  local ok, err = resume(co, f, ...)
   if not ok then
     settle(f, false, err)
   end

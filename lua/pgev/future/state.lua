@@ -11,9 +11,9 @@ local errors = require "pgev.errors"
 ---@field cut "harmless"|"atomic"|nil Cutting it off can affect only the call in flight; or leaves nothing half done.
 ---@field sources pgev.FutureState[]? What it waits for.
 ---@field reactions table? A queue, for when it settles.
----@field wanted integer How many wait for it.
+---@field followers integer How many futures wait for it.
 ---@field signal userdata?
----@field observed boolean?
+---@field seen boolean?
 ---@field doomed boolean? It was cancelled while its function ran.
 ---@field alarm table? Logs its failure when collected.
 
@@ -25,9 +25,11 @@ state.metatable = Future
 -- Running out of memory must fail a future, not leave it pending.
 local NO_MEMORY = errors.new("db_query_failed", "out of memory", { maybe_applied = true })
 
--- Spare objects: a future should leave little for the collector.
+-- Signals serve again, so that a future leaves little for the collector.
 local MOST_SPARES = 2048
-local spare_signals, spare_waitings = {}, {}
+local spare_signals, spare_count = {}, 0
+
+local tasks = core.tasks
 
 ---@param value any
 ---@return boolean
@@ -40,7 +42,7 @@ end
 ---@return pgev.Future
 function state.new(scope, cut)
   -- The fields that are nil still get their room.
-  local f = { scope = scope, cut = cut, wanted = 0, ok = nil, value = nil, thread = nil, signal = nil, observed = nil }
+  local f = { scope = scope, cut = cut, followers = 0, ok = nil, value = nil, thread = nil, signal = nil, seen = nil }
   if scope and scope.leased then
     scope.pending = scope.pending + 1
   end
@@ -94,7 +96,7 @@ end
 
 ---@param f pgev.FutureState
 function state.observe(f)
-  f.observed = true
+  f.seen = true
   if f.alarm then
     armed = armed - (f.alarm.armed and 1 or 0)
     f.alarm.armed, f.alarm = false, nil
@@ -161,12 +163,15 @@ function state.settle(f, ok, value, values)
     if signal then
       core.fire(signal)
       f.signal = nil
-      spare_signals[#spare_signals + 1] = #spare_signals < MOST_SPARES and signal or nil
+      if spare_count < MOST_SPARES then
+        spare_signals[spare_count + 1] = signal
+        spare_count = spare_count + 1
+      end
     end
     if scope and scope.pending == 1 and scope.settled then
       core.fire(scope.settled)
     end
-    if not ok and not f.observed then
+    if not ok and not f.seen then
       arm(f, value)
     end
     if values then
@@ -201,7 +206,7 @@ function state.follow(target, source, run)
   local reaction = { target = target, source = source, run = run, next = false }
   if source.ok == nil then
     source.reactions = source.reactions or { next = false, last = false }
-    source.wanted = source.wanted + 1
+    source.followers = source.followers + 1
     append(source.reactions, reaction, reaction)
   else
     append(queue, reaction, reaction)
@@ -219,18 +224,6 @@ end
 
 ---- Waiting ----
 
-local Waiting = {
-  __close = function(waiting)
-    local f, waiter = waiting[1], waiting.waiter
-    f.wanted = f.wanted - 1
-    if waiter then
-      waiter.sources = nil
-    end
-    waiting[1], waiting.waiter = false, false
-    spare_waitings[#spare_waitings + 1] = #spare_waitings < MOST_SPARES and waiting or nil
-  end,
-}
-
 ---Returns once it has settled. If the caller is a future's function, cancelling that reaches f too.
 ---@param f pgev.FutureState
 function state.wait_for(f)
@@ -244,15 +237,26 @@ function state.wait_for(f)
   if scope and scope.leased and scope.suspends and not core.can_suspend() then
     core.misuse "this future's transaction was begun by suspending, and await cannot yield here"
   end
-  local waiter = core.tasks[core.identity()]
-  local waiting = table.remove(spare_waitings) or setmetatable({ false, waiter = false }, Waiting)
-  f.signal = f.signal or table.remove(spare_signals) or core.signal()
-  f.wanted, waiting[1], waiting.waiter = f.wanted + 1, f, waiter ~= true and waiter or false
-  local _ <close> = waiting
-  if waiting.waiter then
-    waiter.sources = { f }
+  if not f.signal and spare_count > 0 then
+    f.signal, spare_count = spare_signals[spare_count], spare_count - 1
+  elseif not f.signal then
+    f.signal = core.signal()
   end
-  core.await(f.signal)
+  local waiter = tasks[core.identity()]
+  if waiter and waiter ~= true then
+    waiter.sources = { f }
+    core.await(f.signal)
+    waiter.sources = nil
+  else
+    core.await(f.signal)
+  end
+end
+
+---How many futures and coroutines wait for it.
+---@param f pgev.FutureState
+---@return integer
+function state.count_waiting(f)
+  return f.followers + (f.signal and core.count_waiters(f.signal) or 0)
 end
 
 return state
