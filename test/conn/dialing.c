@@ -1,6 +1,5 @@
 #include "dialing.h"
 
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,14 +11,6 @@ static outcome latest;
 static FILE *dns;
 static char dns_servers[32] = "127.0.0.1:";
 static size_t descriptors_before;
-
-static size_t count_descriptors(void) {
-    glob_t found;
-    assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &found), 0);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
 
 void set_zone(const char *zone) {
     test_shell("echo '%s' >\"$PGEV_TMP/zone\"", zone);

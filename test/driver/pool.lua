@@ -223,9 +223,6 @@ t.test("a pool is not collected while it has work in hand, and closes when it is
 end)
 
 t.test("pools that come and go leave no descriptors behind", function()
-  local function descriptors()
-    return tonumber(t.shell.run(("ls -l /proc/%d/fd | grep -vc pipe:"):format(t.sys.pid)))
-  end
   local function use_a_pool()
     local db = pg.pool()
     t.ok(db:ping())
@@ -234,10 +231,10 @@ t.test("pools that come and go leave no descriptors behind", function()
   end
   use_a_pool()
   collectgarbage()
-  local before = descriptors()
+  local before = t.sys.descriptors()
   for _ = 1, 20 do
     use_a_pool()
   end
   collectgarbage()
-  t.between(descriptors(), 0, before)
+  t.between(t.sys.descriptors(), 0, before)
 end)

@@ -80,8 +80,6 @@ function kit.heap()
   return kit.probe.heap()
 end
 
-kit.descriptors = kit.probe.descriptors
-
 -- Runs fn beside a 1 ms timer. Gives the longest time between two ticks, by that clock.
 function kit.longest_pause(clock_ms, fn)
   local longest, running = 0, true

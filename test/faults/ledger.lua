@@ -257,7 +257,7 @@ local function rest(db, proxy)
   end)
   kit.recovers(db)
   kit.fill(db, POOL_SIZE)
-  return kit.heap(), kit.descriptors()
+  return kit.heap(), t.sys.descriptors()
 end
 
 local function audit(book)

@@ -20,9 +20,9 @@ end
 local function leaves_nothing(name, body)
   t.main_thread(name, function()
     t.sql "TRUNCATE debits"
-    local descriptors = kit.descriptors()
+    local descriptors = t.sys.descriptors()
     body()
-    t.equal(kit.descriptors(), descriptors, "the descriptors")
+    t.equal(t.sys.descriptors(), descriptors, "the descriptors")
     kit.until_sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgev'", "0")
   end)
 end

@@ -115,7 +115,7 @@ t.test("5,000 refused connects leave memory and descriptors flat", function()
         t.equal(db:ping(), false)
       end
     end)
-    return kit.heap(), kit.descriptors()
+    return kit.heap(), t.sys.descriptors()
   end
   local heap, descriptors = refuse_until(1000)
   local heap_after, descriptors_after = refuse_until(6000)

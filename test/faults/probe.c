@@ -1,6 +1,5 @@
 /* The Lua module faults.probe: what the fault suites need of the process itself. */
 #include <ev.h>
-#include <glob.h>
 #include <lualib.h>
 #include <malloc.h>
 #include <poll.h>
@@ -22,15 +21,6 @@ static int probe_heap(lua_State *L) {
     size_t bytes = info.uordblks + info.hblkhd;
 #endif
     lua_pushinteger(L, (lua_Integer)bytes);
-    return 1;
-}
-
-static int probe_descriptors(lua_State *L) {
-    glob_t found;
-    if (glob("/proc/self/fd/*", 0, NULL, &found) != 0)
-        return luaL_error(L, "/proc/self/fd cannot be read");
-    lua_pushinteger(L, (lua_Integer)found.gl_pathc);
-    globfree(&found);
     return 1;
 }
 
@@ -135,16 +125,10 @@ static int probe_in_state(lua_State *L) {
 }
 
 int luaopen_probe(lua_State *L) {
-    static const luaL_Reg functions[] = {{"heap", probe_heap},
-                                         {"limit", probe_limit},
-                                         {"fork", probe_fork},
-                                         {"wait", probe_wait},
-                                         {"starve", probe_starve},
-                                         {"feed", probe_feed},
-                                         {"descriptors", probe_descriptors},
-                                         {"readable", probe_readable},
-                                         {"in_state", probe_in_state},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"heap", probe_heap},         {"limit", probe_limit},       {"fork", probe_fork},
+        {"wait", probe_wait},         {"starve", probe_starve},     {"feed", probe_feed},
+        {"readable", probe_readable}, {"in_state", probe_in_state}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

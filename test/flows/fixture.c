@@ -1,6 +1,5 @@
 #include "fixture.h"
 
-#include <dirent.h>
 #include <ev.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,17 +17,7 @@ pgev_pool *pool;
 static struct ev_loop *host;
 static record records[4096];
 static size_t record_count;
-static int descriptors_before;
-
-static int count_descriptors(void) {
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
-}
+static size_t descriptors_before;
 
 void reopen_pool(const pgev_hooks *hooks, const char *const *settings) {
     if (pool)

@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "descriptors.h"
+
 static char last_words[512];
 
 static void on_alarm(int number) {
@@ -42,11 +44,17 @@ static int sys_setenv(lua_State *L) {
     return luaL_fileresult(L, (value ? setenv(name, value, 1) : unsetenv(name)) == 0, name);
 }
 
+static int sys_descriptors(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)count_descriptors());
+    return 1;
+}
+
 static int open_sys(lua_State *L) {
     static const luaL_Reg functions[] = {{"watchdog", sys_watchdog},
                                          {"now", sys_now},
                                          {"sleep", sys_sleep},
                                          {"setenv", sys_setenv},
+                                         {"descriptors", sys_descriptors},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_pushinteger(L, getpid());

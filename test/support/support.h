@@ -9,6 +9,8 @@
 
 #include <cmocka.h>
 
+#include "descriptors.h"
+
 typedef struct test_proxy test_proxy;
 
 const char *test_url(void);
