@@ -93,7 +93,7 @@ function listen.subscribe(db, channel, handler, options)
   if handler then
     in_coroutine(handle_messages, self, handler)
   end
-  opening[1] = false
+  opening[1] = nil
   return true, self
 end
 
