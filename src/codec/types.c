@@ -248,6 +248,15 @@ const type *types_find(const types *known, uint32_t oid) {
     return &found->type;
 }
 
+bool types_has_name(const types *known, const char *rule) {
+    for (const entry *each = known->entries; each; each = each->hh.next) {
+        const type *t = types_find(known, each->type.oid);
+        if (t && type_has_name(t, rule))
+            return true;
+    }
+    return false;
+}
+
 bool types_learn(types *known, const char *const row[TYPES_QUERY_COLUMNS]) {
     char kind = row[2][0];
     type t = {.oid = (uint32_t)strtoul(row[0], NULL, 10),

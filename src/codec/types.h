@@ -35,6 +35,8 @@ bool types_learn(types *known, const char *const row[TYPES_QUERY_COLUMNS]);
 const char *type_name(const type *t);
 /* Whether a key of the `decode` option means t: "int4" or "integer"; "_int4" or "integer[]". */
 bool type_has_name(const type *t, const char *rule);
+/* Whether it means any type that is known so far. */
+bool types_has_name(const types *known, const char *rule);
 /* The element type, if t is decoded as a list; else NULL. */
 const type *type_element(const type *t);
 

@@ -7,6 +7,7 @@ engine_sources += files(
   'connector.c',
   'copy.c',
   'copy_pieces.c',
+  'decode_keys.c',
   'describe.c',
   'dispatch.c',
   'execute.c',

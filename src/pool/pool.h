@@ -26,6 +26,7 @@ struct pgev_pool {
     pgev_stats totals;
     queue closers;
     bool pooled; /* a pooler stands between it and the server */
+    bool decode_keys_checked;
     bool closing, closed;
 };
 

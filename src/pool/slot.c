@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "pool/decode_keys.h"
 #include "pool/execute.h"
 #include "pool/lease.h"
 #include "pool/pool.h"
@@ -320,6 +321,7 @@ static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
     s->used = pgev_now();
     loop_timer_start(s->lane->loop, &s->expiry,
                      s->used + (double)s->lane->pool->config->connect_timeout_ms);
+    decode_keys_check(s);
     session_set_up(s);
     wire_sync(s, end_set_up, 0);
     conn_flush(&s->conn);

@@ -64,3 +64,19 @@ t.test("a rule that means nothing raises, and is named", function()
     t.raises(key, pg.pool, { decode = { [key] = rule } })
   end
 end)
+
+t.each_mode("keys that name no type are reported, once", function()
+  local db = decoding {
+    timestampz = bracket, price = "text", ["it's\\"] = "text", ["moods[]"] = "text",
+    mood = bracket, ["mood[]"] = "text", ["integer[]"] = "text", circle = "text", bigint = "text",
+  }
+  t.together(8, function() t.ok(db:query "SELECT pg_sleep(0.02)") end)
+  t.logged "name no type in this database: it's\\, moods[], price, timestampz."
+  t.equal(#t.logs, 1)
+end)
+
+t.test("keys that all name types are not reported", function()
+  t.ok(decoding({ mood = bracket, ["timestamp with time zone"] = "text" }):ping())
+  t.ok(decoding({ numeric = "text", arrays = "text" }):ping())
+  t.equal(t.logs, {})
+end)
