@@ -347,6 +347,8 @@ PGEV_API pgev_call *pgev_rollback(pgev_pool *pool, const pgev_options *options);
 PGEV_API const pgev_error *pgev_lease_error(const pgev_lease *lease);
 /* Makes a failure that the caller found count as that of a call. */
 PGEV_API void pgev_lease_fail(pgev_lease *lease, const pgev_error *error);
+/* Restarts the idle_ms of its transaction, for a holder that is still busy with a result. */
+PGEV_API void pgev_lease_touch(pgev_lease *lease);
 /* If the lease has not ended, cancels its calls and rolls back in the background. */
 PGEV_API void pgev_lease_free(pgev_lease *lease);
 

@@ -144,6 +144,11 @@ void handle_fail(const handle *h, const pgev_error *error) {
         pgev_lease_fail(h->lease, error);
 }
 
+void handle_touch(const handle *h) {
+    if (h->lease)
+        pgev_lease_touch(h->lease);
+}
+
 void handle_release(handle *outer) {
     if (outer->parent)
         outer->parent->child = NULL;

@@ -48,6 +48,8 @@ int handle_read_timeout(lua_State *L, const char *what);
 
 /* Makes a failure that the binding found count against h's transaction, if it is one. */
 void handle_fail(const handle *h, const pgev_error *error);
+/* Its holder is at work, though it makes no call. */
+void handle_touch(const handle *h);
 /* Gives up the lease and those inside it, rolling back what has not ended. */
 void handle_release(handle *h);
 /* The same with a warning, for a holder that went away. */

@@ -38,6 +38,7 @@ static int sleep_for(lua_State *L) {
 static int pause_like(lua_State *L) {
     handle *h = handle_check(L);
     double ms = check_ms(L, 2, "pause");
+    handle_touch(h);
     wait *w = handle_wait(L, h);
     return w ? wait_for(L, w, pgev_sleep(w->b->loop, ms, &w->options), finish_silently) : 0;
 }

@@ -340,6 +340,7 @@ bool wait_pause_is_due(wait *w, size_t work) {
 }
 
 int wait_pause(lua_State *L, wait *w) {
+    handle_touch(w->handle);
     return_scratch(w);
     pgev_call_free(w->pause);
     w->until = 0;

@@ -132,6 +132,14 @@ static void watch_idleness(slot *s, bool idle) {
         loop_timer_start(s->lane->loop, &transaction->idle, pgev_now() + idle_limit(transaction));
 }
 
+void pgev_lease_touch(pgev_lease *lease) {
+    const pgev_lease *transaction = lease->slot ? lease_transaction(lease->slot) : NULL;
+    if (transaction && transaction->idle.at > 0) {
+        watch_idleness(lease->slot, false);
+        watch_idleness(lease->slot, true);
+    }
+}
+
 /* ---- Running its calls ---- */
 
 bool lease_ready(const slot *s) {

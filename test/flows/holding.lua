@@ -55,6 +55,20 @@ t.test("the cap counts idleness, not a transaction's age or a long statement", f
   end, { idle_ms = 500 }))
 end)
 
+t.test("building a result is not idleness, and a pause starts the count again", function()
+  local db = t.pool { decode = { int4 = function(text)
+    t.sys.sleep(text:find "000$" and 10 or 0)
+    return text
+  end } }
+  t.ok(db:transaction(function(tx)
+    t.equal(#t.ok(tx:query "SELECT generate_series(1, 60000)"), 60000)
+    for _ = 1, 30 do
+      tx:pause(20)
+    end
+  end, { idle_ms = 400 }))
+  t.fails("timeout", db:transaction(function(tx) tx:pause(150) end, { idle_ms = 50 }))
+end)
+
 t.test("a transaction that never makes a call is capped too", function(db)
   local _, tx <close> = db:begin { idle_ms = 50 }
   flows.await_stat(db, "holding", 0)
