@@ -34,17 +34,17 @@ local function on_lease(handle, options, transfer, ...)
   return committed, committed and result or err
 end
 
-local Running = { __close = core.abort_copy_if_closing }
+local Running = { __close = core.abort_copy_if_interrupted }
 
-local function give_up(lease, options, err)
+local function give_up(lease, err)
   core.fail(lease, err.code, err.message)
-  pcall(core.copy_end, lease, err.message, options) -- raises if the COPY has ended already
+  core.abort_copy(lease, err.message)
   return false, err
 end
 
 -- For a failure of the user's function.
-local function abort(lease, options, cause)
-  return give_up(lease, options, errors.caused_by("cancelled", "the COPY was aborted", cause))
+local function abort(lease, cause)
+  return give_up(lease, errors.caused_by("cancelled", "the COPY was aborted", cause))
 end
 
 -- Feeds put with what produce gives, until a bare nil.
@@ -53,13 +53,13 @@ local function pump(lease, options, produce, put)
   while true do
     local returned, item, why = pcall(produce)
     if not returned or not item and (item == false or why ~= nil) then
-      return abort(lease, options, not returned and item or why or "the input function returned false")
+      return abort(lease, not returned and item or why or "the input function returned false")
     end
     local ok, err = put(item)
     if not ok then
-      return give_up(lease, options, err)
+      return give_up(lease, err)
     elseif item == nil then
-      return core.copy_end(lease, nil, options)
+      return core.copy_end(lease, options)
     end
   end
 end
@@ -201,7 +201,7 @@ local function receive_chunks(lease, options, sql, writer)
     local chunk = type(result) == "string" and result or nil
     local returned, written, why = pcall(deliver, writer, chunk)
     if not returned or not written and (written == false or why ~= nil) then
-      ok, result = abort(lease, options, not returned and written or why or "the output function returned false")
+      ok, result = abort(lease, not returned and written or why or "the output function returned false")
       result.maybe_applied = scope.of(lease) ~= nil and scope.of(lease).depth == 0 -- it may have run to its end
     end
   end

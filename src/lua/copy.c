@@ -15,11 +15,15 @@ enum {
 
 /* ---- Starting ---- */
 
+static int await_start(lua_State *L, wait *w, pgev_call *call) {
+    w->starts_copy = true;
+    return wait_for(L, w, call, wait_finish_plainly);
+}
+
 static int start(lua_State *L, pgev_call *(*how)(pgev_pool *, const char *, const pgev_options *)) {
     wait *w = statement_begin(L, 3);
     const char *sql = w ? statement_text(L, w, 2, "the SQL") : NULL;
-    return sql ? wait_for(L, w, how(w->handle->db->pool, sql, &w->options), wait_finish_plainly)
-               : 2;
+    return sql ? await_start(L, w, how(w->handle->db->pool, sql, &w->options)) : 2;
 }
 
 static int copy_from(lua_State *L) {
@@ -44,7 +48,7 @@ static int copy_into(lua_State *L) {
     }
     pgev_call *call = pgev_copy_into(w->handle->db->pool, lua_tostring(L, 2), lua_tostring(L, 3),
                                      columns, count, &w->options);
-    return wait_for(L, w, call, wait_finish_plainly);
+    return await_start(L, w, call);
 }
 
 /* ---- Chunks ---- */
@@ -59,23 +63,25 @@ static int copy_write(lua_State *L) {
     return wait_for(L, w, call, wait_finish_plainly);
 }
 
-/* copy_end(lease, failure?, options) */
 static int copy_end(lua_State *L) {
-    wait *w = statement_begin(L, 3);
+    wait *w = statement_begin(L, 2);
     if (!w)
         return 2;
-    pgev_call *call = pgev_copy_end(w->handle->db->pool, lua_tostring(L, 2), &w->options);
+    pgev_call *call = pgev_copy_end(w->handle->db->pool, NULL, &w->options);
     return wait_for(L, w, call, statement_finish_affected);
 }
 
-/* The __close of { lease }: aborts its COPY if the coroutine is being closed, when it cannot wait.
- */
-static int abort_if_closing(lua_State *L) {
+/* abort_copy(lease, why) */
+static int abort_copy(lua_State *L) {
+    handle_abort_copy(lua_touserdata(L, 1), lua_tostring(L, 2));
+    return 0;
+}
+
+/* The __close of { lease }: aborts its COPY after a raise, or as the coroutine is closed. */
+static int abort_if_interrupted(lua_State *L) {
     lua_rawgeti(L, 1, 1);
-    const handle *h = lua_touserdata(L, -1);
-    if (wait_coroutine_is_closing(L) && h->lease && h->db->pool)
-        pgev_call_free(pgev_copy_end(h->db->pool, "its coroutine was closed",
-                                     &(pgev_options){.lease = h->lease}));
+    if (!lua_isnil(L, 2) || wait_coroutine_is_closing(L))
+        handle_abort_copy(lua_touserdata(L, -1), "its caller has left");
     return 0;
 }
 
@@ -201,13 +207,19 @@ static int copy_rows(lua_State *L) {
 }
 
 void copy_open(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"copy_from", copy_from}, {"copy_to", copy_to},
-        {"copy_into", copy_into}, {"copy_write", copy_write},
-        {"copy_end", copy_end},   {"abort_copy_if_closing", abort_if_closing},
-        {"copy_read", copy_read}, {"row_buffer", new_buffer},
-        {"add_row", add_row},     {"add_rows", add_rows},
-        {"copy_rows", copy_rows}, {0}};
+    static const luaL_Reg functions[] = {{"copy_from", copy_from},
+                                         {"copy_to", copy_to},
+                                         {"copy_into", copy_into},
+                                         {"copy_write", copy_write},
+                                         {"copy_end", copy_end},
+                                         {"abort_copy", abort_copy},
+                                         {"abort_copy_if_interrupted", abort_if_interrupted},
+                                         {"copy_read", copy_read},
+                                         {"row_buffer", new_buffer},
+                                         {"add_row", add_row},
+                                         {"add_rows", add_rows},
+                                         {"copy_rows", copy_rows},
+                                         {0}};
     static const luaL_Reg methods[] = {{"__gc", free_buffer}, {"__close", free_buffer}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, BUFFER_TYPE);

@@ -144,6 +144,11 @@ void handle_fail(const handle *h, const pgev_error *error) {
         pgev_lease_fail(h->lease, error);
 }
 
+void handle_abort_copy(const handle *h, const char *why) {
+    if (h->lease && h->db->pool)
+        pgev_call_free(pgev_copy_end(h->db->pool, why, &(pgev_options){.lease = h->lease}));
+}
+
 void handle_touch(const handle *h) {
     if (h->lease)
         pgev_lease_touch(h->lease);

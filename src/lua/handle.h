@@ -48,6 +48,8 @@ int handle_read_timeout(lua_State *L, const char *what);
 
 /* Makes a failure that the binding found count against h's transaction, if it is one. */
 void handle_fail(const handle *h, const pgev_error *error);
+/* Aborts the COPY that is open on h, without waiting. */
+void handle_abort_copy(const handle *h, const char *why);
 /* Its holder is at work, though it makes no call. */
 void handle_touch(const handle *h);
 /* Gives up the lease and those inside it, rolling back what has not ended. */

@@ -199,6 +199,8 @@ static void abandon(wait *w) {
     if (!error && w->handle) /* the rest of its transaction must not commit without it */
         handle_fail(w->handle,
                     &(pgev_error){.code = PGEV_E_CANCELLED, .message = "the call was cancelled"});
+    if (!error && w->starts_copy)
+        handle_abort_copy(w->handle, "its caller has left");
     release(w);
 }
 

@@ -85,6 +85,42 @@ t.test("a connection is usable after a future was cancelled in its COPY's reader
   end))
 end)
 
+t.sql [[CREATE FUNCTION announce() RETURNS bool IMMUTABLE LANGUAGE plpgsql
+  AS $$ BEGIN RAISE NOTICE 'planned'; RETURN true; END $$]]
+
+for method, sql in pairs {
+  copy_to = "COPY (SELECT generate_series(1, 100000) WHERE announce()) TO STDOUT",
+  copy_from = "COPY ledger FROM STDIN WHERE announce()",
+} do
+  for ending, finish in pairs { returns = function() return "1\n" end, raises = error } do
+    t.test(("a connection is usable after a future cancels itself in %s, and %s"):format(method, ending), function(db)
+      t.ok(db:connection(function(conn)
+        local copying
+        copying = conn:async(conn[method], conn, sql, function()
+          copying:cancel()
+          return finish "no more"
+        end)
+        t.fails("cancelled", copying:await())
+        t.ok(conn:query "SELECT 1")
+      end))
+      t.equal(t.sql "SELECT count(*) FROM ledger", "0")
+    end)
+  end
+
+  t.test(("a connection is usable after a future was cancelled just as its %s began"):format(method), function()
+    local copying
+    local db = t.pool { on_notice = function() copying:cancel() end }
+    t.ok(db:connection(function(conn)
+      copying = conn:async(conn[method], conn, sql, error)
+      while not copying:is_ready() do -- so that the notice and the COPY's start are read together
+        t.sys.sleep(30)
+        pg.sleep(0)
+      end
+      t.ok(conn:query "SELECT 1")
+    end))
+  end)
+end
+
 t.test("a generator inside a future may begin a transaction", function(db)
   t.ok(db:connection(function(conn)
     local future = conn:async(pg.wrap(function()
