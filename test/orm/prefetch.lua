@@ -63,7 +63,7 @@ each_way("two has-many relations and a nested one agree with plain SQL on random
     local skipped = offset + (page and (page - 1) * rows or 0)
     local want = t.ok(game.db:query(WORLD_IN_SQL, { rank, rows, skipped }))
     local rs = game.realms:search({ rank = { [">="] = rank } }, {
-      order_by = "rank desc",
+      order_by = (rows or offset > 0) and "rank desc" or "rank desc, zone, slot", -- only a window breaks ties
       rows = rows,
       offset = offset,
       page = page,
