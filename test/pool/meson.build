@@ -6,5 +6,7 @@ suites += {'file': 'neighbours.lua'}
 suites += {'file': 'plan.c', 'server': false}
 suites += {'file': 'random_calls.c', 'name': 'random_calls_long', 'soak': true, 'args': ['100']}
 suites += {'file': 'random_calls.c'}
+suites += {'file': 'random_listens.lua', 'name': 'random_listens_long', 'soak': true, 'args': ['100000']}
+suites += {'file': 'random_listens.lua'}
 suites += {'file': 'random_tasks.lua', 'name': 'random_tasks_long', 'soak': true, 'args': ['100']}
 suites += {'file': 'random_tasks.lua'}

@@ -154,6 +154,22 @@ local function export(handle)
   end)
 end
 
+local function import(handle, level)
+  local entry, given = new_entry(level, 3), 0
+  record(
+    entry,
+    handle:copy_from("COPY ledger FROM STDIN", function()
+      given = given + 1
+      if one_in(2) then
+        pg.sleep(random(0, 1))
+      end
+      disturb()
+      assert(not one_in(12), "no input")
+      return given <= entry.rows and entry.id .. "\n" or nil
+    end, options())
+  )
+end
+
 local function generate(handle, level, depth)
   pg.wrap(act)(handle, level, depth)
 end
@@ -161,6 +177,10 @@ end
 local function branch(handle, level, depth)
   local f = handle:async(act, handle, level, depth)
   futures[#futures + 1] = f
+  if one_in(3) then
+    pg.sleep(random(0, 2))
+    f:cancel()
+  end
   f:await()
 end
 
@@ -170,7 +190,7 @@ local function rest()
 end
 
 actions = { write, write, write, read, write_many, write_later, transact, transact, transact_later }
-for _, action in ipairs { transact_explicitly, connect, browse, export, generate, branch, rest } do
+for _, action in ipairs { transact_explicitly, connect, connect, browse, export, import, generate, branch, branch, rest } do
   actions[#actions + 1] = action
 end
 
