@@ -69,6 +69,7 @@ struct pgev_call {
     pgev_error *verdict; /* its outcome, whatever the server says */
     int64_t affected;
     size_t param_bytes, result_bytes;
+    packed *packing_room; /* for the result of a call with one part; may be NULL */
     types *known;
     void *product; /* a lease or a subscription */
     buf bytes;     /* what a COPY or a script sends, or has received */

@@ -16,10 +16,10 @@ static void need_type(slot *s, Oid oid) {
         buf_printf(oids, "%c%u", oids->size ? ',' : '{', oid);
 }
 
-static void need_column_types(slot *s, const PGresult *result) {
+static void need_column_types(slot *s, const pgev_result *result) {
     if (!(s->call->flags & (PGEV_NO_ROWS | PGEV_AS_TEXT)))
-        for (int i = PQnfields(result) - 1; i >= 0; i--)
-            need_type(s, PQftype(result, i));
+        for (size_t i = 0; i < pgev_result_columns(result); i++)
+            need_type(s, result_oid(result, i));
 }
 
 static void need_parameter_types(slot *s, const stmt *st) {
@@ -29,7 +29,7 @@ static void need_parameter_types(slot *s, const stmt *st) {
 
 void describe_consider_results(slot *s) {
     for (size_t i = 0; i < s->call->count; i++)
-        need_column_types(s, s->call->parts[i].result.rows);
+        need_column_types(s, &s->call->parts[i].result);
 }
 
 bool describe_lacks_types(const slot *s) {
@@ -98,7 +98,7 @@ static void read_description(slot *s, const step *asked, PGresult **result) {
     for (int i = 0; oids && i < found; i++)
         oids[i] = PQparamtype(*result, i);
     keep_types(s, asked, oids, (size_t)found);
-    need_column_types(s, *result);
+    need_column_types(s, &(pgev_result){.rows = *result});
 }
 
 static void read_listed_types(slot *s, const step *asked, PGresult **result) {

@@ -137,10 +137,9 @@ static void read_rows(slot *s, const step *asked, PGresult **result) {
         slot_fail_early(call, execute_too_large(call));
         return;
     }
-    kept->rows = *result;
-    kept->binary = PQbinaryTuples(*result);
+    kept->bytes = bytes;
     kept->as_text = call->flags & PGEV_AS_TEXT;
-    *result = NULL;
+    result_keep(kept, result, call->packing_room);
 }
 
 static prepared *prepared_for(const slot *s, const step *asked) {

@@ -17,6 +17,7 @@ engine_sources += files(
   'listener.c',
   'log.c',
   'outcome.c',
+  'packed.c',
   'plan.c',
   'pool.c',
   'request.c',

@@ -32,7 +32,7 @@ void outcome_success(pgev_call *call) {
     for (size_t i = 0; resolved && i < call->count && !call->finished; i++) {
         pgev_result *result = &call->parts[i].result;
         result->applied = call->at_risk;
-        resolved = !result->rows || result_resolve(result, call->known, &error);
+        resolved = result_resolve(result, call->known, &error);
     }
     if (resolved || error)
         slot_conclude(call, error);

@@ -26,10 +26,13 @@ void request_measure(extent *e, const pgev_value *value) {
 pgev_call *request_new(pgev_pool *pool, const call_kind *kind, const pgev_options *options,
                        size_t count, extent e, storage *room) {
     size_t size = e.values * sizeof(pgev_value) + e.bytes;
-    pgev_call *call = pool_call_new(pool, kind, options, count, size);
+    size_t packing = e.packs ? PACKED_BYTES : 0;
+    pgev_call *call = pool_call_new(pool, kind, options, count, packing + size);
     if (call) {
+        char *extra = (char *)(call->parts + count);
         call->param_bytes = size;
-        room->values = (pgev_value *)(void *)(call->parts + count);
+        call->packing_room = e.packs ? (void *)extra : NULL;
+        room->values = (void *)(extra + packing);
         room->bytes = (char *)(room->values + e.values);
     }
     return call;
@@ -185,7 +188,7 @@ static size_t measure_all(extent *e, const pgev_statement *statements, size_t co
 static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size_t count,
                          bool numbered, const pgev_options *options) {
     static const call_kind statement_kind = {.start = solo_start, .resume = solo_resume};
-    extent e = {0};
+    extent e = {.packs = count == 1 && !(options && options->flags & PGEV_NO_ROWS)};
     storage room;
     size_t number = measure_all(&e, statements, count);
     pgev_call *call = request_new(pool, &statement_kind, options, count, e, &room);

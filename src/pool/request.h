@@ -7,6 +7,7 @@
 /* The room that copies of values take. */
 typedef struct extent {
     size_t values, bytes;
+    bool packs; /* and room for a small result */
 } extent;
 
 /* Where the next copies go. */

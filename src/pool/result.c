@@ -34,6 +34,21 @@ size_t result_bytes(const PGresult *rows) {
     return bytes;
 }
 
+void result_keep(pgev_result *result, PGresult **rows, packed *room) {
+    result->binary = PQbinaryTuples(*rows);
+    if (room && result->bytes < PACKED_BYTES && pack(room, *rows)) {
+        result->small = room;
+        result->types = room->types;
+    } else {
+        result->rows = *rows;
+        *rows = NULL;
+    }
+}
+
+Oid result_oid(const pgev_result *result, size_t column) {
+    return result->small ? result->small->oids[column] : PQftype(result->rows, (int)column);
+}
+
 bool result_allows_binary(const PGresult *rows, const types *known) {
     for (int column = PQnfields(rows) - 1; column >= 0; column--) {
         const type *t = types_find(known, PQftype(rows, column));
@@ -52,8 +67,7 @@ bool result_resolve(pgev_result *result, const types *known, pgev_error **error)
         return false;
     }
     for (size_t i = 0; i < columns; i++) {
-        result->types[i] =
-            types_find(known, result->as_text ? TEXT_OID : PQftype(result->rows, (int)i));
+        result->types[i] = types_find(known, result->as_text ? TEXT_OID : result_oid(result, i));
         if (!result->types[i])
             return false;
     }
@@ -65,19 +79,22 @@ int64_t pgev_result_affected(const pgev_result *result) {
 }
 
 size_t pgev_result_rows(const pgev_result *result) {
-    return (size_t)PQntuples(result->rows);
+    return (size_t)(result->small ? result->small->rows : PQntuples(result->rows));
 }
 
 size_t pgev_result_columns(const pgev_result *result) {
-    return (size_t)PQnfields(result->rows);
+    return (size_t)(result->small ? result->small->columns : PQnfields(result->rows));
 }
 
 size_t pgev_result_bytes(const pgev_result *result) {
-    return result_bytes(result->rows);
+    return result->bytes;
 }
 
 const char *pgev_result_name(const pgev_result *result, size_t column) {
-    return PQfname(result->rows, (int)column);
+    if (column >= pgev_result_columns(result))
+        return NULL;
+    return result->small ? packed_cell(result->small, -1, (int)column).bytes
+                         : PQfname(result->rows, (int)column);
 }
 
 const char *pgev_result_type(const pgev_result *result, size_t column, const char **element) {
@@ -94,14 +111,13 @@ bool pgev_result_has_type(const pgev_result *result, size_t column, const char *
 }
 
 static cell cell_at(const pgev_result *result, int row, int column) {
-    int size = PQgetlength(result->rows, row, column);
-    if (size == 0 && PQgetisnull(result->rows, row, column))
-        return (cell){0};
-    return (cell){PQgetvalue(result->rows, row, column), (size_t)size};
+    return result->small ? packed_cell(result->small, row, column)
+                         : unpacked_cell(result->rows, row, column);
 }
 
 const char *pgev_result_text(const pgev_result *result, size_t row, size_t column) {
-    return cell_at(result, (int)row, (int)column).bytes;
+    bool exists = row < pgev_result_rows(result) && column < pgev_result_columns(result);
+    return exists ? cell_at(result, (int)row, (int)column).bytes : NULL;
 }
 
 static pgev_error *blame_column(const pgev_result *result, size_t column, pgev_error *cause) {
@@ -113,6 +129,8 @@ static pgev_error *blame_column(const pgev_result *result, size_t column, pgev_e
 
 pgev_error *pgev_result_row(const pgev_result *result, size_t row, pgev_scratch *scratch,
                             const pgev_value **values) {
+    if (row >= pgev_result_rows(result))
+        return error_new(PGEV_E_MISUSE, "the result has no row %zu", row);
     decode_begin(scratch);
     for (size_t i = 0, columns = pgev_result_columns(result); i < columns; i++) {
         pgev_error *error = decode_cell(scratch, result->types[i],

@@ -2,13 +2,14 @@
 #ifndef PGEV_POOL_RESULT_H
 #define PGEV_POOL_RESULT_H
 
-#include <libpq-fe.h>
-
-#include "codec/types.h"
+#include "pool/packed.h"
 
 struct pgev_result {
-    PGresult *rows;     /* NULL when it has no columns, or they were not wanted */
-    const type **types; /* in the memory of rows */
+    /* Both are NULL when it has no rows to give, or they were not wanted. */
+    PGresult *rows;
+    const packed *small;
+    const type **types; /* in the memory of either */
+    size_t bytes;
     int64_t affected;
     bool binary, as_text;
     bool applied; /* for the errors of decoding */
@@ -17,6 +18,9 @@ struct pgev_result {
 int64_t result_affected(PGresult *rows);
 /* About its size on the wire. */
 size_t result_bytes(const PGresult *rows);
+/* Copies *rows into room, which may be NULL, or else takes it and sets it to NULL. */
+void result_keep(pgev_result *result, PGresult **rows, packed *room);
+Oid result_oid(const pgev_result *result, size_t column);
 /* Whether every column is known, and may be asked for in binary. */
 bool result_allows_binary(const PGresult *rows, const types *known);
 /* Looks up the columns' types. Returns false if one is unknown, or (setting *error) if memory ran

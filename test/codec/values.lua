@@ -185,3 +185,22 @@ t.each_mode("large values go whole", function(db)
   ask.echo(db, "int8[]", numbers)
   ask.echo(db, "bytea", ("\0\1\255"):rep(500000))
 end)
+
+t.each_mode("results of each size around the packing limit are whole", function(db)
+  for size = 0, 520, 3 do
+    local text = ("x"):rep(size)
+    t.equal(t.ok(db:query("SELECT ?::text a, NULL b, '' c, 7 d", { text })), { { a = text, c = "", d = 7 } })
+  end
+  for count = 0, 130 do
+    local nulls, empty = {}, {}
+    for i = 1, count do
+      nulls[i], empty[i] = { pg.null, "" }, {}
+    end
+    t.equal(t.ok(db:query("SELECT NULL, '' FROM generate_series(1, ?)", { count }, { positional = true })), nulls)
+    t.equal(t.ok(db:query("SELECT FROM generate_series(1, ?)", { count })), empty)
+  end
+  for count = 1, 40 do
+    local _, names = t.ok(db:query("SELECT " .. ("1 one"):rep(count, ",") .. " WHERE false", nil, { positional = true }))
+    t.equal(table.concat(names), ("one"):rep(count))
+  end
+end)

@@ -40,6 +40,12 @@ static void values_of_each_kind_come_back_as_they_went(void **state) {
     assert_bytes(&rest[2], "a\0b", 3);
     assert_true(rest[3].kind == PGEV_MAP && rest[5].as.integer == INT64_MAX);
     assert_int_equal(pgev_value_next(&rest[3])->kind, PGEV_NULL);
+
+    pgev_error *past_the_end = pgev_result_row(result, 1, scratch, &list);
+    assert_int_equal(past_the_end->code, PGEV_E_MISUSE);
+    assert_null(pgev_result_text(result, 1, 0));
+    assert_null(pgev_result_name(result, 6));
+    pgev_error_free(past_the_end);
     pgev_scratch_free(scratch);
 }
 
