@@ -200,7 +200,8 @@ t.each_mode("results of each size around the packing limit are whole", function(
     t.equal(t.ok(db:query("SELECT FROM generate_series(1, ?)", { count })), empty)
   end
   for count = 1, 40 do
-    local _, names = t.ok(db:query("SELECT " .. ("1 one"):rep(count, ",") .. " WHERE false", nil, { positional = true }))
+    local sql = "SELECT " .. ("1 one"):rep(count, ",") .. " WHERE false"
+    local _, names = t.ok(db:query(sql, nil, { positional = true }))
     t.equal(table.concat(names), ("one"):rep(count))
   end
 end)

@@ -189,10 +189,10 @@ local function rest()
   disturb()
 end
 
-actions = { write, write, write, read, write_many, write_later, transact, transact, transact_later }
-for _, action in ipairs { transact_explicitly, connect, connect, browse, export, import, generate, branch, branch, rest } do
-  actions[#actions + 1] = action
-end
+actions = {
+  write, write, write, read, write_many, write_later, transact, transact, transact_later, transact_explicitly,
+  connect, connect, browse, export, import, generate, branch, branch, rest,
+}
 
 -- Hooks and finalizers cannot yield, so their calls block.
 local function meddle()
