@@ -47,13 +47,21 @@ local function abort(lease, cause)
   return give_up(lease, errors.caused_by("cancelled", "the COPY was aborted", cause))
 end
 
+-- Why the user's function has failed, if it has, from what pcall gave.
+local function cause_of(role, returned, value, why)
+  if not returned or not value and (value == false or why ~= nil) then
+    return not returned and value or why or ("the %s function returned false"):format(role)
+  end
+end
+
 -- Feeds put with what produce gives, until a bare nil.
 local function pump(lease, options, produce, put)
   local _ <close> = setmetatable({ lease }, Running)
   while true do
     local returned, item, why = pcall(produce)
-    if not returned or not item and (item == false or why ~= nil) then
-      return abort(lease, not returned and item or why or "the input function returned false")
+    local cause = cause_of("input", returned, item, why)
+    if cause then
+      return abort(lease, cause)
     end
     local ok, err = put(item)
     if not ok then
@@ -199,9 +207,9 @@ local function receive_chunks(lease, options, sql, writer)
       break
     end
     local chunk = type(result) == "string" and result or nil
-    local returned, written, why = pcall(deliver, writer, chunk)
-    if not returned or not written and (written == false or why ~= nil) then
-      ok, result = abort(lease, not returned and written or why or "the output function returned false")
+    local cause = cause_of("output", pcall(deliver, writer, chunk))
+    if cause then
+      ok, result = abort(lease, cause)
       result.maybe_applied = scope.of(lease) ~= nil and scope.of(lease).depth == 0 -- it may have run to its end
     end
   end

@@ -19,11 +19,18 @@ end
 
 local ESCAPES = { ["\\"] = "\\\\", ['"'] = '\\"', ["\n"] = "\\n" }
 
+---A label's value, as Prometheus reads it.
+---@param text string
+---@return string
+function metrics.quote(text)
+  return '"' .. text:gsub('[\\"\n]', ESCAPES) .. '"'
+end
+
 local function label_of(name)
   if not utf8.len(name) then
     name = name:gsub("[\x80-\xff]", "?")
   end
-  return ('pool="%s"'):format((name:gsub('[\\"\n]', ESCAPES)))
+  return "pool=" .. metrics.quote(name)
 end
 
 -- Pools that share a name are added up, since a series may appear only once.

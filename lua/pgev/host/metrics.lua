@@ -1,6 +1,7 @@
 -- The text of /ops/metrics: Shield's names, then the driver's own.
 local core = require "pgev.host.core"
 local pg = require "pgev"
+local quote = require("pgev.metrics").quote
 
 local POOL_METRICS = {
   { "shield_plugin_pool_size", "size", "Open connections." },
@@ -14,12 +15,6 @@ local SERVICE_METRICS = {
   { "shield_service_requests_total", "requests", "Calls and sends to the service." },
   { "shield_service_errors_total", "errors", "Uncaught raises and messages that it could not serve." },
 }
-
-local ESCAPES = { ["\\"] = "\\\\", ['"'] = '\\"', ["\n"] = "\\n" }
-
-local function quote(label)
-  return '"' .. label:gsub('[\\"\n]', ESCAPES) .. '"'
-end
 
 local function write(lines, families, samples)
   for _, family in ipairs(families) do
