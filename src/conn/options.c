@@ -73,13 +73,6 @@ pgev_error *conn_options_set(conn_options *options, const char *key, const char 
     return error ? error : store(options, key, value);
 }
 
-pgev_error *conn_options_add(conn_options *options, const conn_options *from) {
-    pgev_error *error = NULL;
-    for (size_t i = 0; i < from->count && !error; i++)
-        error = store_if_unset(options, from->keys[i], from->values[i]);
-    return error;
-}
-
 void conn_options_free(conn_options *options) {
     for (size_t i = 0; i < options->count; i++) {
         free(options->keys[i]);

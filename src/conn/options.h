@@ -18,8 +18,6 @@ typedef struct conn_options {
 pgev_error *conn_options_set(conn_options *options, const char *key, const char *value);
 /* Adds a URL's or a keyword string's values, where a key is not set yet. */
 pgev_error *conn_options_add_url(conn_options *options, const char *url);
-/* Adds from's values, where a key is not set yet. */
-pgev_error *conn_options_add(conn_options *options, const conn_options *from);
 /* Finds what no connect could get past, such as a bad port or sslmode, without any network I/O. */
 pgev_error *conn_options_check(const conn_options *options);
 

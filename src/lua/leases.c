@@ -168,16 +168,11 @@ static int collect(lua_State *L) {
 
 /* ---- Inspecting ---- */
 
-/* route(handle): the level that the caller's calls run in, its pool and its depth. */
+/* route(handle): the level that the caller's calls run in. */
 static int route(lua_State *L) {
-    const handle *h = handle_route(L, handle_check(L));
+    handle_route(L, handle_check(L));
     lua_settop(L, 1);
-    if (handle_is_pool(h))
-        lua_pushvalue(L, 1);
-    else
-        lua_getiuservalue(L, 1, LEASE_POOL);
-    lua_pushinteger(L, h->depth);
-    return 3;
+    return 1;
 }
 
 static int transaction_level(lua_State *L) {

@@ -90,8 +90,7 @@ static int finish(pgev_call *call, bool with_cells, shield_db_result *result) {
         if (with_cells && pgev_call_result(call, 0))
             status = copy_cells(result, pgev_call_result(call, 0));
     }
-    if (call)
-        pgev_call_free(call);
+    pgev_call_free(call);
     return status;
 }
 
@@ -186,12 +185,9 @@ static int rollback(shield_db_conn *conn, shield_db_result *result) {
 static void disconnect(shield_db_conn *conn) {
     if (!conn)
         return;
-    if (conn->transaction)
-        pgev_lease_free(conn->transaction);
-    if (conn->session)
-        pgev_lease_free(conn->session);
-    if (conn->pool)
-        pgev_pool_free(conn->pool);
+    pgev_lease_free(conn->transaction);
+    pgev_lease_free(conn->session);
+    pgev_pool_free(conn->pool);
     pgev_loop_free(conn->loop);
     free(conn);
 }
@@ -228,8 +224,7 @@ static bool open_session(shield_db_conn *conn, char *message, size_t size) {
         conn->session = pgev_call_take_lease(call);
     else if (!behind_pooler)
         describe(message, size, error);
-    if (call)
-        pgev_call_free(call);
+    pgev_call_free(call);
     return conn->session || behind_pooler;
 }
 

@@ -36,13 +36,10 @@ static void an_unknown_key_is_named(void **state) {
 
 static void a_key_that_is_set_beats_a_url_and_other_options(void **state) {
     (void)state;
-    conn_options others = {0};
     assert_null(conn_options_set(&options, "port", "1"));
     assert_null(conn_options_set(&options, "port", "2"));
     assert_null(conn_options_add_url(&options, "postgresql://ann:p%40%2Fs@[::1]:3/game"));
-    assert_null(conn_options_add_url(&others, "user=bob sslmode=require"));
-    assert_null(conn_options_add(&options, &others));
-    conn_options_free(&others);
+    assert_null(conn_options_add_url(&options, "user=bob sslmode=require"));
     assert_string_equal(conn_options_get(&options, "port"), "2");
     assert_string_equal(conn_options_get(&options, "user"), "ann");
     assert_string_equal(conn_options_get(&options, "password"), "p@/s");
