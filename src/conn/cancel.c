@@ -31,7 +31,7 @@ struct cancel {
     cancel_done *done; /* NULL once it has been let go */
     void *data;
 
-    loop_errand sending;
+    background_job sending;
     loop_task task;
     loop_io io;
     loop_timer timer;
@@ -107,7 +107,7 @@ static bool advance(cancel *c) {
         return false;
     c->status = c->request ? PQcancelPoll(c->request) : poll_own(c);
     if (is_out(c))
-        loop_errand_end(c->loop, &c->sending);
+        background_job_end(c->loop, &c->sending);
     return true;
 }
 
@@ -144,8 +144,8 @@ static void on_timeout(loop_timer *timer) {
     loop_defer(c->loop, &c->task);
 }
 
-static void give_up(loop_errand *errand) {
-    cancel_stop(OWNER(errand, cancel, sending));
+static void give_up(background_job *job) {
+    cancel_stop(OWNER(job, cancel, sending));
 }
 
 cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_ms,
@@ -158,7 +158,7 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     c->timer.fire = on_timeout;
     loop_task_init(&c->task, run_step);
     loop_io_init(&c->io, loop, on_ready);
-    loop_errand_start(loop, &c->sending, give_up);
+    background_job_start(loop, &c->sending, give_up);
     if (!start_request(c, connection)) {
         cancel_stop(c);
         return NULL;
@@ -180,7 +180,7 @@ void cancel_let_go(cancel *c) {
 }
 
 void cancel_stop(cancel *c) {
-    loop_errand_end(c->loop, &c->sending);
+    background_job_end(c->loop, &c->sending);
     loop_io_stop(&c->io);
     loop_timer_stop(c->loop, &c->timer);
     loop_task_stop(&c->task);

@@ -107,7 +107,7 @@ static void watch(conn *c) {
 static void on_notice(void *data, const PGresult *notice) {
     conn *c = data;
     /* It is no part of the result. */
-    c->transit.start += (int64_t)strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
+    c->recv_meter.start += (int64_t)strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
     if (ends_session(notice)) { /* how an idle connection hears that it was killed */
         conn_break(c, loss_by(notice));
     } else if (c->events->notice) {
@@ -184,9 +184,9 @@ static void report_failure(conn *c) {
 
 static void parse(conn *c) {
     if (take_results(c) || copying(c)) {
-        transit_restart(&c->transit);
+        recv_meter_restart(&c->recv_meter);
     } else if (usable(c) && c->events->receiving) {
-        size_t bytes = transit_bytes(&c->transit, PQsocket(c->link.pq));
+        size_t bytes = recv_meter_bytes(&c->recv_meter, PQsocket(c->link.pq));
         if (bytes)
             c->events->receiving(c, bytes);
     }

@@ -7,7 +7,7 @@
 #define PGEV_CONN_CONN_H
 
 #include "conn/dial.h"
-#include "conn/transit.h"
+#include "conn/recv_meter.h"
 #include "loop/loop.h"
 
 typedef struct conn conn;
@@ -38,7 +38,7 @@ struct conn {
     loop_io io;
     loop_task parse;
     pgev_error *failure;
-    transit transit;
+    recv_meter recv_meter;
     size_t unflushed;
     int (*tls_pending)(const void *tls);
     unsigned generation;

@@ -7,5 +7,5 @@ engine_sources += files(
   'refusal.c',
   'resolve.c',
   'route.c',
-  'transit.c',
+  'recv_meter.c',
 )

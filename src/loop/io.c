@@ -1,31 +1,31 @@
 /* Watching descriptors, and letting go of them in the child of a fork. */
 #include <math.h>
 
-#include "loop/family.h"
+#include "loop/shared.h"
 
 /* ---- Forks ---- */
 
 /* The parent shares the sockets and the kernel's side of the watchers, so those must not change. */
-static void disown(family *f) {
+static void disown(loop_shared *f) {
     *f->unforked = true;
     f->generation++;
-    mirror_close(&f->mirror);
+    backend_fd_close(&f->backend_fd);
     if (!f->hosted)
         ev_loop_fork(f->ev);
     LIST_EACH (node, &f->main.ios)
         loop_io_stop(OWNER(node, loop_io, link));
-    LIST_EACH (node, &f->lane.ios)
+    LIST_EACH (node, &f->blocking.ios)
         loop_io_stop(OWNER(node, loop_io, link));
 }
 
-family *loop_family(const pgev_loop *loop) {
-    if (!*loop->family->unforked)
-        disown(loop->family);
-    return loop->family;
+loop_shared *loop_shared_of(const pgev_loop *loop) {
+    if (!*loop->shared->unforked)
+        disown(loop->shared);
+    return loop->shared;
 }
 
 unsigned loop_generation(pgev_loop *loop) {
-    return loop_family(loop)->generation;
+    return loop_shared_of(loop)->generation;
 }
 
 /* ---- Descriptors ---- */
@@ -33,13 +33,13 @@ unsigned loop_generation(pgev_loop *loop) {
 static void on_ready(struct ev_loop *ev, ev_io *watcher, int events) {
     loop_io *io = watcher->data;
     ev_feed_event(ev, &io->loop->alarm, EV_CUSTOM);
-    loop_family(io->loop);
+    loop_shared_of(io->loop);
     if (io->events)
         io->ready(io, events & EV_WRITE ? LOOP_WRITE : LOOP_READ);
 }
 
 static void switch_watcher(loop_io *io, ev_io *watcher, int event, bool on) {
-    struct ev_loop *ev = io->loop->family->ev;
+    struct ev_loop *ev = io->loop->shared->ev;
     if (on == ev_is_active(watcher))
         return;
     if (on) {
@@ -53,7 +53,7 @@ static void switch_watcher(loop_io *io, ev_io *watcher, int event, bool on) {
 }
 
 void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsigned events)) {
-    *io = (loop_io){.loop = loop, .fd = -1, .twin = -1, .ready = ready};
+    *io = (loop_io){.loop = loop, .fd = -1, .duplicate = -1, .ready = ready};
     list_init(&io->link);
     ev_init(&io->reader, on_ready);
     ev_init(&io->writer, on_ready);
@@ -61,10 +61,10 @@ void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsig
 }
 
 static void set_events(loop_io *io, unsigned events) {
-    const family *f = loop_family(io->loop);
+    const loop_shared *f = loop_shared_of(io->loop);
     if (events == io->events)
         return;
-    mirror_watch(&f->mirror, io->fd, &io->twin, events);
+    backend_fd_watch(&f->backend_fd, io->fd, &io->duplicate, events);
     switch_watcher(io, &io->reader, EV_READ, events & LOOP_READ);
     switch_watcher(io, &io->writer, EV_WRITE, events & LOOP_WRITE);
     io->events = events;
@@ -85,21 +85,21 @@ void loop_io_stop(loop_io *io) {
     set_events(io, 0);
 }
 
-static void mirror_all(const pgev_loop *loop) {
+static void backend_fd_watch_all(const pgev_loop *loop) {
     LIST_EACH (node, &loop->ios) {
         loop_io *io = OWNER(node, loop_io, link);
-        mirror_watch(&loop->family->mirror, io->fd, &io->twin, io->events);
+        backend_fd_watch(&loop->shared->backend_fd, io->fd, &io->duplicate, io->events);
     }
 }
 
 int pgev_loop_fd(pgev_loop *loop) {
-    family *f = loop_family(loop);
-    if (!f->mirror.open) {
-        if (!mirror_open(&f->mirror))
+    loop_shared *f = loop_shared_of(loop);
+    if (!f->backend_fd.open) {
+        if (!backend_fd_open(&f->backend_fd))
             return -1;
-        mirror_all(&f->main);
-        mirror_all(&f->lane);
-        mirror_wake_at(&f->mirror, fmin(f->main.alarm_at, f->lane.alarm_at));
+        backend_fd_watch_all(&f->main);
+        backend_fd_watch_all(&f->blocking);
+        backend_fd_wake_at(&f->backend_fd, fmin(f->main.alarm_at, f->blocking.alarm_at));
     }
-    return f->mirror.epoll;
+    return f->backend_fd.epoll;
 }

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "loop/family.h"
 #include "loop/heap.h"
+#include "loop/shared.h"
 
 /* After this long a turn leaves its other tasks until the host has had one too. */
 #define TURN_MS 2.0
@@ -30,15 +30,15 @@ double loop_next_work(const pgev_loop *loop) {
 }
 
 /* Every watcher is unreferenced, so this one reference decides whether ev_run returns. */
-static void update_keep_alive(family *f) {
-    bool wanted = f->holds > 0 || has_tasks(&f->main) || has_tasks(&f->lane);
+static void update_keep_alive(loop_shared *f) {
+    bool wanted = f->holds > 0 || has_tasks(&f->main) || has_tasks(&f->blocking);
     if (wanted != f->keeping_alive)
         (wanted ? ev_ref : ev_unref)(f->ev);
     f->keeping_alive = wanted;
 }
 
 void loop_set_alarm(pgev_loop *loop, double at) {
-    family *f = loop_family(loop);
+    loop_shared *f = loop_shared_of(loop);
     if (ev_is_active(&loop->alarm))
         ev_ref(f->ev);
     ev_timer_stop(f->ev, &loop->alarm);
@@ -51,7 +51,7 @@ void loop_set_alarm(pgev_loop *loop, double at) {
         ev_timer_start(f->ev, &loop->alarm);
         ev_unref(f->ev);
     }
-    mirror_wake_at(&f->mirror, fmin(f->main.alarm_at, f->lane.alarm_at));
+    backend_fd_wake_at(&f->backend_fd, fmin(f->main.alarm_at, f->blocking.alarm_at));
 }
 
 /* The alarm only moves earlier here: most timers are stopped long before they are due, and one
@@ -61,7 +61,7 @@ void loop_wake_for_work(pgev_loop *loop) {
         return;
     if (!ev_is_pending(&loop->alarm) && loop_next_work(loop) < loop->alarm_at)
         loop_set_alarm(loop, loop_next_work(loop));
-    update_keep_alive(loop->family);
+    update_keep_alive(loop->shared);
 }
 
 /* ---- Turns ---- */
@@ -97,7 +97,7 @@ void loop_turn(pgev_loop *loop) {
     loop->turning = outer_turn;
 }
 
-static bool run_is_over(const family *f) {
+static bool run_is_over(const loop_shared *f) {
     return f->running && f->running->done && *f->running->done;
 }
 
@@ -106,7 +106,7 @@ static void on_alarm(struct ev_loop *ev, ev_timer *alarm, int events) {
     if (events & EV_TIMER)
         loop->alarm_at = AT_ONCE; /* spent, even if libev's clock ran a little ahead */
     loop_turn(loop);
-    if (run_is_over(loop->family))
+    if (run_is_over(loop->shared))
         ev_break(ev, EVBREAK_ONE);
     pgev_loop_free(loop);
 }
@@ -151,36 +151,37 @@ void loop_task_stop(loop_task *task) {
 }
 
 void loop_hold(pgev_loop *loop) {
-    if (loop->family->holds++ == 0)
-        update_keep_alive(loop->family);
+    if (loop->shared->holds++ == 0)
+        update_keep_alive(loop->shared);
 }
 
 void loop_unhold(pgev_loop *loop) {
-    if (--loop->family->holds == 0)
-        update_keep_alive(loop->family);
+    if (--loop->shared->holds == 0)
+        update_keep_alive(loop->shared);
 }
 
-void loop_errand_start(pgev_loop *loop, loop_errand *errand, void (*give_up)(loop_errand *errand)) {
-    errand->give_up = give_up;
-    list_init(&errand->link);
-    list_append(&loop->errands, &errand->link);
+void background_job_start(pgev_loop *loop, background_job *job,
+                          void (*give_up)(background_job *job)) {
+    job->give_up = give_up;
+    list_init(&job->link);
+    list_append(&loop->jobs, &job->link);
     loop_hold(loop);
 }
 
-void loop_errand_end(pgev_loop *loop, loop_errand *errand) {
-    if (!list_empty(&errand->link))
+void background_job_end(pgev_loop *loop, background_job *job) {
+    if (!list_empty(&job->link))
         loop_unhold(loop);
-    list_remove(&errand->link);
+    list_remove(&job->link);
 }
 
 /* ---- Lifetime ---- */
 
-static void init_member(pgev_loop *loop, family *f) {
-    *loop = (pgev_loop){.family = f, .alarm_at = INFINITY};
+static void init_member(pgev_loop *loop, loop_shared *f) {
+    *loop = (pgev_loop){.shared = f, .alarm_at = INFINITY};
     list_init(&loop->ios);
     list_init(&loop->tasks);
     list_init(&loop->late_tasks);
-    list_init(&loop->errands);
+    list_init(&loop->jobs);
     ev_init(&loop->alarm, on_alarm);
     ev_set_priority(&loop->alarm, EV_MINPRI);
 }
@@ -195,51 +196,51 @@ static bool *new_fork_mark(void) {
     return mark;
 }
 
-static void free_family(family *f) {
+static void free_shared(loop_shared *f) {
     if (f->unforked)
         munmap(f->unforked, sizeof *f->unforked);
     free(f);
 }
 
 pgev_loop *pgev_loop_new(struct ev_loop *host) {
-    family *f = calloc(1, sizeof *f);
+    loop_shared *f = calloc(1, sizeof *f);
     if (!f)
         return NULL;
     f->unforked = new_fork_mark();
     if (f->unforked) /* not the default loop, whose SIGCHLD handler reaps the program's children */
         f->ev = host ? host : ev_loop_new(EVFLAG_NOENV | EVFLAG_NOSIGMASK);
     if (!f->ev) {
-        free_family(f);
+        free_shared(f);
         return NULL;
     }
     f->hosted = host;
     f->references = 1;
     init_member(&f->main, f);
-    init_member(&f->lane, f);
+    init_member(&f->blocking, f);
     return &f->main;
 }
 
 pgev_loop *loop_retain(pgev_loop *loop) {
-    loop->family->references++;
+    loop->shared->references++;
     return loop;
 }
 
-pgev_loop *loop_blocking_lane(pgev_loop *loop) {
-    return &loop->family->lane;
+pgev_loop *loop_for_blocking(pgev_loop *loop) {
+    return &loop->shared->blocking;
 }
 
 void pgev_loop_free(pgev_loop *loop) {
-    if (!loop || --loop->family->references > 0)
+    if (!loop || --loop->shared->references > 0)
         return;
-    family *f = loop->family;
-    loop_end_errands(&f->main);
-    loop_end_errands(&f->lane);
-    mirror_close(&f->mirror);
+    loop_shared *f = loop->shared;
+    loop_end_background_jobs(&f->main);
+    loop_end_background_jobs(&f->blocking);
+    backend_fd_close(&f->backend_fd);
     loop_set_alarm(&f->main, INFINITY);
-    loop_set_alarm(&f->lane, INFINITY);
+    loop_set_alarm(&f->blocking, INFINITY);
     if (f->keeping_alive)
         ev_unref(f->ev);
     if (!f->hosted)
         ev_loop_destroy(f->ev);
-    free_family(f);
+    free_shared(f);
 }

@@ -24,7 +24,7 @@ typedef struct loop_io {
     ev_io reader, writer;
     list link;
     pgev_loop *loop;
-    int fd, twin; /* twin is the mirror's */
+    int fd, duplicate; /* duplicate is the backend_fd's */
     unsigned events;
     void (*ready)(struct loop_io *io, unsigned events);
 } loop_io;
@@ -42,10 +42,10 @@ typedef struct loop_task {
 
 /* Brief work that must get done though no one waits for it. It keeps ev_run going, and a blocking
  * wait, or the end of a loop with no host, sees it out for a moment. */
-typedef struct loop_errand {
+typedef struct background_job {
     list link;
-    void (*give_up)(struct loop_errand *errand); /* as the loop is freed; it must end the errand */
-} loop_errand;
+    void (*give_up)(struct background_job *job); /* as the loop is freed; it must end the job */
+} background_job;
 
 void loop_io_init(loop_io *io, pgev_loop *loop, void (*ready)(loop_io *io, unsigned events));
 /* Changes what is watched. If fd may be a new socket with the old number, stop first. */
@@ -68,9 +68,10 @@ void loop_task_stop(loop_task *task);
 void loop_hold(pgev_loop *loop);
 void loop_unhold(pgev_loop *loop);
 
-void loop_errand_start(pgev_loop *loop, loop_errand *errand, void (*give_up)(loop_errand *errand));
+void background_job_start(pgev_loop *loop, background_job *job,
+                          void (*give_up)(background_job *job));
 /* Safe when it has ended already. */
-void loop_errand_end(pgev_loop *loop, loop_errand *errand);
+void background_job_end(pgev_loop *loop, background_job *job);
 
 /* Changes in the child of a fork, where every descriptor has then stopped being watched. What was
  * opened under an earlier number belongs to the parent. */
@@ -79,7 +80,7 @@ unsigned loop_generation(pgev_loop *loop);
 /* Undone by pgev_loop_free. */
 pgev_loop *loop_retain(pgev_loop *loop);
 /* A second loop that runs whenever this one does, and that loop_wait can also run by itself. */
-pgev_loop *loop_blocking_lane(pgev_loop *loop);
+pgev_loop *loop_for_blocking(pgev_loop *loop);
 /* Runs until *done. False if it cannot: see pgev_call_wait. */
 bool loop_wait(pgev_loop *loop, const bool *done);
 

@@ -1,1 +1,1 @@
-engine_sources += files('heap.c', 'io.c', 'loop.c', 'mirror.c', 'run.c')
+engine_sources += files('heap.c', 'io.c', 'loop.c', 'backend_fd.c', 'run.c')

@@ -229,8 +229,7 @@ void pgev_wake(pgev_call *call) {
 
 pgev_call *pgev_sleep(pgev_loop *loop, double ms, const pgev_options *options) {
     bool blocking = options && options->flags & PGEV_BLOCKING;
-    pgev_call *call =
-        call_new(blocking ? loop_blocking_lane(loop) : loop, &sleeping, options, 0, 0);
+    pgev_call *call = call_new(blocking ? loop_for_blocking(loop) : loop, &sleeping, options, 0, 0);
     if (call && ms >= 0)
         call_accept(call, ms, PGEV_NO_LIMIT);
     if (call && call->flags & PGEV_BACKGROUND)

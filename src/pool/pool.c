@@ -154,7 +154,7 @@ static bool furnish(pgev_pool *pool, pgev_loop *loop) {
     log_init(&pool->log);
     bool ok = cache_init(&pool->cache, places ? places : UNNAMED_CACHE_SIZE);
     ok &= lane_init(&pool->lanes[LANE_MAIN], pool, loop);
-    ok &= lane_init(&pool->lanes[LANE_BLOCKING], pool, loop_blocking_lane(loop));
+    ok &= lane_init(&pool->lanes[LANE_BLOCKING], pool, loop_for_blocking(loop));
     pool->known = types_new(&config->decode);
     pool->pooled = config->pooler == POOLER_YES;
     return ok && pool->known;

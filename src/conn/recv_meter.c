@@ -1,4 +1,4 @@
-#include "conn/transit.h"
+#include "conn/recv_meter.h"
 
 #include <limits.h>
 #include <linux/tcp.h>
@@ -19,7 +19,7 @@ static int read_since_last_asked(int fd) {
     return left < 0 ? 0 : full - left;
 }
 
-static void count_read(transit *t, int fd) {
+static void count_read(recv_meter *t, int fd) {
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
     int unread = 0;
@@ -31,7 +31,7 @@ static void count_read(transit *t, int fd) {
     t->total = (int64_t)info.tcpi_bytes_received - unread;
 }
 
-size_t transit_bytes(transit *t, int fd) {
+size_t recv_meter_bytes(recv_meter *t, int fd) {
     if (++t->reads % READS_PER_SAMPLE != 0)
         return 0;
     count_read(t, fd);

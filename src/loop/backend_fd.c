@@ -1,4 +1,4 @@
-#include "loop/mirror.h"
+#include "loop/backend_fd.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -8,8 +8,8 @@
 
 #include "loop/loop.h"
 
-bool mirror_open(mirror *m) {
-    *m = (mirror){.epoll = epoll_create1(EPOLL_CLOEXEC), .at = INFINITY};
+bool backend_fd_open(backend_fd *m) {
+    *m = (backend_fd){.epoll = epoll_create1(EPOLL_CLOEXEC), .at = INFINITY};
     if (m->epoll < 0)
         return false;
     m->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -22,7 +22,7 @@ bool mirror_open(mirror *m) {
     return true;
 }
 
-void mirror_close(mirror *m) {
+void backend_fd_close(backend_fd *m) {
     if (!m->open)
         return;
     close(m->timer);
@@ -30,22 +30,22 @@ void mirror_close(mirror *m) {
     m->open = false;
 }
 
-void mirror_watch(const mirror *m, int fd, int *twin, unsigned events) {
+void backend_fd_watch(const backend_fd *m, int fd, int *duplicate, unsigned events) {
     struct epoll_event event = {.events = (events & LOOP_READ ? EPOLLIN : 0u) |
                                           (events & LOOP_WRITE ? EPOLLOUT : 0u)};
-    if (m->open && *twin >= 0) {
-        epoll_ctl(m->epoll, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, *twin, &event);
+    if (m->open && *duplicate >= 0) {
+        epoll_ctl(m->epoll, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, *duplicate, &event);
     } else if (m->open && events) {
-        *twin = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-        epoll_ctl(m->epoll, EPOLL_CTL_ADD, *twin, &event);
+        *duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        epoll_ctl(m->epoll, EPOLL_CTL_ADD, *duplicate, &event);
     }
-    if (!events && *twin >= 0) {
-        close(*twin);
-        *twin = -1;
+    if (!events && *duplicate >= 0) {
+        close(*duplicate);
+        *duplicate = -1;
     }
 }
 
-void mirror_wake_at(mirror *m, double at) {
+void backend_fd_wake_at(backend_fd *m, double at) {
     if (!m->open || at == m->at)
         return;
     m->at = at;

@@ -1,15 +1,15 @@
 /* The loop's insides, for the files of this folder. */
-#ifndef PGEV_LOOP_FAMILY_H
-#define PGEV_LOOP_FAMILY_H
+#ifndef PGEV_LOOP_SHARED_H
+#define PGEV_LOOP_SHARED_H
 
+#include "loop/backend_fd.h"
 #include "loop/loop.h"
-#include "loop/mirror.h"
 
-typedef struct family family;
+typedef struct loop_shared loop_shared;
 
 struct pgev_loop {
-    family *family;
-    list ios, tasks, late_tasks, errands;
+    loop_shared *shared;
+    list ios, tasks, late_tasks, jobs;
     loop_timer *timers;
     ev_timer alarm; /* its callback is the turn */
     double alarm_at;
@@ -22,25 +22,25 @@ typedef struct run {
     const bool *done;
 } run;
 
-/* A loop, its blocking lane, and what the two share. */
-struct family {
-    pgev_loop main, lane;
+/* A loop, its blocking loop, and what the two share. */
+struct loop_shared {
+    pgev_loop main, blocking;
     struct ev_loop *ev;
     bool hosted, stopping, keeping_alive;
     size_t references, holds;
     run *running;
-    mirror mirror;
+    backend_fd backend_fd;
     bool *unforked; /* on a page that a fork wipes; getpid would cost a system call */
     unsigned generation;
 };
 
-/* Its family, after dealing with any fork. */
-family *loop_family(const pgev_loop *loop);
+/* What it shares, after dealing with any fork. */
+loop_shared *loop_shared_of(const pgev_loop *loop);
 /* When it next has something to do; INFINITY for never. */
 double loop_next_work(const pgev_loop *loop);
 void loop_set_alarm(pgev_loop *loop, double at);
 void loop_wake_for_work(pgev_loop *loop);
 void loop_turn(pgev_loop *loop);
-void loop_end_errands(pgev_loop *loop);
+void loop_end_background_jobs(pgev_loop *loop);
 
 #endif
