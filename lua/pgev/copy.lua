@@ -43,14 +43,16 @@ local function give_up(lease, err)
 end
 
 -- For a failure of the user's function.
-local function abort(lease, cause)
-  return give_up(lease, errors.caused_by("cancelled", "the COPY was aborted", cause))
+local function abort(lease, cause, traceback)
+  return give_up(lease, errors.caused_by("cancelled", "the COPY was aborted", cause, traceback))
 end
 
--- Why the user's function has failed, if it has, from what pcall gave.
+-- Why the user's function has failed, if it has, from what errors.try gave. After a raise, also where.
 local function cause_of(role, returned, value, why)
-  if not returned or not value and (value == false or why ~= nil) then
-    return not returned and value or why or ("the %s function returned false"):format(role)
+  if not returned then
+    return value or ("the %s function raised %s"):format(role, value), why
+  elseif not value and (value == false or why ~= nil) then
+    return why or ("the %s function returned false"):format(role)
   end
 end
 
@@ -58,10 +60,10 @@ end
 local function pump(lease, options, produce, put)
   local _ <close> = setmetatable({ lease }, Running)
   while true do
-    local returned, item, why = pcall(produce)
-    local cause = cause_of("input", returned, item, why)
+    local returned, item, why = errors.try(produce)
+    local cause, traceback = cause_of("input", returned, item, why)
     if cause then
-      return abort(lease, cause)
+      return abort(lease, cause, traceback)
     end
     local ok, err = put(item)
     if not ok then
@@ -73,7 +75,7 @@ local function pump(lease, options, produce, put)
 end
 
 local function check_stream(stream, what)
-  if type(stream) ~= "function" and io.type(stream) ~= "file" then
+  if type(stream) ~= "function" and not (io and io.type(stream) == "file") then
     core.misuse(what .. " must be a function or an open file")
   end
 end
@@ -207,9 +209,9 @@ local function receive_chunks(lease, options, sql, writer)
       break
     end
     local chunk = type(result) == "string" and result or nil
-    local cause = cause_of("output", pcall(deliver, writer, chunk))
+    local cause, traceback = cause_of("output", errors.try(deliver, writer, chunk))
     if cause then
-      ok, result = abort(lease, cause)
+      ok, result = abort(lease, cause, traceback)
       result.maybe_applied = scope.of(lease) ~= nil and scope.of(lease).depth == 0 -- it may have run to its end
     end
   end

@@ -8,7 +8,7 @@ local core = require "pgev.core"
 ---@field maybe_applied boolean False only when nothing can have been committed.
 ---@field index integer? The statement, row or future that failed.
 ---@field cause any What a body or a producer raised or returned.
----@field traceback string? Of the task whose raise pg.run passed on.
+---@field traceback string? Of the raise that caused it.
 ---@field sqlstate string?
 ---@field detail string?
 ---@field hint string?
@@ -83,9 +83,48 @@ end
 ---@param code string
 ---@param what string
 ---@param cause any
+---@param traceback string? If the cause was raised.
 ---@return pgev.Error
-function errors.caused_by(code, what, cause)
-  return errors.new(code, cause == nil and what or what .. ": " .. errors.describe(cause), { cause = cause })
+function errors.caused_by(code, what, cause, traceback)
+  local message = cause == nil and what or what .. ": " .. errors.describe(cause):gsub("\nstack traceback:.*", "")
+  -- An error that was raised again keeps the place where it began.
+  traceback = errors.is_error(cause) and cause.traceback or traceback
+  return errors.new(code, message, { cause = cause, traceback = traceback })
+end
+
+-- By coroutine: where its latest raise under errors.try came from.
+local tracebacks = setmetatable({}, { __mode = "k" })
+
+local function note_traceback(raised)
+  tracebacks[coroutine.running()] = core.traceback(nil, 2)
+  return raised
+end
+
+local function add_traceback(ok, ...)
+  if ok then
+    return true, ...
+  end
+  local co = coroutine.running()
+  local traceback = tracebacks[co]
+  tracebacks[co] = nil
+  return false, (...), traceback
+end
+
+---pcall, but a raise gives `false, raised, traceback`.
+---@param fn function
+---@return boolean ok
+---@return any ...
+function errors.try(fn, ...)
+  return add_traceback(xpcall(fn, note_traceback, ...))
+end
+
+---The text of a raise, with its traceback.
+---@param raised any
+---@param traceback string?
+---@return string
+function errors.describe_raise(raised, traceback)
+  local text = errors.describe(raised)
+  return traceback and not (errors.is_error(raised) and raised.traceback) and text .. "\n" .. traceback or text
 end
 
 ---Raises unless value has that type. A type that ends in ? allows nil.
@@ -159,7 +198,7 @@ end
 ---@param message string
 function errors.log(handle, level, message)
   if not (handle and core.log(handle, level, message)) then
-    io.stderr:write("pgev: ", level == "warn" and "warning" or level, ": ", message, "\n")
+    core.write_stderr(("pgev: %s: %s\n"):format(level == "warn" and "warning" or level, message))
   end
 end
 
@@ -168,9 +207,9 @@ end
 ---@param what string
 ---@param fn function
 function errors.call_logged(handle, what, fn, ...)
-  local ok, err = pcall(fn, ...)
+  local ok, raised, traceback = errors.try(fn, ...)
   if not ok then
-    errors.log(handle, "error", what .. " raised: " .. errors.describe(err))
+    errors.log(handle, "error", what .. " raised: " .. errors.describe_raise(raised, traceback))
   end
 end
 

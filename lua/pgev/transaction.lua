@@ -57,8 +57,8 @@ local function begin(outer, options)
   return ok, tx
 end
 
-local function rolled_back(cause)
-  return errors.caused_by("transaction_rolled_back", "the transaction was rolled back", cause)
+local function rolled_back(cause, traceback)
+  return errors.caused_by("transaction_rolled_back", "the transaction was rolled back", cause, traceback)
 end
 
 local function is_conflict(err)
@@ -110,8 +110,9 @@ local function conclude(level, retries, returned, ...)
   if err and not core.first_error(level.handle) and not returned then
     err = nil -- the body's own raise says more than a future that it never reached
   end
-  if not err and not returned then
-    err = rolled_back(first)
+  if not returned then
+    err = err or rolled_back(first, second)
+    err.traceback = err.traceback or second
   elseif not err and (first == false or first == nil and second ~= nil) then
     err = rolled_back(second)
   end
@@ -130,7 +131,7 @@ local function attempt(outer, fn, options, retries)
   end
   local level = scope.of(tx)
   level.managed = true
-  return conclude(level, retries, pcall(fn, tx))
+  return conclude(level, retries, errors.try(fn, tx))
 end
 
 local function back_off(outer, tries)

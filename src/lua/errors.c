@@ -99,6 +99,19 @@ static int is_misuse(lua_State *L) {
     return 1;
 }
 
+/* traceback(thread?, level?): for states that have no debug library. Level 1 is the caller. */
+static int traceback(lua_State *L) {
+    lua_State *thread = lua_isthread(L, 1) ? lua_tothread(L, 1) : L;
+    luaL_traceback(L, thread, NULL, (int)luaL_optinteger(L, 2, thread == L));
+    return 1;
+}
+
+/* The log of last resort, for states that have no io library. */
+static int write_stderr(lua_State *L) {
+    (void)fputs(luaL_checkstring(L, 1), stderr);
+    return 0;
+}
+
 static int return_all(lua_State *L, int status, lua_KContext context) {
     (void)status, (void)context;
     return lua_gettop(L);
@@ -128,6 +141,8 @@ static int set_own_source(lua_State *L) {
 void errors_open(lua_State *L, binding *b) {
     static const luaL_Reg functions[] = {{"misuse", misuse},
                                          {"is_misuse", is_misuse},
+                                         {"traceback", traceback},
+                                         {"write_stderr", write_stderr},
                                          {"entry", entry},
                                          {"set_own_source", set_own_source},
                                          {0}};

@@ -84,3 +84,50 @@ t.each_mode("a refused connect gives connection_failed, with the address", funct
   t.equal({ err.retryable, err.maybe_applied }, { true, false })
   t.contains(err, tostring(proxy.port))
 end)
+
+local function buggy_helper(player)
+  return player.gold + 1
+end
+
+t.each_mode("a bug in a body keeps its traceback, at any depth", function(db)
+  local err = t.fails("transaction_rolled_back", db:transaction(function()
+    buggy_helper(nil)
+  end))
+  t.contains(err.traceback, "buggy_helper")
+  t.contains(tostring(err), "buggy_helper")
+  t.lacks(err.message, "stack traceback")
+
+  err = t.fails("transaction_rolled_back", db:transaction(function(tx)
+    assert(tx:transaction(function()
+      buggy_helper(nil)
+    end))
+  end))
+  t.contains(err.traceback, "buggy_helper")
+  t.equal(select(2, tostring(err):gsub("stack traceback", "")), 1)
+end)
+
+t.each_mode("a body that raises after a failed call gives that error, and where it raised", function(db)
+  local err = t.fails("db_query_failed", db:transaction(function(tx)
+    buggy_helper(select(3, tx:query "SELECT 1 / 0"))
+  end))
+  t.contains(err.traceback, "buggy_helper")
+end)
+
+t.each_mode("a body that only returns a failure has no traceback", function(db)
+  t.equal(t.fails("transaction_rolled_back", db:transaction(function()
+    return false, "too little gold"
+  end)).traceback, nil)
+end)
+
+t.each_mode("a bug in a COPY's function, or in a logged one, keeps its traceback", function(db)
+  local function bug()
+    buggy_helper(nil)
+  end
+  t.contains(t.fails("cancelled", db:copy_rows("players", { "uid" }, bug)).traceback, "buggy_helper")
+  t.contains(t.fails("cancelled", db:copy_from("COPY players FROM STDIN", bug)).traceback, "buggy_helper")
+  t.contains(t.fails("cancelled", db:copy_to("COPY players TO STDOUT", bug)).traceback, "buggy_helper")
+  t.ok(db:transaction(function(tx)
+    tx:after_commit(bug)
+  end))
+  t.logged "buggy_helper"
+end)
