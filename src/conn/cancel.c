@@ -1,13 +1,10 @@
 #include "conn/cancel.h"
 
-#include <arpa/inet.h>
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "conn/cancel_key.h"
+#include "conn/cancel_packet.h"
 #include "loop/loop.h"
 
 #ifndef LIBPQ_HAS_ASYNC_CANCEL
@@ -22,7 +19,6 @@ __attribute__((weak)) void PQcancelFinish(PGcancelConn *request);
 #endif
 
 enum {
-    CANCEL_REQUEST_CODE = 80877102,
     MAX_STEPS_AT_ONCE = 8
 };
 
@@ -39,51 +35,18 @@ struct cancel {
     PostgresPollingStatusType status;
 
     PGcancelConn *request; /* libpq's, or else our own: */
-    int fd;
-    uint32_t packet[4];
+    cancel_packet packet;
 };
-
-/* ---- The request that we send ourselves ---- */
-
-static bool start_own(cancel *c, const dialed *connection) {
-    struct sockaddr_storage peer = {0};
-    socklen_t size = sizeof peer;
-    if (!connection->has_cancel_key ||
-        getpeername(PQsocket(connection->pq), (struct sockaddr *)&peer, &size) != 0)
-        return false;
-    c->packet[0] = htonl(sizeof c->packet);
-    c->packet[1] = htonl(CANCEL_REQUEST_CODE);
-    c->packet[2] = htonl((uint32_t)PQbackendPID(connection->pq));
-    c->packet[3] = htonl((uint32_t)connection->cancel_key);
-    c->fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return c->fd >= 0 &&
-           (connect(c->fd, (struct sockaddr *)&peer, size) == 0 || errno == EINPROGRESS);
-}
-
-/* The server's only answer is to close the socket. */
-static PostgresPollingStatusType poll_own(const cancel *c) {
-    char answer = 0;
-    bool sending = c->status == PGRES_POLLING_WRITING;
-    ssize_t size = sending ? send(c->fd, c->packet, sizeof c->packet, MSG_NOSIGNAL)
-                           : recv(c->fd, &answer, 1, 0);
-    if (size < 0 && (errno == EAGAIN || errno == EINTR))
-        return c->status;
-    if (sending)
-        return size == (ssize_t)sizeof c->packet ? PGRES_POLLING_READING : PGRES_POLLING_FAILED;
-    return size == 0 ? PGRES_POLLING_OK : PGRES_POLLING_FAILED;
-}
-
-/* ---- Either kind ---- */
 
 static bool start_request(cancel *c, const dialed *connection) {
     if (!libpq_cancels_without_blocking())
-        return start_own(c, connection);
+        return cancel_packet_start(&c->packet, connection);
     c->request = PQcancelCreate(connection->pq);
     return c->request && PQcancelStart(c->request);
 }
 
 static int socket_of(const cancel *c) {
-    return c->request ? PQcancelSocket(c->request) : c->fd;
+    return c->request ? PQcancelSocket(c->request) : cancel_packet_socket(&c->packet);
 }
 
 static bool is_over(const cancel *c) {
@@ -93,8 +56,10 @@ static bool is_over(const cancel *c) {
 static bool is_out(const cancel *c) {
     if (is_over(c))
         return true;
+    if (!c->request)
+        return c->packet.sent;
     return c->status == PGRES_POLLING_READING &&
-           (!c->request || PQcancelStatus(c->request) == CONNECTION_AWAITING_RESPONSE);
+           PQcancelStatus(c->request) == CONNECTION_AWAITING_RESPONSE;
 }
 
 /* Takes a step if the socket is ready for one. */
@@ -105,7 +70,7 @@ static bool advance(cancel *c) {
                             .events = c->status == PGRES_POLLING_READING ? POLLIN : POLLOUT};
     if (poll(&wanted, 1, 0) <= 0)
         return false;
-    c->status = c->request ? PQcancelPoll(c->request) : poll_own(c);
+    c->status = c->request ? PQcancelPoll(c->request) : cancel_packet_poll(&c->packet);
     if (is_out(c))
         background_job_end(c->loop, &c->sending);
     return true;
@@ -154,7 +119,7 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     if (!c)
         return NULL;
     *c = (cancel){
-        .loop = loop, .done = done, .data = data, .status = PGRES_POLLING_WRITING, .fd = -1};
+        .loop = loop, .done = done, .data = data, .status = PGRES_POLLING_WRITING, .packet.fd = -1};
     c->timer.fire = on_timeout;
     loop_task_init(&c->task, run_step);
     loop_io_init(&c->io, loop, on_ready);
@@ -186,7 +151,6 @@ void cancel_stop(cancel *c) {
     loop_task_stop(&c->task);
     if (c->request)
         PQcancelFinish(c->request);
-    if (c->fd >= 0)
-        close(c->fd);
+    cancel_packet_close(&c->packet);
     free(c);
 }

@@ -1,6 +1,6 @@
 #include "conn/conn.h"
 
-#include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -57,17 +57,23 @@ static bool ends_session(const PGresult *result) {
 }
 
 static pgev_error *loss_by_libpq(const char *message) {
-    if (strstr(message, "memory for input buffer") || strstr(message, "memory for query result"))
-        return error_new(PGEV_E_RESULT_TOO_LARGE,
-                         "there is no memory for the result: use a cursor");
     return error_new(PGEV_E_CONNECTION_LOST, "the connection was lost: %.*s",
                      (int)strcspn(message, "\n"), message);
 }
 
-static pgev_error *loss_by(const PGresult *result) {
+static pgev_error *loss_for_memory(void) {
+    return error_new(PGEV_E_RESULT_TOO_LARGE, "there is no memory for the result: use a cursor");
+}
+
+/* libpq's own errors have no SQLSTATE. One that leaves the connection up is a lack of memory for
+ * the rows; a lack of memory for its input closes the connection, and shows in errno. */
+static pgev_error *loss_by(const conn *c, const PGresult *result) {
     pgev_error fields = error_fields(result);
     fields.code = PGEV_E_CONNECTION_LOST;
-    return fields.sqlstate ? error_copy(&fields) : loss_by_libpq(fields.message);
+    if (fields.sqlstate)
+        return error_copy(&fields);
+    return PQstatus(c->link.pq) == CONNECTION_OK || errno == ENOMEM ? loss_for_memory()
+                                                                    : loss_by_libpq(fields.message);
 }
 
 void conn_break(conn *c, pgev_error *why) {
@@ -98,6 +104,13 @@ static void check(conn *c, bool ok) {
 
 /* ---- Reading ---- */
 
+/* For a read that began with errno at 0. */
+static void check_read(conn *c, bool ok) {
+    if (!ok && errno == ENOMEM)
+        conn_break(c, loss_for_memory());
+    check(c, ok);
+}
+
 static void watch(conn *c) {
     if (usable(c))
         loop_io_watch(&c->io, PQsocket(c->link.pq),
@@ -109,7 +122,7 @@ static void on_notice(void *data, const PGresult *notice) {
     /* It is no part of the result. */
     c->recv_meter.start += (int64_t)strlen(PQresultErrorMessage(notice)) + NOTICE_OVERHEAD;
     if (ends_session(notice)) { /* how an idle connection hears that it was killed */
-        conn_break(c, loss_by(notice));
+        conn_break(c, loss_by(c, notice));
     } else if (c->events->notice) {
         pgev_error fields = error_fields(notice);
         c->events->notice(c, severity_of(notice), &fields);
@@ -126,7 +139,7 @@ static void hand_over(conn *c, PGresult *result) {
     /* An error of libpq's own, such as no memory for the rows, says nothing of the outcome. */
     if (status == PGRES_FATAL_ERROR &&
         (ends_session(result) || !PQresultErrorField(result, PG_DIAG_SQLSTATE))) {
-        conn_break(c, loss_by(result));
+        conn_break(c, loss_by(c, result));
     } else if (status == PGRES_COPY_BOTH || (starts_copy && c->mode == CONN_PIPELINE)) {
         conn_break(c, error_new(PGEV_E_CONNECTION_LOST, "the server began an unexpected COPY"));
     } else if (usable(c)) {
@@ -149,7 +162,7 @@ static void end_plain(conn *c) {
 static bool take_results(conn *c) {
     int taken = 0;
     bool after_null = false;
-    while (usable(c) && !copying(c) && !PQisBusy(c->link.pq)) {
+    for (errno = 0; usable(c) && !copying(c) && !PQisBusy(c->link.pq); errno = 0) {
         if (taken == RESULTS_PER_TURN) { /* libpq holds the rest; the socket may stay quiet */
             loop_defer(c->io.loop, &c->parse);
             break;
@@ -203,7 +216,8 @@ static void on_parse(loop_task *task) {
 
 /* Some libpq versions leave decrypted bytes inside OpenSSL, where no event announces them. */
 static bool tls_holds_more(conn *c) {
-    return usable(c) && c->tls_pending && c->tls_pending(PQsslStruct(c->link.pq, "OpenSSL")) > 0;
+    return usable(c) && c->tls.pending && PQstatus(c->link.pq) == CONNECTION_OK &&
+           c->tls.pending(c->tls.ssl) > 0;
 }
 
 static void on_ready(loop_io *io, unsigned events) {
@@ -218,8 +232,9 @@ static void on_ready(loop_io *io, unsigned events) {
         conn_flush(c);
     do {
         /* Parse after every read: at EOF libpq misreads what it had not parsed. */
+        errno = 0;
         if (usable(c) && (events & LOOP_READ || tls_holds_more(c)))
-            check(c, PQconsumeInput(c->link.pq));
+            check_read(c, PQconsumeInput(c->link.pq));
         parse(c);
     } while (tls_holds_more(c));
     if (usable(c) && was_writing && !c->writing && c->events->progress)
@@ -337,8 +352,9 @@ char *conn_copy_get(conn *c, size_t *size) {
     if (!usable(c) || c->mode != CONN_COPY_OUT)
         return NULL;
     char *row = NULL;
+    errno = 0;
     int got = PQgetCopyData(c->link.pq, &row, true);
-    check(c, got >= -1);
+    check_read(c, got >= -1);
     *size = got > 0 ? (size_t)got : 0;
     c->wants_rows = got == 0;
     if (got == -1) {
@@ -358,8 +374,7 @@ void conn_open(conn *c, pgev_loop *loop, const dialed *link, const conn_events *
     *c = (conn){.link = *link, .events = events, .generation = loop_generation(loop)};
     loop_io_init(&c->io, loop, on_ready);
     loop_task_init(&c->parse, on_parse);
-    if (PQsslStruct(link->pq, "OpenSSL"))
-        *(void **)&c->tls_pending = dlsym(RTLD_DEFAULT, "SSL_pending");
+    c->tls = tls_session_of(link->pq);
     PQsetNoticeReceiver(link->pq, on_notice, c);
     check(c, PQenterPipelineMode(link->pq));
     watch(c);

@@ -8,6 +8,7 @@
 
 #include "conn/dial.h"
 #include "conn/recv_meter.h"
+#include "conn/tls.h"
 #include "loop/loop.h"
 
 typedef struct conn conn;
@@ -40,7 +41,7 @@ struct conn {
     pgev_error *failure;
     recv_meter recv_meter;
     size_t unflushed;
-    int (*tls_pending)(const void *tls);
+    tls_session tls;
     unsigned generation;
     conn_mode mode;
     bool writing; /* the socket is full */

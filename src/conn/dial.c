@@ -195,9 +195,9 @@ static void move_on(dial *d, refusal why, buf *text) {
         next_host(d);
 }
 
-static void refused(dial *d) {
+static void refused(dial *d, bool by_us) {
     buf text = {0};
-    move_on(d, refusal_read(d->pq, &text), &text);
+    move_on(d, refusal_read(d->pq, by_us, &text), &text);
 }
 
 /* libpq 18 leaves no message when it cannot make a socket. */
@@ -218,12 +218,13 @@ static void timed_out(dial *d) {
 }
 
 static void shake_hands(dial *d) {
+    bool ours = refusal_would_be_ours(d->pq);
     PostgresPollingStatusType status = d->ready ? PQconnectPoll(d->pq) : PGRES_POLLING_READING;
     d->ready = false;
     if (status == PGRES_POLLING_OK)
         succeed(d);
     else if (status == PGRES_POLLING_FAILED)
-        refused(d);
+        refused(d, ours);
     else if (d->expired)
         timed_out(d);
     else
@@ -247,7 +248,7 @@ static void begin_address(dial *d) {
     } else if (PQstatus(d->pq) == CONNECTION_BAD && !*PQerrorMessage(d->pq)) {
         got_no_socket(d, cause);
     } else if (PQstatus(d->pq) == CONNECTION_BAD) {
-        refused(d);
+        refused(d, false);
     } else {
         PQsetErrorVerbosity(d->pq, PQERRORS_VERBOSE); /* the only way to the SQLSTATE */
         PQsetNoticeProcessor(d->pq, ignore_notice, NULL);

@@ -1,6 +1,7 @@
 engine_sources += files(
   'cancel.c',
   'cancel_key.c',
+  'cancel_packet.c',
   'conn.c',
   'dial.c',
   'options.c',
@@ -8,4 +9,6 @@ engine_sources += files(
   'resolve.c',
   'route.c',
   'recv_meter.c',
+  'tls.c',
+  'url_fault.c',
 )

@@ -1,5 +1,7 @@
 #include "conn/refusal.h"
 
+#include <poll.h>
+
 enum {
     SQLSTATE_SIZE = 5
 };
@@ -25,10 +27,19 @@ static void read_line(const char *line, size_t size, refusal *r, buf *text) {
     buf_append(text, line, (size_t)(end - line));
 }
 
+/* A verbose error ends with its place in the server's source: "LABEL:  function, file.c:123". */
+static bool is_location(const char *line, size_t size) {
+    const char *dot = memrchr(line, '.', size), *end = line + size;
+    if (!dot || dot[1] != 'c')
+        return false;
+    const char *number = dot + 2 + strspn(dot + 2, " :");
+    return number > dot + 2 && number < end && number + strspn(number, "0123456789") == end;
+}
+
 static void read_lines(const char *message, refusal *r, buf *text) {
     for (const char *line = message; *line;) {
         size_t size = strcspn(line, "\n");
-        if (strncmp(line, "LOCATION:", strlen("LOCATION:")) != 0) {
+        if (line == message || !is_location(line, size)) {
             if (line != message)
                 buf_byte(text, ' ');
             read_line(line, size, r, text);
@@ -37,39 +48,37 @@ static void read_lines(const char *message, refusal *r, buf *text) {
     }
 }
 
-/* A mismatch of TLS settings, which has no SQLSTATE. In another language it is just retried. */
-static bool is_tls_mismatch(const char *message) {
-    static const char *const phrases[] = {"certificate verify failed", "server certificate for",
-                                          "certificate file",          "private key file",
-                                          "does not support SSL",      "channel binding "};
-    for (size_t i = 0; i < sizeof phrases / sizeof *phrases; i++)
-        if (strstr(message, phrases[i]))
-            return true;
-    return false;
+bool refusal_would_be_ours(const PGconn *pq) {
+    if (PQstatus(pq) != CONNECTION_SSL_STARTUP && PQstatus(pq) != CONNECTION_AWAITING_RESPONSE)
+        return false;
+    struct pollfd hung_up = {.fd = PQsocket(pq), .events = POLLRDHUP};
+    return poll(&hung_up, 1, 0) == 0;
 }
 
 static bool in_class(const refusal *r, const char *prefix) {
     return strncmp(r->sqlstate, prefix, strlen(prefix)) == 0;
 }
 
-refusal refusal_read(const PGconn *pq, buf *text) {
+refusal refusal_read(const PGconn *pq, bool ours, buf *text) {
     const char *message = PQerrorMessage(pq);
     refusal r = {0};
     read_lines(message, &r, text);
 
-    /* PgBouncer gives every refusal the code of a protocol violation. */
+    /* A server that reported its version took the login, but is off target. */
+    bool logged_in = PQparameterStatus(pq, "server_version");
+    /* PgBouncer gives every refusal the code of a protocol violation, and has no translations. */
     bool from_pooler = in_class(&r, "08P01");
     r.of_login = in_class(&r, "28") || PQconnectionNeedsPassword(pq) ||
                  (from_pooler && strstr(message, "authentication failed"));
     /* No such database, no right to connect, or a bad setting in `options`. */
     r.permanent = r.of_login || in_class(&r, "3D") || in_class(&r, "42") || in_class(&r, "22") ||
                   (from_pooler && strstr(message, "no such database")) ||
-                  (!*r.sqlstate && is_tls_mismatch(message));
+                  (ours && !*r.sqlstate && !logged_in);
 
-    /* As libpq walks. A server that reported its version took the login, but is off target. */
+    /* As libpq walks. */
     if (r.of_login || (*r.sqlstate && !in_class(&r, "57")))
         r.next = NEXT_NOTHING;
-    else if (*r.sqlstate || PQparameterStatus(pq, "server_version"))
+    else if (*r.sqlstate || logged_in)
         r.next = NEXT_HOST;
     return r;
 }

@@ -1,4 +1,4 @@
-/* Reads why a connect failed. libpq gives no result then, only text. */
+/* Reads why a connect failed. libpq gives no result then, only text, in any language. */
 #ifndef PGEV_CONN_REFUSAL_H
 #define PGEV_CONN_REFUSAL_H
 
@@ -18,7 +18,10 @@ typedef struct refusal {
     refusal_next next;
 } refusal;
 
+/* Ask before each poll. If that poll fails with no word from the server, and this was true, libpq
+ * itself turned the server down: for its certificate, or for lacking TLS or channel binding. */
+bool refusal_would_be_ours(const PGconn *pq);
 /* pq failed while its errors were verbose. Appends its message, on one line, to text. */
-refusal refusal_read(const PGconn *pq, buf *text);
+refusal refusal_read(const PGconn *pq, bool ours, buf *text);
 
 #endif

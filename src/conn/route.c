@@ -1,5 +1,6 @@
 #include "conn/route.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 
@@ -39,13 +40,30 @@ PGconn *route_connect(route *r, const route_host *host, const char *target) {
                                           host->port, "target_session_attrs", target, NULL});
 }
 
+PGconn *route_connect_again_by_tls(PGconn *pq) {
+    route r = {.merged = PQconninfo(pq)};
+    const char *mode = "require";
+    for (const PQconninfoOption *option = r.merged; option && option->keyword; option++) {
+        if (!option->val)
+            continue;
+        put(&r.conninfo, option->keyword, option->val);
+        if (strcmp(option->keyword, "sslmode") == 0 && strstr(option->val, "verify"))
+            mode = option->val;
+    }
+    const char *only_tls[] = {"sslmode", mode, "gssencmode", "disable", NULL};
+    PGconn *again = r.merged ? start_with(&r, only_tls) : NULL;
+    route_free(&r);
+    return again;
+}
+
 /* Lets libpq read its options as far as bad_key, where it stops short of any DNS query or socket.
  * The password keeps it from reading .pgpass. */
 static pgev_error *probe(route *r, const char *bad_key, PQconninfoOption **merged) {
+    errno = 0;
     PGconn *pq = start_with(r, (const char *[]){bad_key, BAD_VALUE, "password", "-", NULL});
     const char *message = PQerrorMessage(pq);
     pgev_error *error = NULL;
-    if (!pq || !*message || strstr(message, "out of memory"))
+    if (!pq || !*message || (errno == ENOMEM && !strstr(message, BAD_VALUE)))
         error = error_no_memory();
     else if (!strstr(message, BAD_VALUE))
         error = error_new(PGEV_E_MISUSE, "%.*s", (int)strcspn(message, "\n"), message);

@@ -31,5 +31,7 @@ void route_free(route *r);
 bool route_needs_lookup(const route_host *host);
 /* Starts to connect to a host that needs no look-up. NULL when memory ran out. */
 PGconn *route_connect(route *r, const route_host *host, const char *target);
+/* Starts a second connection to pq's address, with its options, that never falls back from TLS. */
+PGconn *route_connect_again_by_tls(PGconn *pq);
 
 #endif

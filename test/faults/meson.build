@@ -6,10 +6,18 @@ probe = shared_module(
   dependencies: [lua_headers, libev],
 )
 
+other_openssl = shared_module(
+  'other_openssl',
+  'other_openssl.c',
+  name_prefix: '',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'other_openssl.map',
+)
+
 names = ['ledger', 'network', 'commit', 'tls', 'failover', 'pgbouncer', 'limits', 'growth', 'fork']
 foreach name : names
-  suites += {'file': name + '.lua', 'depends': [probe, mock_dns]}
+  suites += {'file': name + '.lua', 'depends': [probe, mock_dns, other_openssl]}
 endforeach
+suites += {'file': 'languages.lua', 'depends': probe}
 
 suites += {
   'file': 'allocator.c',

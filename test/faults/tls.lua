@@ -2,6 +2,9 @@ local kit = require "faults.kit"
 local pg = require "pgev"
 local t = require "support"
 
+-- All of this runs as in a host that is linked to another OpenSSL than libpq's.
+assert(package.loadlib(t.build .. "/test/faults/other_openssl.so", "*"))
+
 local authority, stranger = kit.certificate "authority", kit.certificate "stranger"
 local site, ann = kit.certificate("db.test", authority), kit.certificate("ann", authority)
 local dns_servers = kit.dns "db.test 0 127.0.0.1\nother.test 0 127.0.0.1\n"
@@ -138,14 +141,53 @@ t.test("a password function that raises or yields fails only that connect", func
   end
 end)
 
-t.test("a cancel reaches the server beside a TLS connection", function()
-  local db = verified { pool_size = 1, query_timeout_ms = 100000 }
+local function cancel_a_sleep(db)
   local pid = kit.value(db, "SELECT pg_backend_pid() v")
-  local future = db:query_async "SELECT pg_sleep(100)"
+  local future = db:query_async("SELECT pg_sleep(100)", nil, { timeout_ms = 100000 })
   kit.until_sleepers(1)
   future:cancel()
   kit.until_sleepers(0)
   t.equal(kit.value(db, "SELECT pg_backend_pid() v"), pid)
+  t.equal(db:stats().create_total, 1)
+end
+
+t.test("the cancel of a TLS connection is encrypted too", function()
+  for _, config in ipairs { {}, { sslmode = "prefer" }, { user = "ann", sslcert = ann.crt, sslkey = ann.key } } do
+    local proxy = t.proxy()
+    proxy:delay_cancel(60000) -- it sees only those in clear
+    config.port, config.pool_size = proxy.port, 1
+    cancel_a_sleep(verified(config))
+    t.equal(proxy:stats().cancels, 0)
+  end
+end)
+
+t.test("an encrypted cancel passes through PgBouncer", function()
+  local bouncer = kit.bouncer {
+    "client_tls_sslmode = require",
+    "client_tls_cert_file = " .. server_crt,
+    "client_tls_key_file = " .. server_key,
+  }
+  cancel_a_sleep(verified { port = bouncer.port, pool_size = 1 })
+end)
+
+t.test("no cancel goes to a server that fails the connection's checks", function()
+  local proxy, without_tls = t.proxy(), t.new_server "log_min_messages = debug2"
+  local db = verified { port = proxy.port, pool_size = 1 }
+  local future = db:query_async "SELECT pg_sleep(100)"
+  kit.until_sleepers(1)
+  proxy:target(without_tls.port)
+  future:cancel()
+  t.eventually(function()
+    return db:stats().destroy_total == 1
+  end)
+  t.lacks(without_tls:log(), "cancel request")
+  t.sql "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+end)
+
+t.main_thread("a blocking call's timeout cancels under TLS", function()
+  local db = verified()
+  t.fails("timeout", db:script("SET statement_timeout = 0; SELECT pg_sleep(100)", { timeout_ms = 300 }))
+  kit.until_sleepers(0)
 end)
 
 local function sweep_record_boundaries(db)
