@@ -6,6 +6,7 @@ lua_module_sources = files(
   'leases.c',
   'listen.c',
   'module.c',
+  'options.c',
   'params.c',
   'pools.c',
   'rows.c',
