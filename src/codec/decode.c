@@ -28,18 +28,25 @@ const pgev_value *decode_values(const pgev_scratch *scratch) {
 
 bool decode_has_binary(const type *t) {
     switch (t->form) {
-    case FORM_OTHER:
-    case FORM_FLOAT4: /* its text is the shortest for a float, not the double's */
-        return false;
     case FORM_TEXT:
     case FORM_UUID:
     case FORM_JSON:
     case FORM_JSONB:
     case FORM_NUMERIC:
         return true; /* these are decoded by way of their text */
+    case FORM_BOOL:
+    case FORM_INT2:
+    case FORM_INT4:
+    case FORM_INT8:
+    case FORM_OID:
+    case FORM_FLOAT8: /* not float4, whose text is the shortest for a float, not the double's */
+    case FORM_BYTEA:
+        return !t->as_text;
+    case FORM_TIMESTAMPTZ:
+        return !t->as_text && t->as_epoch;
     case FORM_ARRAY:
         return !t->as_text && decode_has_binary(t->element);
     default:
-        return !t->as_text;
+        return false;
     }
 }

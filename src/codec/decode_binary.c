@@ -108,6 +108,14 @@ static inline double read_float(const char *bytes) {
     return isnan(real) ? NAN : real; /* text has only one NaN */
 }
 
+static const char *decode_epoch(pgev_scratch *scratch, int64_t micros) {
+    if (micros == INT64_MAX || micros == INT64_MIN)
+        scratch_push_float(scratch, micros > 0 ? INFINITY : -INFINITY);
+    else
+        scratch_push_seconds(scratch, timestamp_unpack(micros));
+    return NULL;
+}
+
 /* The types that need no call: false for any other, and for a wrong size. */
 static inline bool decode_simple(pgev_scratch *scratch, form f, const char *bytes, size_t size) {
     if (f == FORM_INT4 && size == 4)
@@ -187,6 +195,8 @@ const char *decode_binary(pgev_scratch *scratch, const type *t, const char *byte
         return size == UUID_BYTES ? decode_uuid(scratch, bytes) : MALFORMED;
     case FORM_NUMERIC:
         return decode_numeric(scratch, t, bytes, size);
+    case FORM_TIMESTAMPTZ:
+        return size == 8 ? decode_epoch(scratch, (int64_t)read64(bytes)) : MALFORMED;
     case FORM_JSON:
         return decode_text(scratch, t, bytes, size);
     case FORM_JSONB:

@@ -1,13 +1,17 @@
+#include <math.h>
+
 #include "codec/bytes.h"
 #include "codec/formats.h"
 #include "codec/json.h"
 #include "codec/number.h"
 
-typedef struct array_reader {
+/* Of the text of an array, a composite or an hstore. */
+typedef struct reader {
     pgev_scratch *scratch;
-    const type *element;
     const char *at, *end;
-} array_reader;
+} reader;
+
+/* ---- Scalars ---- */
 
 static const char *decode_integer(pgev_scratch *scratch, const char *text, size_t size) {
     int64_t integer;
@@ -37,6 +41,18 @@ static const char *decode_numeric(pgev_scratch *scratch, const char *text, size_
         scratch_push_float(scratch, real);
     else
         scratch_push_string(scratch, text, size);
+    return NULL;
+}
+
+static const char *decode_epoch(pgev_scratch *scratch, const char *text, size_t size) {
+    seconds s;
+    bool negative = size && *text == '-';
+    if (timestamp_parse(text, size, &s))
+        scratch_push_seconds(scratch, s);
+    else if (size - negative == 8 && memcmp(text + negative, "infinity", 8) == 0)
+        scratch_push_float(scratch, negative ? -INFINITY : INFINITY);
+    else
+        return MALFORMED;
     return NULL;
 }
 
@@ -94,51 +110,69 @@ static const char *decode_bytea(pgev_scratch *scratch, const char *text, size_t 
     return NULL;
 }
 
-static const char *read_quoted_element(array_reader *r) {
+/* ---- Containers ---- */
+
+static bool is_next(const reader *r, char c) {
+    return r->at < r->end && *r->at == c;
+}
+
+static bool take(reader *r, char c) {
+    bool found = is_next(r, c);
+    r->at += found;
+    return found;
+}
+
+/* Inside quotes, a backslash escapes what follows, and so does the first of two quotes. */
+static const char *read_quoted(reader *r, const type *t) {
     const char *text = r->at + 1;
     const char *close = text;
     size_t escapes = 0;
-    for (; close < r->end && *close != '"'; close++) {
-        if (*close == '\\' && close + 1 < r->end) {
-            close++;
-            escapes++;
-        }
+    for (; close < r->end; close++) {
+        bool escapes_next =
+            close + 1 < r->end && (*close == '\\' || (*close == '"' && close[1] == '"'));
+        if (*close == '"' && !escapes_next)
+            break;
+        close += escapes_next;
+        escapes += escapes_next;
     }
     if (close == r->end)
         return MALFORMED;
     r->at = close + 1;
     size_t size = (size_t)(close - text) - escapes;
     if (!escapes)
-        return decode_text(r->scratch, r->element, text, size);
+        return decode_text(r->scratch, t, text, size);
     char *copy = scratch_bytes(r->scratch, size);
     if (!copy)
         return OUT_OF_MEMORY;
     for (size_t i = 0; i < size; i++) {
-        text += *text == '\\';
+        text += *text == '\\' || *text == '"';
         copy[i] = *text++;
     }
-    return decode_text(r->scratch, r->element, copy, size);
+    return decode_text(r->scratch, t, copy, size);
 }
 
-static const char *read_bare_element(array_reader *r) {
+/* Moves to the first of those two, and gives how far that was. */
+static size_t skip_bare(reader *r, char delimiter, char closer) {
+    const char *start = r->at, *at = start;
+    while (at < r->end && *at != delimiter && *at != closer)
+        at++;
+    r->at = at;
+    return (size_t)(at - start);
+}
+
+/* Of an array or an hstore. */
+static const char *read_element(reader *r, const type *t) {
+    if (is_next(r, '"'))
+        return read_quoted(r, t);
     const char *text = r->at;
-    const char *end = text;
-    while (end < r->end && *end != r->element->delimiter && *end != '}')
-        end++;
-    r->at = end;
-    if (end - text != 4 || memcmp(text, "NULL", 4) != 0)
-        return decode_text(r->scratch, r->element, text, (size_t)(end - text));
+    size_t size = skip_bare(r, t->delimiter, '}');
+    if (size != 4 || memcmp(text, "NULL", 4) != 0)
+        return decode_text(r->scratch, t, text, size);
     scratch_push_null(r->scratch);
     return NULL;
 }
 
-static bool take(array_reader *r, char c) {
-    bool found = r->at < r->end && *r->at == c;
-    r->at += found;
-    return found;
-}
-
-static const char *read_dimension(array_reader *r, int level) {
+static const char *read_dimension(reader *r, const type *element, int level) {
     if (level > MAX_DIMENSIONS || !take(r, '{'))
         return MALFORMED;
     size_t opened = scratch_open(r->scratch, PGEV_LIST);
@@ -148,13 +182,12 @@ static const char *read_dimension(array_reader *r, int level) {
     do {
         if (r->at == r->end)
             return MALFORMED;
-        const char *problem = *r->at == '{'   ? read_dimension(r, level + 1)
-                              : *r->at == '"' ? read_quoted_element(r)
-                                              : read_bare_element(r);
+        const char *problem =
+            *r->at == '{' ? read_dimension(r, element, level + 1) : read_element(r, element);
         if (problem)
             return problem;
         count++;
-    } while (take(r, r->element->delimiter));
+    } while (take(r, element->delimiter));
     scratch_close(r->scratch, opened, count);
     return take(r, '}') ? NULL : MALFORMED;
 }
@@ -162,10 +195,59 @@ static const char *read_dimension(array_reader *r, int level) {
 static const char *decode_array(pgev_scratch *scratch, const type *t, const char *text,
                                 size_t size) {
     /* Bounds, as in [0:2]={...}, are dropped. */
-    array_reader r = {scratch, t->element, memchr(text, '{', size), text + size};
-    const char *problem = r.at ? read_dimension(&r, 1) : MALFORMED;
+    reader r = {scratch, memchr(text, '{', size), text + size};
+    const char *problem = r.at ? read_dimension(&r, t->element, 1) : MALFORMED;
     return problem || r.at == r.end ? problem : MALFORMED;
 }
+
+static const char *read_pair(reader *r) {
+    const char *problem = is_next(r, '"') ? read_quoted(r, &PLAIN_TEXT) : MALFORMED;
+    if (problem)
+        return problem;
+    return take(r, '=') && take(r, '>') ? read_element(r, &PLAIN_TEXT) : MALFORMED;
+}
+
+static const char *decode_hstore(pgev_scratch *scratch, const char *text, size_t size) {
+    reader r = {scratch, text, text + size};
+    size_t opened = scratch_open(scratch, PGEV_MAP);
+    const char *problem = NULL;
+    uint32_t count = 0;
+    for (; !problem && r.at < r.end; count++)
+        problem = !count || (take(&r, ',') && take(&r, ' ')) ? read_pair(&r) : MALFORMED;
+    scratch_close(scratch, opened, count);
+    return problem;
+}
+
+static const char *read_field(reader *r, const type_field *field) {
+    scratch_push_string(r->scratch, field->name, field->name_size);
+    const char *text = r->at;
+    return is_next(r, '"') ? read_quoted(r, field->type)
+                           : decode_text(r->scratch, field->type, text, skip_bare(r, ',', ')'));
+}
+
+static const char *decode_composite(pgev_scratch *scratch, const type *t, const char *text,
+                                    size_t size) {
+    static const char CHANGED[] = "the type's fields changed while the call ran";
+    reader r = {scratch, text, text + size};
+    size_t opened = scratch_open(scratch, PGEV_MAP);
+    uint32_t count = 0;
+    if (!take(&r, '('))
+        return MALFORMED;
+    for (size_t i = 0; i < t->field_count; i++) {
+        if (i && !take(&r, ','))
+            return CHANGED;
+        if (is_next(&r, ',') || is_next(&r, ')')) /* NULL */
+            continue;
+        const char *problem = read_field(&r, &t->fields[i]);
+        if (problem)
+            return problem;
+        count++;
+    }
+    scratch_close(scratch, opened, count);
+    return take(&r, ')') && r.at == r.end ? NULL : CHANGED;
+}
+
+/* ---- Any value ---- */
 
 const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, size_t size) {
     size_t stop;
@@ -191,7 +273,13 @@ const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, 
     case FORM_ARRAY:
         return decode_array(scratch, t, text, size);
     default:
-        scratch_push_string(scratch, text, size);
-        return NULL;
+        break;
     }
+    if (t->as_epoch)
+        return decode_epoch(scratch, text, size);
+    if (t->as_table)
+        return t->form == FORM_HSTORE ? decode_hstore(scratch, text, size)
+                                      : decode_composite(scratch, t, text, size);
+    scratch_push_string(scratch, text, size);
+    return NULL;
 }

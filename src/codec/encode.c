@@ -1,8 +1,11 @@
 #include "codec/encode.h"
 
+#include <math.h>
+
 #include "codec/bytes.h"
 #include "codec/json.h"
-#include "codec/type.h"
+#include "codec/text_writers.h"
+#include "codec/timestamp.h"
 
 enum {
     MAX_VALUE_SIZE = (1 << 30) - (1 << 16) /* a longer message makes the server hang up */
@@ -25,8 +28,37 @@ static bool is_integer(const type *t) {
            t->form == FORM_OID;
 }
 
-static bool is_fractional(const type *t) {
-    return t->form == FORM_FLOAT4 || t->form == FORM_FLOAT8 || t->form == FORM_NUMERIC;
+static bool is_string(const type *t) {
+    return t->form == FORM_TEXT || t->form == FORM_STRING;
+}
+
+/* What to write in the place of a number. The server would read its digits as something else. */
+static const char *advice_for_number(const type *t) {
+    static const char *const advice[][2] = {
+        {"date", ": give text such as \"2031-02-03\" or, for Unix seconds, write "
+                 "to_timestamp(?)::date"},
+        {"timestamp", ": give text such as \"2031-02-03 04:05:06\" or, for Unix seconds, write "
+                      "to_timestamp(?) AT TIME ZONE 'UTC'"},
+        {"time", ": give text such as \"04:05:06\" or, for seconds, write time '00:00' + ?"},
+        {"timetz", ": give text such as \"04:05:06+00\""},
+        {"bit", ": give text such as \"0101\", or write ?::int::bit(8)"},
+        {"varbit", ": give text such as \"0101\", or write ?::int::bit(8)"},
+        {"char", ": give a string of one character, or write chr(?)"},
+    };
+    for (size_t i = 0; i < sizeof advice / sizeof *advice; i++)
+        if (strcmp(t->name, advice[i][0]) == 0)
+            return advice[i][1];
+    return t->form == FORM_OTHER || t->form == FORM_UUID ? ": give its text, as a string" : "";
+}
+
+static const char *advice_for(const type *t, const pgev_value *value) {
+    if (value->kind == PGEV_INT || value->kind == PGEV_FLOAT || value->kind == PGEV_NUMBER)
+        return advice_for_number(t);
+    if (value->kind == PGEV_LIST && type_takes_keys(t))
+        return " with the keys 1 to n: key it by name";
+    if (value->kind >= PGEV_LIST && t->form == FORM_TEXT)
+        return ": cast the placeholder, as in ?::jsonb or ?::int[]";
+    return "";
 }
 
 static const pgev_value *refuse_kind(writer *w, const type *t, const pgev_value *value) {
@@ -41,9 +73,7 @@ static const pgev_value *refuse_kind(writer *w, const type *t, const pgev_value 
     const char *given = names[value->kind];
     if (t->element)
         return refuse(w, "the server expects %s[], not %s", t->element->name, given);
-    bool may_need_cast = value->kind >= PGEV_LIST && t->form == FORM_TEXT;
-    return refuse(w, "the server expects %s, not %s%s", t->name, given,
-                  may_need_cast ? ": cast the placeholder, as in ?::jsonb or ?::int[]" : "");
+    return refuse(w, "the server expects %s, not %s%s", t->name, given, advice_for(t, value));
 }
 
 static inline bool in_range(const type *t, int64_t integer) {
@@ -53,7 +83,12 @@ static inline bool in_range(const type *t, int64_t integer) {
     case FORM_INT4:
         return integer >= INT32_MIN && integer <= INT32_MAX;
     case FORM_OID:
+    case FORM_ID:
         return integer >= 0 && integer <= UINT32_MAX;
+    case FORM_ID8:
+        return integer >= 0;
+    case FORM_BOOL:
+        return integer == 0 || integer == 1;
     default:
         return true;
     }
@@ -72,6 +107,8 @@ static inline bool take_integer(writer *w, const type *t, const pgev_value *valu
         whole = number_parse(value->as.bytes, value->size, &n) && number_to_int(&n, integer);
     else
         return refuse_kind(w, t, value);
+    if (!whole && t->form == FORM_MONEY) /* lc_monetary says what a point means */
+        return refuse(w, "money takes a fraction only as text, or as ?::numeric::money");
     if (!whole)
         return refuse(w, "the number is not an integer that %s can hold", t->name);
     return in_range(t, *integer) || refuse(w, "the number is out of range for %s", t->name);
@@ -100,37 +137,64 @@ static const pgev_value *write_hex(writer *w, const pgev_value *string) {
     return string + 1;
 }
 
-static void write_real(writer *w, const type *t, double real) {
-    int64_t integer;
-    /* A whole float goes with all its digits, as it will come back as an integer. */
-    bool whole = t->form == FORM_NUMERIC || t->form == FORM_OTHER || t->form == FORM_BOOL;
-    if (whole && float_to_int(real, &integer) && integer != INT64_MIN)
-        write_int(w, integer);
-    else
-        write_float(w, real);
+static const pgev_value *write_integer(writer *w, const type *t, const pgev_value *value) {
+    int64_t integer = 0;
+    if (!take_integer(w, t, value, &integer))
+        return NULL;
+    write_int(w, integer);
+    return value + 1;
 }
 
-static const pgev_value *write_scalar_text(writer *w, const type *t, const pgev_value *value) {
-    switch (value->kind) {
-    case PGEV_INT:
-        write_int(w, value->as.integer);
-        return value + 1;
-    case PGEV_FLOAT:
-        write_real(w, t, value->as.real);
-        return value + 1;
-    case PGEV_NUMBER:
+/* Whether a whole float goes with all its digits: a large numeric will come back as an integer, and
+ * an extension's number may take no point. */
+static bool writes_as_integer(const type *t, double real) {
+    return t->form == FORM_QUANTITY || (t->form == FORM_NUMERIC && fabs(real) >= 0x1p53);
+}
+
+static const pgev_value *write_decimal(writer *w, const type *t, const pgev_value *value) {
+    int64_t integer;
+    if (value->kind == PGEV_NUMBER)
         return write_number(w, value);
-    case PGEV_BOOL:
-        if (is_fractional(t))
-            break;
-        buf_text(w->out, value->as.boolean ? "true" : "false");
+    if (value->kind == PGEV_INT)
+        write_int(w, value->as.integer);
+    else if (value->kind != PGEV_FLOAT)
+        return refuse_kind(w, t, value);
+    else if (writes_as_integer(t, value->as.real) && float_to_int(value->as.real, &integer) &&
+             integer != INT64_MIN)
+        write_int(w, integer);
+    else
+        write_float(w, value->as.real);
+    return value + 1;
+}
+
+/* For timestamptz and interval. */
+static const pgev_value *write_seconds(writer *w, const type *t, const pgev_value *value) {
+    double real = value->kind == PGEV_INT ? (double)value->as.integer : value->as.real;
+    if (value->kind != PGEV_INT && value->kind != PGEV_FLOAT &&
+        (value->kind != PGEV_NUMBER || !float_parse(value->as.bytes, value->size, &real)))
+        return refuse_kind(w, t, value);
+    if (isinf(real) && value->kind == PGEV_FLOAT) {
+        buf_text(w->out, real > 0 ? "infinity" : "-infinity");
         return value + 1;
-    case PGEV_JSON:
-        return json_write(w, value, false);
-    default:
-        break;
     }
-    return refuse_kind(w, t, value);
+    char text[SECONDS_TEXT_MAX], *end = NULL;
+    seconds s;
+    if (seconds_from_float(real, &s))
+        end = t->form == FORM_INTERVAL ? interval_write(text, s) : timestamp_write(text, s);
+    if (!end)
+        return refuse(w, "the number is out of range for %s, which takes seconds", t->name);
+    buf_append(w->out, text, (size_t)(end - text));
+    return value + 1;
+}
+
+static const pgev_value *write_bool(writer *w, const type *t, const pgev_value *value) {
+    if (t->form == FORM_BOOL)
+        buf_byte(w->out, value->as.boolean ? 't' : 'f');
+    else if (is_string(t))
+        buf_text(w->out, value->as.boolean ? "true" : "false");
+    else
+        return refuse_kind(w, t, value);
+    return value + 1;
 }
 
 static inline void write_big_endian(buf *out, uint64_t bits, size_t size) {
@@ -197,7 +261,7 @@ static void escape_from(buf *out, size_t start, const char escapes[256]) {
     }
 }
 
-static const pgev_value *write_text_element(writer *w, const type *t, const pgev_value *value) {
+const pgev_value *write_element(writer *w, const type *t, const pgev_value *value) {
     static const char escapes[256] = {['"'] = '"', ['\\'] = '\\'};
     if (value->kind == PGEV_NULL) {
         buf_text(w->out, "NULL");
@@ -242,7 +306,7 @@ static const pgev_value *write_dimension(writer *w, const shape *s, const pgev_v
         else if (s->binary)
             next = write_binary_element(w, s->element, next);
         else
-            next = write_text_element(w, s->element, next);
+            next = write_element(w, s->element, next);
         if (!next)
             return refused_at_index(w, (int64_t)i + 1);
     }
@@ -258,13 +322,14 @@ static bool is_empty(const pgev_value *value) {
 static bool measure(writer *w, shape *s, const pgev_value *list) {
     /* Where an element can be a table itself, an inner table is an element. */
     bool flat = type_is_json(s->element) || s->element->element;
+    bool empty_is_element = type_takes_keys(s->element);
     do {
         if (is_empty(list))
             return refuse(w, "an array cannot hold an empty array");
         if (s->dimensions == MAX_DIMENSIONS)
             return refuse(w, "an array has at most %d dimensions", MAX_DIMENSIONS);
         s->lengths[s->dimensions++] = list++->size;
-    } while (!flat && (list->kind == PGEV_LIST || list->kind == PGEV_EMPTY));
+    } while (!flat && (list->kind == PGEV_LIST || (list->kind == PGEV_EMPTY && !empty_is_element)));
     return true;
 }
 
@@ -314,21 +379,42 @@ static bool array_fits_binary(const type *element, const pgev_value *list) {
 /* ---- Any value ---- */
 
 static const pgev_value *write_text(writer *w, const type *t, const pgev_value *value) {
-    int64_t integer = 0;
     if (value->kind == PGEV_STRING)
         return t->form == FORM_BYTEA ? write_hex(w, value) : write_string(w, value);
-    if (type_is_json(t))
+    if (type_is_json(t) || (value->kind == PGEV_JSON && (is_string(t) || t->form == FORM_OTHER)))
         return json_write(w, value, t->form == FORM_JSONB);
-    if (t->form == FORM_ARRAY)
+    if (value->kind == PGEV_BOOL)
+        return write_bool(w, t, value);
+    bool has_keys = value->kind == PGEV_MAP || value->kind == PGEV_EMPTY;
+    switch (t->form) {
+    case FORM_INT2:
+    case FORM_INT4:
+    case FORM_INT8:
+    case FORM_OID:
+    case FORM_ID:
+    case FORM_ID8:
+    case FORM_MONEY:
+    case FORM_BOOL:
+        return write_integer(w, t, value);
+    case FORM_FLOAT4:
+    case FORM_FLOAT8:
+    case FORM_NUMERIC:
+    case FORM_QUANTITY:
+    case FORM_STRING:
+    case FORM_TEXT:
+        return write_decimal(w, t, value);
+    case FORM_TIMESTAMPTZ:
+    case FORM_INTERVAL:
+        return write_seconds(w, t, value);
+    case FORM_ARRAY:
         return write_array(w, t, value, false);
-    if (t->form == FORM_BYTEA)
+    case FORM_HSTORE:
+        return has_keys ? write_hstore(w, value) : refuse_kind(w, t, value);
+    case FORM_COMPOSITE:
+        return has_keys ? write_composite(w, t, value) : refuse_kind(w, t, value);
+    default:
         return refuse_kind(w, t, value);
-    if (!is_integer(t))
-        return write_scalar_text(w, t, value);
-    if (!take_integer(w, t, value, &integer))
-        return NULL;
-    write_int(w, integer);
-    return value + 1;
+    }
 }
 
 pgev_error *encode_param(const type *t, const pgev_value *value, buf *out, bool *binary) {

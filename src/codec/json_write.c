@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
 
 #include "codec/bytes.h"
 #include "codec/json.h"
@@ -49,35 +48,6 @@ static inline const pgev_value *write_string(writer *w, const pgev_value *string
         next = write_rough(w, string, rough, for_jsonb);
     buf_byte(w->out, '"');
     return next;
-}
-
-static int compare_ints(const void *left, const void *right) {
-    int64_t a = *(const int64_t *)left;
-    int64_t b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
-/* 1 and "1" are one key in JSON, so a value would be lost. */
-static bool keys_are_distinct(writer *w, const pgev_value *map) {
-    buf found = {0};
-    const pgev_value *key = map + 1;
-    for (uint32_t i = 0; i < map->size; i++, key = pgev_value_next(key + 1)) {
-        int64_t integer = key->as.integer;
-        if (key->kind == PGEV_INT || int_parse(key->as.bytes, key->size, &integer))
-            buf_append(&found, &integer, sizeof integer);
-    }
-    int64_t *keys = (void *)found.data;
-    size_t count = keys ? found.size / sizeof *keys : 0;
-    if (keys)
-        qsort(keys, count, sizeof *keys, compare_ints);
-    size_t i = 1;
-    while (i < count && keys[i] != keys[i - 1])
-        i++;
-    if (i < count)
-        refuse(w, "the key %lld is there both as an integer and as a string", (long long)keys[i]);
-    w->out->failed |= found.failed;
-    buf_free(&found);
-    return i >= count;
 }
 
 static inline bool write_key(writer *w, const pgev_value *key, bool for_jsonb) {

@@ -2,6 +2,8 @@
 #ifndef PGEV_CODEC_TYPE_H
 #define PGEV_CODEC_TYPE_H
 
+#include <string.h>
+
 #include "codec/types.h"
 
 enum {
@@ -9,8 +11,20 @@ enum {
 };
 
 typedef enum form {
-    FORM_OTHER, /* known only by its text */
-    FORM_TEXT,  /* its binary format is its text */
+    /* These are read as their text. They differ in which numbers and booleans they take. */
+    FORM_OTHER,    /* none */
+    FORM_STRING,   /* all, as their text */
+    FORM_TEXT,     /* the same, and its binary format is its text */
+    FORM_QUANTITY, /* any number */
+    FORM_ID,       /* 0 to 2^32 - 1 */
+    FORM_ID8,      /* any integer from 0 */
+    FORM_MONEY,    /* any integer */
+    FORM_INTERVAL, /* seconds */
+    /* These are too, unless a rule says otherwise. */
+    FORM_TIMESTAMPTZ,
+    FORM_HSTORE,
+    FORM_COMPOSITE,
+
     FORM_BOOL,
     FORM_INT2,
     FORM_INT4,
@@ -26,18 +40,41 @@ typedef enum form {
     FORM_ARRAY
 } form;
 
+typedef struct type_field {
+    const char *name;
+    uint32_t name_size, oid;
+    const type *type;
+} type_field;
+
 struct type {
     uint32_t oid;
     form form;
     char delimiter; /* between values of this type in an array */
     /* The rules for decoding it. */
-    bool as_text, numeric_as_float, integer_json_keys;
+    bool as_text, as_table, as_epoch, numeric_as_float, integer_json_keys;
     const char *name;
     const type *element; /* of an array */
+    type_field *fields;  /* of a composite */
+    size_t field_count;
 };
+
+/* Text that no rule applies to. */
+extern const type PLAIN_TEXT;
 
 static inline bool type_is_json(const type *t) {
     return t->form == FORM_JSON || t->form == FORM_JSONB;
 }
+
+static inline bool type_takes_keys(const type *t) {
+    return t->form == FORM_HSTORE || t->form == FORM_COMPOSITE;
+}
+
+static inline bool field_has_key(const type_field *field, const pgev_value *key) {
+    return key->kind == PGEV_STRING && key->size == field->name_size &&
+           memcmp(key->as.bytes, field->name, key->size) == 0;
+}
+
+/* NULL if the composite has no field of that name. */
+const type_field *type_field_for(const type *t, const pgev_value *key);
 
 #endif

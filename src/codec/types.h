@@ -11,7 +11,7 @@ typedef struct types types;
 typedef struct decode_rules {
     char **as_text; /* type names: pg_type's, or SQL's ("integer") */
     size_t as_text_count;
-    bool arrays_as_text, numeric_as_float, integer_json_keys;
+    bool arrays_as_text, numeric_as_float, integer_json_keys, timestamptz_as_epoch;
 } decode_rules;
 
 /* Copies rules. Counts references, so that a result can outlive its pool. */

@@ -1,5 +1,7 @@
 #include "codec/writer.h"
 
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "codec/bytes.h"
 
@@ -86,4 +88,32 @@ const pgev_value *write_number(writer *w, const pgev_value *value) {
         return refuse(w, "the text of an exact number is not a decimal");
     buf_append(w->out, value->as.bytes, value->size);
     return value + 1;
+}
+
+static int compare_ints(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool keys_are_distinct(writer *w, const pgev_value *map) {
+    buf found = {0};
+    const pgev_value *key = map + 1;
+    for (uint32_t i = 0; i < map->size; i++, key = pgev_value_next(key + 1)) {
+        int64_t integer = key->as.integer;
+        if (key->kind == PGEV_INT || int_parse(key->as.bytes, key->size, &integer))
+            buf_append(&found, &integer, sizeof integer);
+    }
+    int64_t *keys = (void *)found.data;
+    size_t count = keys ? found.size / sizeof *keys : 0;
+    if (keys)
+        qsort(keys, count, sizeof *keys, compare_ints);
+    size_t i = 1;
+    while (i < count && keys[i] != keys[i - 1])
+        i++;
+    if (i < count)
+        refuse(w, "the key %lld is there both as an integer and as a string", (long long)keys[i]);
+    w->out->failed |= found.failed;
+    buf_free(&found);
+    return i >= count;
 }

@@ -26,6 +26,9 @@ const pgev_value *refuse_encoding(writer *w, size_t offset);
 /* A PGEV_NUMBER, which is checked: its bytes come from the caller. */
 const pgev_value *write_number(writer *w, const pgev_value *value);
 
+/* Refuses a map that has both 1 and "1": written as text they are one key, so a value is lost. */
+bool keys_are_distinct(writer *w, const pgev_value *map);
+
 static inline void write_int(writer *w, int64_t integer) {
     char *at = buf_reserve(w->out, NUMBER_TEXT_MAX);
     if (at)

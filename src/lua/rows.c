@@ -214,6 +214,8 @@ rows_status rows_fill(lua_State *L, wait *w, const pgev_result *result) {
     }
     if (status != ROWS_FAILED)
         lua_settop(L, rows);
+    if (status == ROWS_DONE && count == 0) /* or JSON would take it for an object */
+        mark(L, w->b, KEPT_ARRAY);
     return status;
 }
 

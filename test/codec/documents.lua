@@ -105,3 +105,9 @@ t.test("pg.number takes only a decimal", function()
     t.raises("number", pg.number, text)
   end
 end)
+
+t.each_mode("rows are a JSON array even when there are none", function(db)
+  t.equal(pg.json_encode((t.ok(db:query "SELECT 1 WHERE false"))), "[]")
+  t.equal(pg.json_encode(t.ok(db:batch { { "SELECT 1 WHERE false" } })[1].rows), "[]")
+  t.equal(ask.value(db, "?::jsonb::text", { { found = t.ok(db:query "SELECT 1 WHERE false") } }), '{"found": []}')
+end)

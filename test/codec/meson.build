@@ -9,3 +9,4 @@ suites += {'file': 'parameters.lua'}
 suites += {'file': 'decode_option.lua'}
 suites += {'file': 'random_values.lua'}
 suites += {'file': 'random_sql.lua'}
+suites += {'file': 'number_table.lua'}
