@@ -1,0 +1,26 @@
+-- Checks options and passes them on, by the one list in src/lua/options.c.
+local core = require "pgev.core"
+
+---@alias pgev.OptionTaker "call"|"transaction"|"savepoint"|"cursor"|"copy"|"insert"|"result set"
+
+local options = {
+  ---Raises unless taker takes them all. Gives a copy, which is empty for nil.
+  ---@type fun(given: table?, taker: pgev.OptionTaker): table
+  check = core.check_options,
+  ---@type table<pgev.OptionTaker, table<string, true>>
+  names = core.option_names,
+}
+
+---Copies those that taker takes.
+---@param given table
+---@param taker pgev.OptionTaker
+---@return table
+function options.pick(given, taker)
+  local picked = {}
+  for name in pairs(options.names[taker]) do
+    picked[name] = given[name]
+  end
+  return picked
+end
+
+return options
