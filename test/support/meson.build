@@ -10,5 +10,6 @@ support_dep = declare_dependency(
   dependencies: cmocka,
 )
 
+suites += {'file': 'layers.lua'}
 suites += {'file': 'selftest.lua'}
 suites += {'file': 'selftest.c', 'name': 'selftest_c', 'dependencies': []}
