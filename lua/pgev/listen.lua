@@ -27,10 +27,6 @@ local SLICE_MS = 1
 ---@type table<pgev.Subscription, true>
 local open = {}
 
-local function in_coroutine(fn, ...)
-  task.start(coroutine.create(fn), true, ...)
-end
-
 local function handle_messages(self, handler)
   local source, channel, this = self.source, self.channel, coroutine.running()
   while core.await_message(source, 0) do
@@ -49,10 +45,10 @@ end
 local function tell(self, options, resumed, reason)
   if not resumed then
     if options.on_lost then
-      in_coroutine(errors.call_logged, self.db, "on_lost", options.on_lost)
+      task.launch(errors.call_logged, self.db, "on_lost", options.on_lost)
     end
   elseif options.on_gap then
-    in_coroutine(errors.call_logged, self.db, "on_gap", options.on_gap, reason)
+    task.launch(errors.call_logged, self.db, "on_gap", options.on_gap, reason)
   else
     errors.log(self.db, "warn", ("notifications on %q may have been missed (a gap: %s)"):format(self.channel, reason))
   end
@@ -91,7 +87,7 @@ function listen.subscribe(db, channel, handler, options)
   self.source = source
   open[self] = true
   if handler then
-    in_coroutine(handle_messages, self, handler)
+    task.launch(handle_messages, self, handler)
   end
   opening[1] = nil
   return true, self

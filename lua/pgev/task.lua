@@ -9,6 +9,7 @@ local task = {}
 
 local spawned = setmetatable({}, { __mode = "k" })
 local error_handler
+local runtime_spawn -- the scheduler's, if it has one
 local running, stopped = false, false
 local stepped = core.hosted -- someone else runs the loop, so no pg.run will come
 
@@ -28,7 +29,7 @@ local function died(co, err, eager)
   if owner and owner ~= true then
     return task.owner_died(owner)
   end
-  local traceback = co and debug.traceback(co, errors.describe(err)) or errors.describe(err)
+  local traceback = errors.describe(err) .. (co and "\n" .. core.traceback(co) or "")
   if co then
     coroutine.close(co)
   end
@@ -44,18 +45,90 @@ end
 
 core.set_died(died)
 
----Runs one of the driver's own coroutines until it first waits.
+---- Starting and resuming ----
+
+-- A runtime such as skynet ties each of its own waits to the coroutine that it last resumed. So
+-- under it, one of its coroutines carries ours: it resumes ours, and passes those waits on.
+local in_runtime_wait = setmetatable({}, { __mode = "k" })
+
+local drive
+
+local function resume_after_runtime(co, ...)
+  in_runtime_wait[co] = nil
+  if coroutine.status(co) ~= "suspended" then
+    return true
+  end
+  return drive(co, coroutine.resume(co, ...))
+end
+
+-- Takes what a resume gave. Returns once co has ended, or waits for pgev.
+function drive(co, ok, ...)
+  if ok and coroutine.status(co) == "dead" then
+    core.release_owned(co)
+  elseif ok and runtime_spawn and not rawequal(..., core.PENDING) then
+    in_runtime_wait[co] = true
+    return resume_after_runtime(co, coroutine.yield(...))
+  end
+  return ok, (...)
+end
+
+-- Has the runtime resume co soon, unless co has been closed by then.
+local function carry(spawn, co, ...)
+  local arguments = table.pack(...)
+  spawn(function()
+    local ok, err = resume_after_runtime(co, table.unpack(arguments, 1, arguments.n))
+    if not ok then
+      died(co, err)
+      core.release_owned(co)
+    end
+  end)
+end
+
+---Runs one of the driver's own coroutines until it first waits, which must be for pgev.
 ---@param co thread
 ---@param owner pgev.Future|true What core.tasks holds for it.
 ---@return boolean ok
 ---@return any err
-function task.start(co, owner, ...)
+function task.start_now(co, owner, ...)
   core.tasks[co] = owner
-  local ok, err = coroutine.resume(co, ...)
-  if ok and coroutine.status(co) == "dead" then
+  return drive(co, coroutine.resume(co, ...))
+end
+
+---The same for the user's code, which may wait for the runtime. A scheduler's `spawn` starts it later.
+---@param co thread
+---@param owner pgev.Future|true
+---@return boolean ok
+---@return any err
+function task.start(co, owner, ...)
+  if not runtime_spawn then
+    return task.start_now(co, owner, ...)
+  end
+  core.tasks[co] = owner
+  carry(runtime_spawn, co, ...)
+  return true
+end
+
+---Whether co is in one of the runtime's own waits, which closing it would leave dangling.
+---@param co thread
+---@return boolean
+function task.waits_for_runtime(co)
+  return in_runtime_wait[co] or false
+end
+
+local function start_reporting(co, ...)
+  local ok, err = task.start(co, true, ...)
+  if not ok then
+    died(co, err, true)
     core.release_owned(co)
   end
-  return ok, err
+  return co
+end
+
+---Starts a function that may run the user's code, such as a handler. It may not have begun on return.
+---@param fn function
+---@return thread
+function task.launch(fn, ...)
+  return start_reporting(coroutine.create(fn), ...)
 end
 
 ---Starts fn in a coroutine, and returns that once fn waits or ends.
@@ -65,13 +138,10 @@ function task.spawn(fn, ...)
   errors.check(fn, "function", "pg.spawn's argument")
   local co = coroutine.create(fn)
   spawned[co] = true
-  local ok, err = task.start(co, true, ...)
-  if not ok then
-    died(co, err, true)
-    core.release_owned(co)
-  end
-  return co
+  return start_reporting(co, ...)
 end
+
+---- The loop ----
 
 local run_ends = setmetatable({}, {
   __close = function()
@@ -87,6 +157,8 @@ function task.run(fn, ...)
   core.check_own_loop "pg.run"
   if running then
     core.misuse "pg.run is forbidden inside pg.run: use pg.spawn"
+  elseif runtime_spawn then
+    core.misuse "pg.run is forbidden here: the runtime runs the loop, so use pg.spawn"
   end
   local _ <close> = run_ends
   running, stopped = true, unraised.traceback ~= nil
@@ -146,6 +218,7 @@ end
 ---@class pgev.Scheduler
 ---@field suspend fun(token: any) Runs in the caller, and yields until the wake.
 ---@field wake fun(token: any) Runs once, from the loop.
+---@field spawn? fun(fn: function) Runs fn soon, in a coroutine of the runtime's.
 
 ---Leaves the resuming of the runtime's coroutines to the runtime. nil restores the default.
 ---@param scheduler pgev.Scheduler?
@@ -154,9 +227,16 @@ function task.scheduler(scheduler)
   if scheduler then
     errors.check(scheduler.suspend, "function", "a scheduler's suspend")
     errors.check(scheduler.wake, "function", "a scheduler's wake")
+    errors.check(scheduler.spawn, "function?", "a scheduler's spawn")
   end
-  core.set_scheduler(scheduler and scheduler.suspend, scheduler and scheduler.wake)
+  local spawn = scheduler and scheduler.spawn
+  runtime_spawn = spawn
+  core.set_scheduler(scheduler and scheduler.suspend, scheduler and scheduler.wake, spawn and function(co)
+    carry(spawn, co)
+  end)
 end
+
+---- Generators ----
 
 -- Closes a generator whose caller is closed while the two wait together.
 local Relay = {

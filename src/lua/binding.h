@@ -28,6 +28,7 @@ typedef enum kept {
     /* Functions. */
     KEPT_SUSPEND,
     KEPT_WAKE,
+    KEPT_CARRY,
     KEPT_DIED,
     /* Strings. Pushing them afresh could run a finalizer at a bad time. */
     KEPT_VALUE_KEY,
@@ -52,6 +53,7 @@ typedef struct binding {
     int refs[KEPT_COUNT];
     const void *addresses[KEPT_COUNT];
     bool hosted, scheduled;
+    bool carries; /* the driver's coroutines are resumed through KEPT_CARRY */
     bool wraps, dooms; /* whether those tables have ever been used */
 
     list spare_waits;
@@ -91,7 +93,10 @@ static inline const void *metatable_of(lua_State *L, int index) {
 
 /* Sets functions, with the binding as their upvalue, in the table on top. For use while the module
  * opens, when the binding is at index 1. */
-void binding_add(lua_State *L, const luaL_Reg *functions);
+static inline void binding_add(lua_State *L, const luaL_Reg *functions) {
+    lua_pushvalue(L, 1);
+    luaL_setfuncs(L, functions, 1);
+}
 
 /* Each adds its part to the module's table, which is on top. */
 void wait_open(lua_State *L, binding *b);

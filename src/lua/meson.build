@@ -1,3 +1,4 @@
+# What the module's functions share. These files never call those of api.
 lua_module_sources = files(
   'copy.c',
   'errors.c',
@@ -5,16 +6,16 @@ lua_module_sources = files(
   'hooks.c',
   'leases.c',
   'listen.c',
-  'module.c',
   'options.c',
   'params.c',
   'pools.c',
   'rows.c',
   'statements.c',
-  'tasks.c',
   'values.c',
   'wait.c',
 )
+
+subdir('api')
 
 # Built in a folder of that name, so that `require "pgev.core"` finds it there too.
 subdir('pgev')

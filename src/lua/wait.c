@@ -148,6 +148,10 @@ static void deliver(pgev_call *call, void *data) {
         push_kept(runner, b, KEPT_WAKE);
         lua_pushinteger(runner, w->token);
         call_reporting(b);
+    } else if (w->carried) {
+        push_kept(runner, b, KEPT_CARRY);
+        lua_pushvalue(runner, -2);
+        call_reporting(b);
     } else {
         resume(b, thread);
     }
@@ -267,6 +271,20 @@ wait *wait_push(lua_State *L, binding *b) {
 
 /* ---- Waiting ---- */
 
+/* Under a scheduler, the runtime resumes its own coroutines, and may carry the driver's. */
+static void choose_resumer(lua_State *L, wait *w) {
+    binding *b = w->b;
+    w->token = 0;
+    w->carried = false;
+    if (!b->scheduled)
+        return;
+    if (wait_push_entry(L, b, KEPT_TASKS, L) == LUA_TNIL)
+        w->token = ++b->last_token;
+    else
+        w->carried = b->carries && lua_toboolean(L, -1);
+    lua_pop(L, 1);
+}
+
 static int park(lua_State *L, wait *w, lua_KFunction resumed) {
     binding *b = w->b;
     w->thread = L;
@@ -275,7 +293,7 @@ static int park(lua_State *L, wait *w, lua_KFunction resumed) {
     } else {
         lua_pushthread(L);
         lua_rawseti(L, LUA_REGISTRYINDEX, w->ref);
-        w->token = b->scheduled && !has_entry(L, b, KEPT_TASKS, L) ? ++b->last_token : 0;
+        choose_resumer(L, w);
         if (w->token) {
             push_kept(L, b, KEPT_SUSPEND);
             lua_pushinteger(L, w->token);

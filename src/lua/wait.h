@@ -22,7 +22,7 @@ struct wait {
     lua_State *thread;
     lua_Integer token; /* 0 unless a scheduler suspended it */
     manner manner;
-    bool done, starts_copy;
+    bool done, starts_copy, carried;
     int top;
 
     pgev_options options;

@@ -5,11 +5,6 @@
 
 #define MODULE_KEY "pgev.core"
 
-void binding_add(lua_State *L, const luaL_Reg *functions) {
-    lua_pushvalue(L, 1);
-    luaL_setfuncs(L, functions, 1);
-}
-
 /* It was made first, so all else of the module has been finalized by now. */
 static int close_binding(lua_State *L) {
     binding *b = lua_touserdata(L, 1);

@@ -129,11 +129,17 @@ static int identity(lua_State *L) {
     return 1;
 }
 
+/* set_scheduler(suspend?, wake?, carry?) */
 static int set_scheduler(lua_State *L) {
     binding *b = binding_of(L);
+    lua_settop(L, 3);
     b->scheduled = lua_isfunction(L, 1);
+    b->carries = lua_isfunction(L, 3);
+    /* Old functions stay, for the coroutines that were suspended under them. */
+    if (b->carries)
+        set_kept(L, b, KEPT_CARRY);
     lua_settop(L, 2);
-    if (b->scheduled) { /* else the old wake stays, for those it has suspended */
+    if (b->scheduled) {
         set_kept(L, b, KEPT_WAKE);
         set_kept(L, b, KEPT_SUSPEND);
     }
