@@ -3,6 +3,7 @@
 
 #include "lua/errors.h"
 #include "lua/hooks.h"
+#include "lua/options.h"
 
 /* Stack slots. */
 enum {
@@ -97,6 +98,8 @@ static int begin(lua_State *L) {
     wait *w = handle_wait(L, holder);
     if (!w)
         return 2;
+    if (lua_istable(L, OPTIONS))
+        options_read_transaction(L, w, OPTIONS);
     w->options.timeout_ms = owned ? 0 : transaction.timeout_ms;
     return wait_for(L, w, pgev_begin(holder->db->pool, &transaction, &w->options), finish_lease);
 }

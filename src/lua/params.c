@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lua/errors.h"
+#include "lua/options.h"
+
 enum {
     FIRST_VALUES = 64,
     KEPT_VALUES = 1 << 16,
     /* A few tables that share their contents can stand for far more than fits in a statement. */
     MOST_NESTED_VALUES = 1 << 25,
-    FILTERED_NAMES = 64,
+    FEW_NAMES = 16,
     STACK_PER_LEVEL = 6
 };
 
@@ -17,7 +20,7 @@ typedef struct walk {
     const binding *b;
     values *out;
     size_t start;
-    bool unfit;
+    bool unfit, has_fragment;
     int depth;
     const void *open[PGEV_MAX_DEPTH];
 } walk;
@@ -51,6 +54,30 @@ static bool grow(values *out) {
 void values_add(values *out, pgev_value value) {
     if (out->count < out->capacity || grow(out))
         out->items[out->count++] = value;
+}
+
+static bool has_bytes(const pgev_value *value) {
+    return value->kind == PGEV_STRING || value->kind == PGEV_NUMBER;
+}
+
+size_t values_size(const values *all) {
+    size_t size = all->count * sizeof(pgev_value);
+    for (size_t i = 0; i < all->count; i++)
+        size += has_bytes(&all->items[i]) ? all->items[i].size : 0;
+    return size;
+}
+
+const pgev_value *values_copy(const values *all, void *block) {
+    pgev_value *copies = block;
+    char *bytes = (char *)(copies + all->count);
+    for (size_t i = 0; i < all->count; i++) {
+        copies[i] = all->items[i];
+        if (has_bytes(&copies[i])) {
+            copies[i].as.bytes = memcpy(bytes, copies[i].as.bytes, copies[i].size);
+            bytes += copies[i].size;
+        }
+    }
+    return copies;
 }
 
 pgev_value params_unfit(const char *what) {
@@ -226,6 +253,15 @@ static void add_table(walk *w) {
     }
 }
 
+static void add_opaque(walk *w, int type) {
+    bool is_fragment = type == LUA_TUSERDATA && luaL_testudata(w->L, -1, FRAGMENT_TYPE);
+    w->has_fragment |= is_fragment;
+    add_unfit(w, is_fragment             ? "a fragment inside a value (pg.join makes a list of SQL)"
+                 : type == LUA_TFUNCTION ? "a function"
+                 : type == LUA_TTHREAD   ? "a coroutine"
+                                         : "a userdata");
+}
+
 static void add_top(walk *w) {
     lua_State *L = w->L;
     int type = lua_type(L, -1);
@@ -243,12 +279,17 @@ static void add_top(walk *w) {
     else if (!lua_topointer(L, -1) || lua_topointer(L, -1) == w->b->addresses[KEPT_NULL])
         values_add(w->out, (pgev_value){.kind = PGEV_NULL});
     else
-        add_unfit(w, type == LUA_TFUNCTION ? "a function"
-                     : type == LUA_TTHREAD ? "a coroutine"
-                                           : "a userdata");
+        add_opaque(w, type);
 }
 
 /* ---- Parameter tables ---- */
+
+void params_check(lua_State *L, int index) {
+    if (!lua_istable(L, index) && !lua_isnil(L, index))
+        raise_misuse(L, binding_of(L),
+                     "parameters must be a table, as in db:query(sql, { a, b }), not %s",
+                     luaL_typename(L, index));
+}
 
 /* Also pushes the value. `open` is left as it is, since it is large. */
 static void begin_walk(walk *w, lua_State *L, const binding *b, int index, values *out) {
@@ -256,7 +297,7 @@ static void begin_walk(walk *w, lua_State *L, const binding *b, int index, value
     w->b = b;
     w->out = out;
     w->start = out->count;
-    w->unfit = false;
+    w->unfit = w->has_fragment = false;
     w->depth = 0;
     lua_pushvalue(L, index);
 }
@@ -274,20 +315,10 @@ typedef struct keys {
     bool has_count, has_option, has_others;
 } keys;
 
-static bool is_among(const char *key, const char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(key, names[i]) == 0)
-            return true;
-    return false;
-}
-
 static keys survey(lua_State *L) {
-    static const char *const options[] = {"timeout_ms", "positional", "prepare"};
     keys found = {0};
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        found.has_option |=
-            lua_type(L, -2) == LUA_TSTRING &&
-            is_among(lua_tostring(L, -2), options, sizeof options / sizeof *options);
+        found.has_option |= lua_type(L, -2) == LUA_TSTRING && options_include(lua_tostring(L, -2));
         lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
         if (position > 0)
             found.highest = position > found.highest ? position : found.highest;
@@ -331,12 +362,35 @@ static bool add_if_full_list(walk *w) {
     return full;
 }
 
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* More than a few names must be sorted. */
+static bool is_among(const char *key, const char *const *names, size_t count) {
+    if (count > FEW_NAMES)
+        return bsearch((const void *)&key, (const void *)names, count, sizeof key, compare_names);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(key, names[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Only what the SQL names is copied: the table may be an object that refers to a whole world. */
 static void add_named(walk *w, const char *const *names, size_t count) {
     lua_State *L = w->L;
+    const char **sorted = NULL;
+    if (count > FEW_NAMES) {
+        if (!(sorted = (const char **)malloc(count * sizeof *sorted))) {
+            w->out->no_memory = true;
+            return;
+        }
+        memcpy((void *)sorted, (const void *)names, count * sizeof *sorted);
+        qsort((void *)sorted, count, sizeof *sorted, compare_names);
+    }
     size_t at = open_container(w, PGEV_MAP), pairs = 0;
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        if (count <= FILTERED_NAMES && !is_among(lua_tostring(L, -2), names, count))
+        if (!is_among(lua_tostring(L, -2), sorted ? sorted : names, count))
             continue;
         w->unfit = false;
         add_bytes(w, -2, PGEV_STRING);
@@ -344,6 +398,7 @@ static void add_named(walk *w, const char *const *names, size_t count) {
         pairs++;
     }
     close_container(w, at, pairs);
+    free((void *)sorted);
 }
 
 void params_add_row(lua_State *L, binding *b, int index, values *out) {
@@ -363,24 +418,40 @@ static const char *const *names_in(pgev_pool *pool, const char *sql, size_t *cou
     return colon ? pgev_pool_names(pool, sql, count) : NULL;
 }
 
-static void add_surveyed(walk *w, pgev_pool *pool, const char *sql) {
-    keys found = survey(w->L);
-    bool may_be_named = !found.highest && !found.has_others;
-    size_t count = 0;
-    const char *const *names = may_be_named ? names_in(pool, sql, &count) : NULL;
-    if (!names && found.has_option)
-        add_unfit(w, "options were given in the place of the parameters: put nil before them");
-    else if (names || (may_be_named && found.names))
+static bool may_be_named(keys found) {
+    return !found.highest && !found.has_others;
+}
+
+static void add_surveyed(walk *w, keys found, const char *const *names, size_t count) {
+    if (names && may_be_named(found))
         add_named(w, names, count);
+    else if (found.has_option)
+        add_unfit(w, "options were given in the place of the parameters: put nil before them");
+    else if (may_be_named(found) && found.names)
+        add_named(w, NULL, 0);
     else
         add_positional(w, found);
 }
 
-void params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql,
+bool params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql,
                 values *out) {
     walk w;
     begin_walk(&w, L, b, index, out);
+    if (!add_if_full_list(&w)) {
+        keys found = survey(L);
+        size_t count = 0;
+        const char *const *names = may_be_named(found) ? names_in(pool, sql, &count) : NULL;
+        add_surveyed(&w, found, names, count);
+    }
+    lua_pop(L, 1);
+    return w.has_fragment;
+}
+
+void params_add_named(lua_State *L, binding *b, int index, const char *const *names, size_t count,
+                      values *out) {
+    walk w;
+    begin_walk(&w, L, b, index, out);
     if (!add_if_full_list(&w))
-        add_surveyed(&w, pool, sql);
+        add_surveyed(&w, survey(L), names, count);
     lua_pop(L, 1);
 }

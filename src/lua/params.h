@@ -6,18 +6,30 @@
 
 #include "lua/binding.h"
 
+#define FRAGMENT_TYPE "pgev.sql"
+
 /* Empties the binding's values, and gives them. */
 values *params_begin(binding *b);
 /* Gives back their memory if it is large. */
 void params_end(binding *b);
 void values_add(values *out, pgev_value value);
+/* The bytes that values_copy needs. */
+size_t values_size(const values *all);
+/* Copies them and their strings into block, so that they no longer point into Lua. */
+const pgev_value *values_copy(const values *all, void *block);
 pgev_value params_unfit(const char *what);
 
+/* Raises unless the value at index is a table or nil. */
+void params_check(lua_State *L, int index);
 void params_add_value(lua_State *L, binding *b, int index, values *out);
 /* The table at index, as a LIST in which a nil is NULL. */
 void params_add_row(lua_State *L, binding *b, int index, values *out);
-/* The table at index, as that or, if sql has names, as a MAP. */
-void params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql, values *out);
+/* The table at index, as that or, if sql has names, as a MAP. Tells whether it holds a fragment,
+ * which is UNFIT until it is spliced in. */
+bool params_add(lua_State *L, binding *b, int index, pgev_pool *pool, const char *sql, values *out);
+/* The same, for SQL whose names are known. */
+void params_add_named(lua_State *L, binding *b, int index, const char *const *names, size_t count,
+                      values *out);
 /* The length of the table at index if its keys are 1 to that, else -1. */
 lua_Integer params_list_length(lua_State *L, int index);
 

@@ -4,6 +4,7 @@
 
 #include "lua/errors.h"
 #include "lua/hooks.h"
+#include "lua/options.h"
 #include "lua/params.h"
 #include "lua/rows.h"
 
@@ -18,46 +19,12 @@ enum {
 
 /* ---- Arguments ---- */
 
-static bool read_flag(lua_State *L, const wait *w, const char *key) {
-    if (!lua_isboolean(L, -1))
-        raise_misuse(L, w->b, "option '%s' must be true or false", key);
-    return lua_toboolean(L, -1);
-}
-
-static void read_options(lua_State *L, wait *w, int index) {
-    if (!lua_istable(L, index))
-        raise_misuse(
-            L, w->b,
-            "options must be a table, not %s; parameters go in one table, as in db:query(sql, { a, b })",
-            luaL_typename(L, index));
-    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-        if (lua_type(L, -2) != LUA_TSTRING)
-            raise_misuse(
-                L, w->b,
-                "a list was given in the place of the options; if those are parameters, this method takes none there");
-        const char *key = lua_tostring(L, -2);
-        if (strcmp(key, "timeout_ms") == 0)
-            w->options.timeout_ms = handle_read_timeout(L, "option 'timeout_ms'");
-        else if (strcmp(key, "positional") == 0)
-            w->positional = read_flag(L, w, key);
-        else if (strcmp(key, "names") == 0)
-            w->names = read_flag(L, w, key);
-        else if (strcmp(key, "prepare") == 0)
-            w->options.flags |= read_flag(L, w, key) ? 0u : PGEV_UNPREPARED;
-        else
-            raise_misuse(L, w->b,
-                         "unknown option '%s': there are timeout_ms, positional, names and prepare",
-                         key);
-    }
-    w->names |= w->positional;
-}
-
 wait *statement_begin(lua_State *L, int options) {
     handle *h = handle_route(L, handle_check(L));
     lua_settop(L, options);
     wait *w = handle_wait(L, h);
     if (w && !lua_isnil(L, options))
-        read_options(L, w, options);
+        options_read(L, w, options);
     return w;
 }
 
@@ -348,4 +315,5 @@ void statements_open(lua_State *L) {
         {"script", script}, {"notify", notify},       {"execute_many", execute_many},
         {"batch", batch},   {"fetch", fetch},         {0}};
     binding_add(L, functions);
+    options_open(L);
 }
