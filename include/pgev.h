@@ -4,7 +4,10 @@
  * only when memory ran out. The call's callback runs exactly once, from the loop, never inside
  * that function. The caller owns the call and ends it with pgev_call_free.
  *
- * A loop, and all that was made from it, belongs to one thread. */
+ * A loop, and all that was made from it, belongs to one thread.
+ *
+ * A later release may turn `reserved` room into fields, so start each struct that you fill as
+ * zeros, as an initializer does. It may also add members at the end of any enum. */
 #ifndef PGEV_H
 #define PGEV_H
 
@@ -36,7 +39,9 @@ PGEV_API const char *pgev_version(void);
 
 /* ---- Errors ---- */
 
-/* X(constant, name, retryable). MISUSE is a fault in the calling program: Lua raises it. */
+/* X(constant, name, retryable). MISUSE is a fault in the calling program: Lua raises it. New codes
+ * go at the end. For one that your program does not know, ask pgev_code_name and
+ * pgev_code_retryable. */
 #define PGEV_CODES(X)                                            \
     X(TIMEOUT, "timeout", true)                                  \
     X(CONNECTION_FAILED, "connection_failed", true)              \
@@ -70,6 +75,7 @@ typedef struct pgev_error {
     const char *message;
     /* From the server; NULL when absent. */
     const char *sqlstate, *detail, *hint, *context, *schema, *table, *column, *constraint;
+    void *reserved[4];
 } pgev_error;
 
 PGEV_API const char *pgev_code_name(pgev_code code);
@@ -168,6 +174,7 @@ typedef struct pgev_options {
     pgev_lease *lease; /* run there, after its earlier calls, instead of on any connection */
     int timeout_ms;    /* replaces both of the pool's budgets */
     unsigned flags;
+    void *reserved[6];
 } pgev_options;
 
 /* NULL after success, and while pending. A call that is refused outright has it at once. */
@@ -212,6 +219,7 @@ typedef struct pgev_hooks {
     /* Asked at each connect. Returns a string that the pool frees; NULL fails the connect. */
     char *(*password)(void *data);
     void *data;
+    void *reserved[8];
 } pgev_hooks;
 
 /* Takes config, also on failure. Connects lazily. Returns NULL, or an error to free. */
@@ -239,7 +247,7 @@ typedef enum pgev_mode {
 } pgev_mode;
 PGEV_API pgev_mode pgev_pool_mode(const pgev_pool *pool);
 
-/* X(name, Prometheus type, meaning) */
+/* X(name, Prometheus type, meaning). New ones go at the end. */
 #define PGEV_STATS(X)                                                              \
     X(max_size, "gauge", "The pool_size setting.")                                 \
     X(size, "gauge", "Open connections, not counting the one for LISTEN.")         \
@@ -265,8 +273,14 @@ PGEV_API pgev_mode pgev_pool_mode(const pgev_pool *pool);
 #define PGEV_LATENCY_BUCKETS 15
 
 #define PGEV_AS_STAT(name, type, meaning) int64_t name;
+#define PGEV_AS_STAT_INDEX(name, type, meaning) PGEV_STAT_##name,
+enum {
+    PGEV_STATS(PGEV_AS_STAT_INDEX) PGEV_STAT_COUNT
+};
+
 typedef struct pgev_stats {
     PGEV_STATS(PGEV_AS_STAT)
+    int64_t reserved[64 - PGEV_STAT_COUNT];
     int64_t latency[PGEV_LATENCY_BUCKETS]; /* calls up to each bound, then those beyond the last */
     double latency_sum_ms;
 } pgev_stats;
@@ -329,6 +343,7 @@ typedef struct pgev_transaction {
     bool read_only, deferrable;
     int timeout_ms; /* the default of its calls */
     int idle_ms;    /* rolled back after this long with no call; by default one call budget */
+    void *reserved[4];
 } pgev_transaction;
 
 /* Leases a connection, which is reset afterwards. */
@@ -384,6 +399,7 @@ typedef struct pgev_listener {
     size_t max_backlog;                                                  /* by default 100000 */
     void (*changed)(void *data, pgev_change change, const char *reason); /* from the loop */
     void *data;
+    void *reserved[4];
 } pgev_listener;
 
 typedef struct pgev_message {

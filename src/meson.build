@@ -7,7 +7,16 @@ subdir('sql')
 subdir('codec')
 subdir('loop')
 subdir('conn')
+subdir('config')
+subdir('statement')
+subdir('context')
+subdir('call')
+subdir('server')
+subdir('transaction')
+subdir('exec')
+subdir('listen')
 subdir('pool')
+subdir('api')
 
 engine_libraries = [libpq, cares, libev, libm]
 
@@ -34,7 +43,8 @@ libpgev = shared_library(
   dependencies: engine_libraries,
   # lua_close unloads modules, but the libraries under libpq leave exit handlers behind.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
-  version: meson.project_version(),
+  # docs/c-api.md says when the first number, which is the soname's, goes up.
+  version: '1.0.0',
   install: true,
 )
 pgev_dep = declare_dependency(

@@ -17,11 +17,11 @@ static const pgev_error no_memory[] = {
 };
 
 const char *pgev_code_name(pgev_code code) {
-    return codes[code].name;
+    return (size_t)code < sizeof codes / sizeof *codes ? codes[code].name : "unknown";
 }
 
 bool pgev_code_retryable(pgev_code code) {
-    return codes[code].retryable;
+    return (size_t)code < sizeof codes / sizeof *codes && codes[code].retryable;
 }
 
 void pgev_error_free(pgev_error *error) {

@@ -368,6 +368,10 @@ char *conn_copy_get(conn *c, size_t *size) {
     return row;
 }
 
+void conn_copy_hold(conn *c) {
+    c->wants_rows = false;
+}
+
 /* ---- Lifetime ---- */
 
 void conn_open(conn *c, pgev_loop *loop, const dialed *link, const conn_events *events) {

@@ -84,6 +84,8 @@ void conn_copy_end(conn *c, const char *failure);
 /* A row to PQfreemem, or NULL: then the COPY has ended, or `progress` will come. Until it is asked
  * for rows the connection stops reading, which holds the server back. */
 char *conn_copy_get(conn *c, size_t *size);
+/* Takes back the wish for rows that a NULL from conn_copy_get left. */
+void conn_copy_hold(conn *c);
 
 /* The server's error, as a pgev_error to free. */
 pgev_error *conn_error(const PGresult *result);

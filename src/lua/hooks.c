@@ -82,8 +82,10 @@ pgev_hooks hooks_for(lua_State *L, int index) {
     lua_getiuservalue(L, index, POOL_HOOKS);
     db->decodes = has(L, "decode");
     db->reports = has(L, "on_query");
-    pgev_hooks hooks = {has(L, "log") ? on_log : NULL, has(L, "on_notice") ? on_notice : NULL,
-                        has(L, "password") ? on_password : NULL, db};
+    pgev_hooks hooks = {.log = has(L, "log") ? on_log : NULL,
+                        .notice = has(L, "on_notice") ? on_notice : NULL,
+                        .password = has(L, "password") ? on_password : NULL,
+                        .data = db};
     lua_pop(L, 1);
     return hooks;
 }

@@ -3,13 +3,10 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "pool/lease.h"
-#include "pool/listener.h"
+#include "pool/dispatch.h"
 
 enum {
-    CLOSE_TIMEOUT_MS = 30000,
-    UNNAMED_CACHE_SIZE = 256,
-    MOST_LEARNED_TYPES = 10000
+    CLOSE_TIMEOUT_MS = 30000
 };
 
 const char *pgev_version(void) {
@@ -18,59 +15,47 @@ const char *pgev_version(void) {
 
 /* ---- Calls ---- */
 
-pgev_error *pool_closed_error(void) {
-    return error_new(PGEV_E_CLOSED, "the pool is closed");
+static subpool *subpool_for(pgev_pool *pool, const pgev_options *options) {
+    bool blocking =
+        options && (options->lease ? options->lease->blocking : options->flags & PGEV_BLOCKING);
+    return &pool->subpools[blocking ? SUBPOOL_BLOCKING : SUBPOOL_MAIN];
 }
 
 pgev_call *pool_call_new(pgev_pool *pool, const call_kind *kind, const pgev_options *options,
-                         size_t count, size_t extra) {
-    pgev_lease *lease = options ? options->lease : NULL;
-    bool blocking = lease ? lease->blocking : options && options->flags & PGEV_BLOCKING;
-    lane *l = &pool->lanes[blocking ? LANE_BLOCKING : LANE_MAIN];
-    pgev_call *call = call_new(l->loop, kind, options, count, extra);
-    if (call) {
-        call->lane = l;
-        call->lease = lease;
-        l->pending++;
-    }
+                         size_t count, extent e, storage *room) {
+    subpool *sub = subpool_for(pool, options);
+    pgev_call *call = call_new(sub->loop, kind, options, count, e, room);
+    if (call)
+        subpool_adopt(sub, call);
+    if (call && options && options->lease)
+        call_set_lease(call, options->lease, options->lease->depth > 0);
     return call;
 }
 
 pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
-    pgev_pool *pool = call->lane->pool;
+    const context *ctx = call->context;
     if (!timeout_ms && call->lease)
         timeout_ms = call->lease->options.timeout_ms;
-    call->server_ms = session_timeout(pool, timeout_ms);
-    int budget = timeout_ms ? timeout_ms : config_call_budget(pool->config);
+    call_set_server_timeout(call, session_timeout(ctx->config, timeout_ms));
+    int budget = timeout_ms ? timeout_ms : config_call_budget(ctx->config);
     if (call->lease)
         lease_submit(call, budget, refusal);
-    else if (refusal || pool->closing)
-        call_finish(call, refusal ? refusal : pool_closed_error());
+    else if (refusal || ctx->phase != POOL_OPEN)
+        call_finish(call, refusal ? refusal : context_closed_error());
     else
-        lane_submit(call, budget);
+        subpool_submit(call, budget);
     return call;
-}
-
-types *pool_types(pgev_pool *pool) {
-    /* Each temporary table is a type, so what is learned could grow for ever. */
-    types *empty =
-        types_learned(pool->known) > MOST_LEARNED_TYPES ? types_new(&pool->config->decode) : NULL;
-    if (empty) {
-        types_release(pool->known);
-        pool->known = empty;
-    }
-    return types_retain(pool->known);
 }
 
 /* ---- Closing ---- */
 
 static size_t shut(pgev_pool *pool) {
-    pool->closing = pool->closed = true;
-    listener_close(pool);
-    pgev_error *why = pool_closed_error();
+    context_enter_phase(&pool->context, POOL_CLOSED);
+    listener_close(&pool->listener);
+    pgev_error *why = context_closed_error();
     size_t dropped = 0;
-    for (int i = 0; i < LANES; i++)
-        dropped += lane_close(&pool->lanes[i], why);
+    for (int i = 0; i < SUBPOOLS; i++)
+        dropped += subpool_close(&pool->subpools[i], why);
     pgev_error_free(why);
     return dropped;
 }
@@ -100,13 +85,13 @@ static bool closer_blocks(const pgev_pool *pool) {
     return false;
 }
 
-void pool_review(pgev_pool *pool) {
-    if (!pool->closing || pool->closed)
+static void close_if_drained(pgev_pool *pool) {
+    if (pool->context.phase != POOL_CLOSING)
         return;
-    /* While the caller blocks, neither the other lane nor the holder of a lease can move. */
+    /* While the caller blocks, neither the other subpool nor the holder of a lease can move. */
     bool blocks = closer_blocks(pool);
-    if (lane_drained(&pool->lanes[LANE_BLOCKING], !blocks) &&
-        (blocks || lane_drained(&pool->lanes[LANE_MAIN], true)))
+    if (subpool_drained(&pool->subpools[SUBPOOL_BLOCKING], !blocks) &&
+        (blocks || subpool_drained(&pool->subpools[SUBPOOL_MAIN], true)))
         pgev_pool_abort(pool);
 }
 
@@ -117,51 +102,57 @@ static void stop_waiting_to_close(pgev_call *call) {
 pgev_call *pgev_pool_close(pgev_pool *pool, const pgev_options *options) {
     static const call_kind closing = {.expire = stop_waiting_to_close};
     bool blocking = options && options->flags & PGEV_BLOCKING;
-    pgev_loop *loop = pool->lanes[blocking ? LANE_BLOCKING : LANE_MAIN].loop;
-    pgev_call *call = call_new(loop, &closing, options, 0, 0);
-    if (call && pool->closed) {
+    pgev_loop *loop = pool->subpools[blocking ? SUBPOOL_BLOCKING : SUBPOOL_MAIN].loop;
+    pgev_call *call = call_new(loop, &closing, options, 0, (extent){0}, NULL);
+    if (call && pool->context.phase == POOL_CLOSED) {
         call_finish(call, NULL);
     } else if (call) {
-        pool->closing = true;
-        listener_close(pool);
+        context_enter_phase(&pool->context, POOL_CLOSING);
+        listener_close(&pool->listener);
         call_accept(call, options_timeout(options) ? options->timeout_ms : CLOSE_TIMEOUT_MS,
                     PGEV_NO_LIMIT);
         queue_push(&pool->closers, call);
-        pool_review(pool);
+        close_if_drained(pool);
     }
     return call;
 }
 
 /* ---- Lifetime ---- */
 
-static void destroy(pgev_pool *pool) {
-    for (int i = 0; i < LANES; i++)
-        lane_free(&pool->lanes[i]);
-    listener_free(pool->listener);
-    log_free(&pool->log);
+static void free_pool(pgev_pool *pool) {
+    for (int i = 0; i < SUBPOOLS; i++)
+        subpool_free(&pool->subpools[i]);
+    listener_free(&pool->listener);
     stmt_release(pool->named);
-    cache_free(&pool->cache);
-    if (pool->known)
-        types_release(pool->known);
-    pgev_config_free(pool->config);
+    context_free(&pool->context);
     free(pool);
 }
 
-static bool furnish(pgev_pool *pool, pgev_loop *loop) {
-    const pgev_config *config = pool->config;
-    size_t places = (size_t)config->statement_cache_size;
+static void on_last_owner_gone(context *ctx) {
+    pgev_pool *pool = OWNER(ctx, pgev_pool, context);
+    pgev_pool_abort(pool);
+    free_pool(pool);
+}
+
+static void on_dispatch(loop_task *task) {
+    subpool *sub = OWNER(task, subpool, dispatcher);
+    dispatch(sub);
+    close_if_drained(OWNER(sub->context, pgev_pool, context));
+}
+
+static bool pool_init(pgev_pool *pool, pgev_config *config, pgev_loop *loop) {
+    context *ctx = &pool->context;
+    bool ok = context_init(ctx, config, on_last_owner_gone);
+    ok &= subpool_init(&pool->subpools[SUBPOOL_MAIN], ctx, loop, false, on_dispatch);
+    ok &= subpool_init(&pool->subpools[SUBPOOL_BLOCKING], ctx, loop_for_blocking(loop), true,
+                       on_dispatch);
+    listener_init(&pool->listener, &pool->subpools[SUBPOOL_MAIN].servers.logger);
     queue_init(&pool->closers);
-    log_init(&pool->log);
-    bool ok = cache_init(&pool->cache, places ? places : UNNAMED_CACHE_SIZE);
-    ok &= lane_init(&pool->lanes[LANE_MAIN], pool, loop);
-    ok &= lane_init(&pool->lanes[LANE_BLOCKING], pool, loop_for_blocking(loop));
-    pool->known = types_new(&config->decode);
-    pool->pooled = config->pooler == POOLER_YES;
-    return ok && pool->known;
+    return ok;
 }
 
 static void warn_of_budgets(pgev_pool *pool) {
-    const pgev_config *config = pool->config;
+    const pgev_config *config = pool->context.config;
     char warning[200];
     (void)snprintf(warning, sizeof warning,
                    "call_timeout_ms (%d) is not below query_timeout_ms (%d), so the server may "
@@ -181,42 +172,50 @@ pgev_error *pgev_pool_new(pgev_loop *loop, pgev_config *config, const pgev_hooks
         pgev_config_free(config);
         return error ? error : error_no_memory();
     }
-    pool->config = config;
-    pool->owners = 1;
-    pgev_pool_set_hooks(pool, hooks);
-    if (!furnish(pool, loop)) {
-        destroy(pool);
+    if (!pool_init(pool, config, loop)) {
+        free_pool(pool);
         return error_no_memory();
     }
+    context_set_hooks(&pool->context, hooks);
     *made = pool;
     warn_of_budgets(pool);
     return NULL;
 }
 
 void pgev_pool_set_hooks(pgev_pool *pool, const pgev_hooks *hooks) {
-    pool->hooks = hooks ? *hooks : (pgev_hooks){0};
+    context_set_hooks(&pool->context, hooks);
 }
 
 pgev_pool *pgev_pool_retain(pgev_pool *pool) {
-    pool->owners++;
+    context_retain(&pool->context);
     return pool;
 }
 
 void pgev_pool_free(pgev_pool *pool) {
-    if (!pool || --pool->owners > 0)
-        return;
-    pgev_pool_abort(pool);
-    destroy(pool);
+    if (pool)
+        context_release(&pool->context);
 }
 
 void pgev_pool_flush_statements(pgev_pool *pool) {
-    cache_flush(&pool->cache);
+    cache_flush(&pool->context.cache);
+}
+
+const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count) {
+    stmt_release(pool->named);
+    pool->named = NULL;
+    pgev_error_free(cache_get(&pool->context.cache, sql, SQL_NAMED, pgev_now(), &pool->named));
+    *count = pool->named ? pool->named->scan.count : 0;
+    return *count ? (const char *const *)pool->named->scan.names : NULL;
+}
+
+void pgev_pool_log(pgev_pool *pool, pgev_level level, const char *message) {
+    log_write(&pool->context, level, message);
 }
 
 const char *pgev_pool_name(const pgev_pool *pool) {
-    return pool->config->name;
+    return pool->context.config->name;
 }
 
 pgev_mode pgev_pool_mode(const pgev_pool *pool) {
-    return pool->config->mode;
+    return pool->context.config->mode;
 }

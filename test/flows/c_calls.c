@@ -194,7 +194,10 @@ static void hooks_get_log_lines_notices_and_password_requests(void **state) {
     (void)state;
     heard h = {0};
     const char *const settings[] = {"name", "bank", "async", "immediate", NULL};
-    reopen_pool(&(pgev_hooks){hear_log, hear_notice, give_password, &h}, settings);
+    reopen_pool(
+        &(pgev_hooks){
+            .log = hear_log, .notice = hear_notice, .password = give_password, .data = &h},
+        settings);
     assert_string_equal(pgev_pool_name(pool), "bank");
     assert_int_equal(pgev_pool_mode(pool), PGEV_MODE_IMMEDIATE);
     pgev_pool_log(pool, PGEV_ERROR, "a line");

@@ -1,4 +1,4 @@
-#include "pool/cache.h"
+#include "statement/cache.h"
 #include "support.h"
 
 static int make_cache(void **state) {

@@ -292,7 +292,8 @@ static pgev_call *send_listen(pending *p, const pgev_options *options) {
     if (sub && !one_in(3) && !pgev_subscription_take(sub))
         return pgev_subscription_wait(sub, &(pgev_options){on_done, p, .timeout_ms = 20});
     p->job = LISTEN;
-    return pgev_listen(w.pool, channel, &(pgev_listener){2, on_changed, NULL}, options);
+    return pgev_listen(w.pool, channel, &(pgev_listener){.max_backlog = 2, .changed = on_changed},
+                       options);
 }
 
 typedef pgev_call *sender(pending *p, const pgev_options *options);
@@ -309,8 +310,11 @@ static sender *choose_sender(bool leased) {
 }
 
 static void submit(pending *p, holder *h) {
-    pgev_options options = {on_done, p, h->lease, one_in(12) ? 1 + (int)below(30) : 0,
-                            one_in(40) ? PGEV_BLOCKING : 0};
+    pgev_options options = {.done = on_done,
+                            .data = p,
+                            .lease = h->lease,
+                            .timeout_ms = one_in(12) ? 1 + (int)below(30) : 0,
+                            .flags = one_in(40) ? PGEV_BLOCKING : 0};
     *p = (pending){.entry = ++w.entries, .depth = h->depth, .leased = h->lease};
     p->blocking = h->lease ? h->blocking : options.flags;
     w.ledger[p->entry] = (entry){.level = h->entry};
@@ -348,7 +352,7 @@ static void set_number(pgev_config *config, const char *key, size_t number) {
 }
 
 static void open_pool(void) {
-    static const pgev_hooks hooks = {on_log, on_notice, on_password, NULL};
+    static const pgev_hooks hooks = {.log = on_log, .notice = on_notice, .password = on_password};
     pgev_config *config = pgev_config_new();
     set_number(config, "port", (size_t)test_proxy_port(w.proxy));
     set_number(config, "pool_size", 1 + below(4));

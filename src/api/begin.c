@@ -1,0 +1,59 @@
+/* The calls that take a lease. */
+#include "base/error.h"
+#include "pool/pool.h"
+
+static const char *why_not_begun(const pgev_lease *lease, const server *s) {
+    if (lease->depth == 0 && s->session.behind_pooler)
+        return "db:connection is forbidden behind a pooler, where a session belongs to no one: use "
+               "db:transaction, or pooler = false if it pools whole sessions";
+    if (lease->depth == 1 && s->session.in_transaction)
+        return "this connection is already in a transaction that its own SQL began";
+    return NULL;
+}
+
+static void start_lease(pgev_call *call, server *s) {
+    pgev_lease *lease = call->product;
+    const char *why = why_not_begun(lease, s);
+    if (why) {
+        call_finish(call, error_new(PGEV_E_MISUSE, "%s", why));
+        return;
+    }
+    lease_start(lease, call->lease, s);
+    server_note_used(s, call->started);
+    call_finish(call, NULL);
+}
+
+static void discard(void *lease) {
+    pgev_lease_free(lease);
+}
+
+static pgev_call *request_lease(pgev_pool *pool, const pgev_transaction *transaction,
+                                const pgev_options *options) {
+    static const call_kind leasing = {.start = start_lease, .discard = discard, .leases = true};
+    pgev_call *call = pool_call_new(pool, &leasing, options, 0, (extent){0}, NULL);
+    if (!call)
+        return NULL;
+    const pgev_lease *parent = call->lease;
+    pgev_lease *lease = lease_new(transaction, parent, subpool_of(call)->servers.blocking);
+    if (!lease)
+        return pool_submit(call, 0, error_no_memory());
+    call_set_product(call, lease);
+    const char *why = !transaction && parent ? "a lease has its connection already"
+                      : lease->options.isolation > PGEV_SERIALIZABLE ? "unknown isolation level"
+                                                                     : NULL;
+    return pool_submit(call, options_timeout(options),
+                       why ? error_new(PGEV_E_MISUSE, "%s", why) : NULL);
+}
+
+pgev_call *pgev_acquire(pgev_pool *pool, const pgev_options *options) {
+    return request_lease(pool, NULL, options);
+}
+
+pgev_call *pgev_begin(pgev_pool *pool, const pgev_transaction *transaction,
+                      const pgev_options *options) {
+    return request_lease(pool, transaction ? transaction : &(pgev_transaction){0}, options);
+}
+
+pgev_lease *pgev_call_take_lease(pgev_call *call) {
+    return call_take_product(call, call->kind->leases);
+}

@@ -1,0 +1,10 @@
+engine_sources += files(
+  'begin.c',
+  'commit.c',
+  'copy.c',
+  'copy_io.c',
+  'notify.c',
+  'query.c',
+  'screen.c',
+  'script.c',
+)

@@ -1,0 +1,328 @@
+#include "call/call.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "base/error.h"
+#include "call/maybe_applied.h"
+
+#define TO(state) (1u << (state))
+
+static void call_move(pgev_call *call, call_state to) {
+    static const unsigned allowed[] = {
+        [CALL_NEW] = TO(CALL_QUEUED) | TO(CALL_DONE),
+        [CALL_QUEUED] = TO(CALL_ASSIGNED) | TO(CALL_DONE),
+        [CALL_ASSIGNED] = TO(CALL_SENT) | TO(CALL_QUEUED) | TO(CALL_DONE),
+        [CALL_SENT] = TO(CALL_RESOLVING) | TO(CALL_QUEUED) | TO(CALL_DONE),
+        [CALL_RESOLVING] = TO(CALL_DONE),
+        [CALL_DONE] = TO(CALL_DELIVERED),
+        [CALL_DELIVERED] = 0,
+    };
+    assert(allowed[call->state] & TO(to));
+    (void)allowed;
+    call->state = to;
+}
+
+/* ---- Queues ---- */
+
+void queue_init(queue *q) {
+    list_init(&q->calls);
+    q->size = 0;
+}
+
+void queue_leave(pgev_call *call) {
+    if (!call->queue)
+        return;
+    list_remove(&call->link);
+    call->queue->size--;
+    call->queue = NULL;
+}
+
+void queue_push(queue *q, pgev_call *call) {
+    queue_leave(call);
+    list_append(&q->calls, &call->link);
+    call->queue = q;
+    q->size++;
+}
+
+void queue_push_front(queue *q, pgev_call *call) {
+    queue_push(q, call);
+    list_prepend(&q->calls, &call->link);
+}
+
+void queue_fail(queue *q, const pgev_error *error) {
+    for (pgev_call *call; (call = call_first(&q->calls));) {
+        maybe_applied_inherit(call, error);
+        call_finish(call, error_copy(error));
+    }
+}
+
+/* ---- Making one ---- */
+
+static void stop_waiting(pgev_call *call) {
+    if (call->state != CALL_DELIVERED)
+        call_move(call, CALL_DELIVERED);
+    if (call->awaited)
+        *call->awaited = true;
+    call->awaited = NULL;
+}
+
+static void deliver(loop_task *task) {
+    pgev_call *call = OWNER(task, pgev_call, delivery);
+    stop_waiting(call);
+    if (call->done)
+        call->done(call, call->data);
+}
+
+static void on_timer(loop_timer *timer) {
+    pgev_call *call = OWNER(timer, pgev_call, timer);
+    (call->owner ? call->owner->expire : call->kind->expire)(call);
+}
+
+/* One block holds the call, its parts, its kind's detail, a small result, and its values. */
+pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *options,
+                    size_t count, extent e, storage *room) {
+    size_t zeroed = count * sizeof(part) + kind->detail_size, packing = e.packs ? PACKED_BYTES : 0;
+    size_t param_bytes = e.values * sizeof(pgev_value) + e.bytes;
+    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes);
+    if (!call)
+        return NULL;
+    char *extra = (char *)call->parts + zeroed;
+    *call = (pgev_call){.kind = kind,
+                        .loop = loop_retain(loop),
+                        .timer.fire = on_timer,
+                        .submitted = pgev_now(),
+                        .param_bytes = param_bytes,
+                        .packing_room = e.packs ? (void *)extra : NULL,
+                        .count = count};
+    memset(call->parts, 0, zeroed);
+    list_init(&call->link);
+    loop_task_init(&call->delivery, deliver);
+    if (options) {
+        call->done = options->done;
+        call->data = options->data;
+        call->flags = options->flags;
+    }
+    if (room) {
+        room->values = (void *)(extra + packing);
+        room->bytes = (char *)(room->values + e.values);
+    }
+    return call;
+}
+
+void call_set_owner(pgev_call *call, call_owner *owner, context *ctx) {
+    call->owner = owner;
+    call->context = ctx;
+}
+
+void call_set_lease(pgev_call *call, pgev_lease *lease, bool in_transaction) {
+    call->lease = lease;
+    call->in_transaction = in_transaction;
+}
+
+void call_set_server_timeout(pgev_call *call, int ms) {
+    call->server_ms = ms;
+}
+
+void call_add_sql_flags(pgev_call *call, unsigned sql_flags) {
+    call->sql_flags |= sql_flags;
+}
+
+void call_set_product(pgev_call *call, void *product) {
+    call->product = product;
+}
+
+void call_accept(pgev_call *call, double ms, double look_ms) {
+    call_move(call, CALL_QUEUED);
+    call->holds_loop = true;
+    loop_hold(call->loop);
+    call->deadline = ms < 0 ? INFINITY : call->submitted + ms;
+    call_look_again(call, look_ms < 0 ? INFINITY : call->submitted + look_ms);
+}
+
+void call_release_loop(pgev_call *call) {
+    if (call->holds_loop)
+        loop_unhold(call->loop);
+    call->holds_loop = false;
+}
+
+/* ---- On its way ---- */
+
+void call_look_again(pgev_call *call, double at) {
+    double next = at < call->deadline ? at : call->deadline;
+    if (isfinite(next))
+        loop_timer_start(call->loop, &call->timer, next);
+}
+
+bool call_note_started(pgev_call *call, double now) {
+    if (call->started > 0)
+        return false;
+    call->started = now;
+    return true;
+}
+
+void call_assign(pgev_call *call, server *s) {
+    if (call->state != CALL_RESOLVING)
+        call_move(call, CALL_ASSIGNED);
+    call->server = s;
+    if (call->count && !call->known)
+        call->known = context_types(call->context);
+}
+
+void call_unassign(pgev_call *call) {
+    call->server = NULL;
+}
+
+void call_note_sent(pgev_call *call, double now) {
+    if (call->state != CALL_SENT) /* a batch may go in stages */
+        call_move(call, CALL_SENT);
+    call->sent = now;
+}
+
+void call_note_resolving(pgev_call *call) {
+    if (call->state != CALL_RESOLVING)
+        call_move(call, CALL_RESOLVING);
+}
+
+void call_requeue(pgev_call *call) {
+    call->sent = 0;
+    if (call->state != CALL_RESOLVING) {
+        call_move(call, CALL_QUEUED);
+        maybe_applied_rolled_back(call);
+        for (size_t i = 0; i < call->count; i++)
+            result_clear(&call->parts[i].result);
+        call->affected = 0;
+        call->result_bytes = 0;
+    }
+    call->owner->requeue(call);
+}
+
+void call_learn(pgev_call *call, unsigned lessons) {
+    call->lessons |= lessons;
+}
+
+void call_leave_lease(pgev_call *call) {
+    call->lease = NULL;
+}
+
+void call_refresh_statements(pgev_call *call, double now) {
+    for (part *p = call->parts; p < call->parts + call->count; p++) {
+        if (!p->stmt->stale)
+            continue;
+        stmt *current;
+        pgev_error *error =
+            cache_get(&call->context->cache, p->stmt->sql, p->stmt->style, now, &current);
+        if (!error)
+            part_set_statement(p, current);
+        pgev_error_free(error);
+    }
+}
+
+/* ---- Its outcome ---- */
+
+void call_add_affected(pgev_call *call, int64_t affected) {
+    call->affected += affected;
+}
+
+void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes) {
+    call->result_bytes += bytes;
+    result_keep(&call->parts[index].result, rows, bytes, call->flags & PGEV_AS_TEXT,
+                call->packing_room);
+}
+
+void call_force_error(pgev_call *call, pgev_error *error) {
+    if (call->forced_error)
+        pgev_error_free(error);
+    else
+        call->forced_error = error;
+}
+
+void call_finish(pgev_call *call, pgev_error *error) {
+    call_move(call, CALL_DONE);
+    call->ended = pgev_now();
+    if (call->forced_error) {
+        pgev_error_free(error);
+        error = call->forced_error;
+    }
+    call->error = error ? error_place(error, error->index, call->maybe_applied) : NULL;
+    queue_leave(call);
+    loop_timer_stop(call->loop, &call->timer);
+    loop_defer(call->loop, &call->delivery);
+    call_release_loop(call);
+    pgev_lease *lease = call->lease;
+    call->lease = NULL;
+    if (call->owner)
+        call->owner->finished(call, lease);
+}
+
+void call_collect(pgev_call *call) {
+    if (!call->freed || call->server)
+        return;
+    for (size_t i = 0; i < call->count; i++)
+        part_free(&call->parts[i]);
+    if (call->known)
+        types_release(call->known);
+    if (call->kind->free_detail)
+        call->kind->free_detail(call_detail(call));
+    pgev_error_free(call->error);
+    pgev_loop_free(call->loop);
+    free(call);
+}
+
+void *call_take_product(pgev_call *call, bool of_right_kind) {
+    if (!of_right_kind || !call_succeeded(call))
+        return NULL;
+    void *product = call->product;
+    call->product = NULL;
+    return product;
+}
+
+/* ---- The caller's side ---- */
+
+void pgev_call_cancel(pgev_call *call) {
+    if (!call_is_done(call))
+        (call->owner ? call->owner->abandon
+                     : call_finish)(call, error_new(PGEV_E_CANCELLED, "the call was cancelled"));
+}
+
+void pgev_call_free(pgev_call *call) {
+    if (!call)
+        return;
+    pgev_call_cancel(call);
+    loop_task_stop(&call->delivery);
+    stop_waiting(call);
+    if (call->product)
+        call->kind->discard(call->product);
+    call->freed = true;
+    call_collect(call);
+}
+
+bool pgev_call_wait(pgev_call *call) {
+    bool done = call->state == CALL_DELIVERED; /* a copy, since its callback may free the call */
+    if (done)
+        return true;
+    call->awaited = &done;
+    if (!loop_wait(call->loop, &done))
+        call->awaited = NULL;
+    return done;
+}
+
+const pgev_error *pgev_call_error(const pgev_call *call) {
+    return call->error;
+}
+
+double pgev_call_ms(const pgev_call *call) {
+    return (call_is_done(call) ? call->ended : pgev_now()) - call->submitted;
+}
+
+double pgev_call_wait_ms(const pgev_call *call) {
+    return call->started > 0 ? fmax(call->started - call->submitted, 0) : pgev_call_ms(call);
+}
+
+int64_t pgev_call_affected(const pgev_call *call) {
+    return call_succeeded(call) ? call->affected : 0;
+}
+
+const pgev_result *pgev_call_result(const pgev_call *call, size_t index) {
+    return call_succeeded(call) && index < call->count ? &call->parts[index].result : NULL;
+}

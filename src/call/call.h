@@ -1,0 +1,183 @@
+/* A call: plain data going down, results coming up, and the one way that it ends. Other modules
+ * read its fields, and change them only through the functions here. */
+#ifndef PGEV_CALL_CALL_H
+#define PGEV_CALL_CALL_H
+
+#include "call/part.h"
+#include "context/context.h"
+#include "loop/loop.h"
+
+typedef struct server server;
+
+/* docs/architecture.md has the diagram. */
+typedef enum call_state {
+    CALL_NEW,
+    CALL_QUEUED,    /* accepted; nothing of it is on a connection, so it can be withdrawn */
+    CALL_ASSIGNED,  /* it has a connection, where its statements may be being described */
+    CALL_SENT,      /* the server may be running it */
+    CALL_RESOLVING, /* it has run, and waits only to learn its result's types */
+    CALL_DONE, /* its outcome is fixed. It may still be on a connection, whose answer is dropped */
+    CALL_DELIVERED /* its caller has been told, or has freed it */
+} call_state;
+
+/* What a call does, which is all that sets a query apart from a script or a COMMIT. */
+typedef struct call_kind {
+    /* It has a connection, or its turn on a lease has come. */
+    void (*start)(pgev_call *call, server *s);
+    /* While it has the connection to itself: there may be progress to make, or its caller has left.
+     */
+    void (*resume)(pgev_call *call, server *s);
+    /* In place of executing its parts, once they are described. */
+    void (*send)(pgev_call *call, server *s);
+    /* For a call with no owner: its time is up. */
+    void (*expire)(pgev_call *call);
+    /* Frees a product that nobody took. */
+    void (*discard)(void *product);
+    /* The kind's own state, which starts as zeros; see call_detail. */
+    size_t detail_size;
+    void (*free_detail)(void *detail);
+    bool leases, ends_lease, commits;
+    bool continues_copy;
+    bool numbered; /* a batch: errors name the statement */
+} call_kind;
+
+/* The pool, as a call sees it. */
+typedef struct call_owner {
+    void (*expire)(pgev_call *call);
+    /* It has its outcome, and has left lease, which may be NULL. */
+    void (*finished)(pgev_call *call, pgev_lease *lease);
+    /* Gives it error as its outcome now, and stops its work on the server. Takes error. */
+    void (*abandon)(pgev_call *call, pgev_error *error);
+    /* It has left its connection with no outcome, and needs a place in a queue. */
+    void (*requeue)(pgev_call *call);
+} call_owner;
+
+/* What an earlier attempt has taught about a call. */
+enum {
+    CALL_ALONE = 1,   /* it shares no pipeline */
+    CALL_STALLED = 2, /* it has hit the guard */
+    CALL_FRESH = 4,   /* it trusts no cached description */
+    CALL_RETRIED = 8  /* it has lost a connection before it was sent */
+};
+
+typedef struct queue {
+    list calls;
+    size_t size;
+} queue;
+
+struct pgev_call {
+    list link; /* on a queue, or on its connection */
+    call_state state;
+    const call_kind *kind;
+    queue *queue;
+    server *server; /* which keeps it in memory, even once it is freed */
+    pgev_lease *lease;
+    /* Both are NULL for a call that needs no connection, such as a sleep. */
+    call_owner *owner;
+    context *context;
+
+    pgev_loop *loop;
+    loop_timer timer;
+    loop_task delivery;
+    pgev_callback *done;
+    void *data;
+    bool *awaited; /* what pgev_call_wait is waiting on */
+
+    double submitted, started, sent, ended, deadline;
+    int server_ms; /* its statement_timeout; 0 is none */
+    unsigned flags, sql_flags, lessons;
+    bool in_transaction; /* it is on a lease whose COMMIT decides its fate */
+    bool maybe_applied;  /* only maybe_applied.c sets this */
+    bool holds_loop, freed;
+
+    pgev_error *error;
+    pgev_error *forced_error; /* its outcome, whatever the server says */
+    int64_t affected;
+    size_t param_bytes, result_bytes;
+    packed *packing_room; /* for the result of a call with one part; may be NULL */
+    types *known;
+    void *product; /* a lease or a subscription */
+    size_t count;
+    part parts[];
+};
+
+/* ---- Making one ---- */
+
+/* With count parts, and room for values of extent e, which room then points to unless it is NULL.
+ */
+pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *options,
+                    size_t count, extent e, storage *room);
+void call_set_owner(pgev_call *call, call_owner *owner, context *ctx);
+void call_set_lease(pgev_call *call, pgev_lease *lease, bool in_transaction);
+void call_set_server_timeout(pgev_call *call, int ms);
+void call_add_sql_flags(pgev_call *call, unsigned sql_flags);
+void call_set_product(pgev_call *call, void *product);
+/* Sets its deadline, and keeps the loop running for it. Its timer fires then, or after look_ms if
+ * that is sooner. Either may be PGEV_NO_LIMIT. */
+void call_accept(pgev_call *call, double ms, double look_ms);
+/* Lets ev_run return though it is pending. */
+void call_release_loop(pgev_call *call);
+
+/* ---- On its way ---- */
+
+/* Has its timer fire again at that time, or at its deadline if that is sooner. */
+void call_look_again(pgev_call *call, double at);
+/* Ends its wait for a connection. False if that had ended before, on an earlier attempt. */
+bool call_note_started(pgev_call *call, double now);
+void call_assign(pgev_call *call, server *s);
+void call_unassign(pgev_call *call);
+void call_note_sent(pgev_call *call, double now);
+/* Its statements have run, and must not run again. */
+void call_note_resolving(pgev_call *call);
+/* Forgets this attempt, and hands it back to its owner. It has left its connection. */
+void call_requeue(pgev_call *call);
+void call_learn(pgev_call *call, unsigned lessons);
+/* From now on, its failure is not its lease's. */
+void call_leave_lease(pgev_call *call);
+/* Replaces statements that the cache has since found stale. */
+void call_refresh_statements(pgev_call *call, double now);
+
+/* ---- Its outcome ---- */
+
+void call_add_affected(pgev_call *call, int64_t affected);
+/* Keeps a part's rows, of about that many bytes. It may take *rows, and set that to NULL. */
+void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes);
+/* Takes error, which may be NULL. The first one stands. */
+void call_force_error(pgev_call *call, pgev_error *error);
+/* Gives the caller its outcome, NULL for success, and takes error. A call that is on a connection
+ * stays there, to have its answer dropped. */
+void call_finish(pgev_call *call, pgev_error *error);
+/* Frees it if both its caller and its connection have let go. */
+void call_collect(pgev_call *call);
+void *call_take_product(pgev_call *call, bool of_right_kind);
+
+static inline bool call_is_done(const pgev_call *call) {
+    return call->state >= CALL_DONE;
+}
+
+static inline bool call_succeeded(const pgev_call *call) {
+    return call_is_done(call) && !call->error;
+}
+
+static inline void *call_detail(const pgev_call *call) {
+    return (void *)(call->parts + call->count);
+}
+
+static inline int options_timeout(const pgev_options *options) {
+    return options ? options->timeout_ms : 0;
+}
+
+/* ---- Queues. A call is on at most one. ---- */
+
+void queue_init(queue *q);
+void queue_push(queue *q, pgev_call *call);
+void queue_push_front(queue *q, pgev_call *call);
+void queue_leave(pgev_call *call);
+/* Fails all of its calls, each with a copy of error. */
+void queue_fail(queue *q, const pgev_error *error);
+
+static inline pgev_call *call_first(const list *calls) {
+    return list_empty(calls) ? NULL : OWNER(calls->next, pgev_call, link);
+}
+
+#endif

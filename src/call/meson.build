@@ -1,0 +1,6 @@
+engine_sources += files(
+  'call.c',
+  'maybe_applied.c',
+  'part.c',
+  'sleep.c',
+)

@@ -1,0 +1,36 @@
+/* One statement of a call, with the call's own copy of its parameters. */
+#ifndef PGEV_CALL_PART_H
+#define PGEV_CALL_PART_H
+
+#include "statement/cache.h"
+#include "statement/result.h"
+
+typedef struct part {
+    stmt *stmt;
+    const pgev_value *params; /* the first `given`, in order; the others are NULL */
+    size_t given;
+    pgev_result result;
+} part;
+
+/* The room that copies of values take. */
+typedef struct extent {
+    size_t values, bytes;
+    bool packs; /* and room for a small result */
+} extent;
+
+/* Where the next copies go. */
+typedef struct storage {
+    pgev_value *values;
+    char *bytes;
+} storage;
+
+void extent_add(extent *e, const pgev_value *value);
+const pgev_value *storage_copy(storage *room, const pgev_value *value);
+
+/* Takes the reference to st, and releases the statement that it had. */
+void part_set_statement(part *p, stmt *st);
+/* Copies the parameters that its statement names. Returns NULL, or why they do not match it. */
+pgev_error *part_bind(part *p, const pgev_value *params, storage *room);
+void part_free(part *p);
+
+#endif

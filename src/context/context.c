@@ -1,0 +1,92 @@
+#include "context/context.h"
+
+#include <time.h>
+
+#include "base/error.h"
+
+enum {
+    /* With no prepared statements, the cache still saves scanning and describing. */
+    UNNAMED_CACHE_SIZE = 256,
+    MOST_LEARNED_TYPES = 10000
+};
+
+bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ctx)) {
+    size_t places = (size_t)config->statement_cache_size;
+    *ctx = (context){.config = config,
+                     .owners = 1,
+                     .destroy = destroy,
+                     .known = types_new(&config->decode),
+                     .behind_pooler = config->pooler == POOLER_YES};
+    log_init(&ctx->log);
+    return cache_init(&ctx->cache, places ? places : UNNAMED_CACHE_SIZE) && ctx->known;
+}
+
+void context_free(context *ctx) {
+    log_free(&ctx->log);
+    cache_free(&ctx->cache);
+    if (ctx->known)
+        types_release(ctx->known);
+    pgev_config_free(ctx->config);
+}
+
+context *context_retain(context *ctx) {
+    ctx->owners++;
+    return ctx;
+}
+
+void context_release(context *ctx) {
+    if (--ctx->owners == 0)
+        ctx->destroy(ctx);
+}
+
+void context_set_hooks(context *ctx, const pgev_hooks *hooks) {
+    ctx->hooks = hooks ? *hooks : (pgev_hooks){0};
+}
+
+void context_enter_phase(context *ctx, pool_phase phase) {
+    if (phase > ctx->phase)
+        ctx->phase = phase;
+}
+
+void context_note_pooler(context *ctx) {
+    ctx->behind_pooler = true;
+}
+
+void context_note_decode_keys_checked(context *ctx) {
+    ctx->decode_keys_checked = true;
+}
+
+types *context_types(context *ctx) {
+    /* Each temporary table is a type, so what is learned could grow for ever. */
+    types *empty =
+        types_learned(ctx->known) > MOST_LEARNED_TYPES ? types_new(&ctx->config->decode) : NULL;
+    if (empty) {
+        types_release(ctx->known);
+        ctx->known = empty;
+    }
+    return types_retain(ctx->known);
+}
+
+pgev_error *context_closed_error(void) {
+    return error_new(PGEV_E_CLOSED, "the pool is closed");
+}
+
+pgev_error *context_overflow_error(const context *ctx) {
+    return error_new(PGEV_E_POOL_EXHAUSTED, "too many calls are waiting (max_pending is %d)",
+                     (int)ctx->config->max_pending);
+}
+
+void context_count_latency(context *ctx, double ms) {
+    static const double bounds[] = PGEV_LATENCY_BOUNDS_MS;
+    size_t bucket = 0;
+    while (bucket < PGEV_LATENCY_BUCKETS - 1 && ms > bounds[bucket])
+        bucket++;
+    ctx->totals.latency[bucket]++;
+    ctx->totals.latency_sum_ms += ms;
+}
+
+void context_count_connection_failure(context *ctx) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    ctx->totals.last_error_epoch_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}

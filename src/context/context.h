@@ -1,0 +1,59 @@
+/* What all parts of one pool share: its settings, what it knows of statements and types, its log
+ * and its counters. The layers beneath the pool are given this, and never see the pool itself. */
+#ifndef PGEV_CONTEXT_CONTEXT_H
+#define PGEV_CONTEXT_CONTEXT_H
+
+#include "config/config.h"
+#include "context/log.h"
+#include "statement/cache.h"
+
+typedef enum pool_phase {
+    POOL_OPEN,
+    POOL_CLOSING, /* it takes no new calls, but finishes those that it has */
+    POOL_CLOSED
+} pool_phase;
+
+struct context {
+    pgev_config *config;
+    pgev_hooks hooks;
+    cache cache;
+    types *known;
+    log_book log;
+    pgev_stats totals;
+    pool_phase phase;
+    size_t owners;
+    void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
+    bool behind_pooler;
+    bool decode_keys_checked;
+};
+
+/* Takes config. False when memory ran out; context_free is due either way. */
+bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ctx));
+void context_free(context *ctx);
+
+/* A hook may free the pool. So whoever calls one holds a reference meanwhile, and afterwards goes
+ * on only if there are other owners. */
+context *context_retain(context *ctx);
+void context_release(context *ctx);
+
+static inline bool context_has_other_owners(const context *ctx) {
+    return ctx->owners > 1;
+}
+
+void context_set_hooks(context *ctx, const pgev_hooks *hooks);
+/* A phase is never left for an earlier one. */
+void context_enter_phase(context *ctx, pool_phase phase);
+void context_note_pooler(context *ctx);
+void context_note_decode_keys_checked(context *ctx);
+/* A reference to the current knowledge of types. */
+types *context_types(context *ctx);
+pgev_error *context_closed_error(void);
+/* The error for one waiting call too many. */
+pgev_error *context_overflow_error(const context *ctx);
+
+/* Adds one to a counter of PGEV_STATS. */
+#define CONTEXT_COUNT(ctx, counter) ((void)(ctx)->totals.counter++)
+void context_count_latency(context *ctx, double ms);
+void context_count_connection_failure(context *ctx);
+
+#endif

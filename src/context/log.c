@@ -1,0 +1,130 @@
+#include "context/log.h"
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "context/context.h"
+
+enum {
+    MOST_ENTRIES = 10000,
+    RATE_PERIOD_MS = 1000,
+    LINES_PER_PERIOD = 5
+};
+
+typedef struct entry {
+    list link;
+    pgev_error *text;
+    char severity[16]; /* of a notice; empty for a warning of the driver's own */
+} entry;
+
+void log_init(log_book *book) {
+    list_init(&book->entries);
+}
+
+static entry *take(log_book *book) {
+    if (list_empty(&book->entries))
+        return NULL;
+    entry *e = OWNER(list_pop(&book->entries), entry, link);
+    book->size--;
+    return e;
+}
+
+static void entry_free(entry *e) {
+    pgev_error_free(e->text);
+    free(e);
+}
+
+void log_free(log_book *book) {
+    for (entry *e; (e = take(book));)
+        entry_free(e);
+}
+
+static void add(logger *l, const char *severity, const pgev_error *text) {
+    log_book *book = &l->context->log;
+    entry *e = book->size < MOST_ENTRIES ? malloc(sizeof *e) : NULL;
+    if (!e)
+        return;
+    list_init(&e->link);
+    e->text = error_copy(text);
+    (void)snprintf(e->severity, sizeof e->severity, "%s", severity);
+    list_append(&book->entries, &e->link);
+    book->size++;
+    loop_defer(l->loop, &l->task);
+}
+
+void log_warn(logger *l, log_topic topic, const char *format, ...) {
+    struct log_rate *rate = &l->context->log.rates[topic];
+    double now = pgev_now();
+    if (now - rate->since > RATE_PERIOD_MS)
+        *rate = (struct log_rate){.since = now, .skipped = rate->skipped};
+    if (rate->written++ >= (topic == LOG_LATE_RESULT ? 1 : LINES_PER_PERIOD)) {
+        rate->skipped++;
+        return;
+    }
+    buf line = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&line, format, args);
+    va_end(args);
+    if (rate->skipped)
+        buf_printf(&line, " (%u more like it were not logged)", rate->skipped);
+    rate->skipped = 0;
+    if (buf_string(&line))
+        add(l, "", &(pgev_error){.message = line.data});
+    buf_free(&line);
+}
+
+void log_notice(logger *l, const char *severity, const pgev_error *notice) {
+    if (l->context->hooks.notice)
+        add(l, *severity ? severity : "NOTICE", notice);
+    else if (strcmp(severity, "WARNING") == 0)
+        log_warn(l, LOG_SERVER, "the server warns: %s", notice->message);
+}
+
+static void deliver(loop_task *task) {
+    context *ctx = context_retain(OWNER(task, logger, task)->context);
+    /* Once a hook has freed the pool, the hooks' data may be gone too. */
+    for (entry *e; context_has_other_owners(ctx) && (e = take(&ctx->log)); entry_free(e)) {
+        if (!*e->severity)
+            log_write(ctx, PGEV_WARN, e->text->message);
+        else if (ctx->hooks.notice)
+            ctx->hooks.notice(ctx->hooks.data, e->severity, e->text);
+    }
+    context_release(ctx);
+}
+
+void logger_init(logger *l, context *ctx, pgev_loop *loop) {
+    *l = (logger){.context = ctx, .loop = loop};
+    loop_task_init(&l->task, deliver);
+}
+
+void logger_stop(logger *l) {
+    loop_task_stop(&l->task);
+}
+
+/* Escapes control characters, so that no one's text can pass for a line of its own. */
+static void append_one_line(buf *line, const char *text) {
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c == 0x7f)
+            buf_printf(line, *c == '\n' ? "\\n" : "\\x%02x", *c);
+        else
+            buf_byte(line, (char)*c);
+    }
+}
+
+void log_write(const context *ctx, pgev_level level, const char *message) {
+    if (level < PGEV_WARN && !ctx->hooks.log)
+        return;
+    buf line = {0};
+    if (!ctx->hooks.log) {
+        buf_text(&line, level == PGEV_WARN ? "pgev: warning: pool " : "pgev: error: pool ");
+        append_one_line(&line, ctx->config->name);
+        buf_text(&line, ": ");
+    }
+    append_one_line(&line, message);
+    if (buf_string(&line) && ctx->hooks.log)
+        ctx->hooks.log(ctx->hooks.data, level, line.data);
+    else if (!line.failed)
+        (void)fprintf(stderr, "%s\n", line.data);
+    buf_free(&line);
+}

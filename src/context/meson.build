@@ -1,0 +1,4 @@
+engine_sources += files(
+  'context.c',
+  'log.c',
+)

@@ -1,0 +1,262 @@
+#include "exec/exclusive.h"
+
+#include "base/error.h"
+#include "call/maybe_applied.h"
+#include "exec/executor.h"
+#include "exec/outcome.h"
+#include "transaction/lease.h"
+
+enum {
+    PARTS_PER_CLOCK_READ = 32,
+    SMALL_PART_BYTES = 2048,
+    FLUSH_BYTES = 64 << 10
+};
+
+static exclusive *run_of(const server *s) {
+    return &s->executor->exclusive;
+}
+
+static int timeout_of(const server *s) {
+    return s->guarded ? TIMEOUT_GUARD : s->call->server_ms;
+}
+
+static void wait_for(server *s, segment_end *end) {
+    run_of(s)->waiting = true;
+    pending_sync(s, end, 0);
+    conn_flush(&s->conn);
+}
+
+/* Whether to leave the rest for another turn. *until starts as 0. */
+static bool slice_is_over(server *s, double *until) {
+    if (run_of(s)->next % PARTS_PER_CLOCK_READ != 0 &&
+        s->call->param_bytes / s->call->count < SMALL_PART_BYTES)
+        return false;
+    double now = pgev_now();
+    if (*until == 0)
+        *until = now + LOOP_SLICE_MS;
+    if (now >= *until)
+        server_resume_soon(s);
+    return now >= *until;
+}
+
+/* ---- Ending ---- */
+
+/* What was sent of a batch must not commit, so it is made to fail. */
+static void spoil(server *s) {
+    pending_command(s, "SELECT 'pgev: a batch was left unfinished'::pg_catalog.int4");
+}
+
+static void leave(server *s) {
+    const exclusive *run = run_of(s);
+    if (run->wrapped && s->session.in_transaction)
+        savepoint_undo_later(s, 1);
+    if (run->inside && !lease_transaction(s) && run->first > 0 && run->phase != PHASE_SENT) {
+        spoil(s); /* the driver cannot roll back a transaction that the user's own SQL began */
+        pending_sync(s, NULL, 0);
+        conn_flush(&s->conn);
+        server_raise_barrier(s);
+    }
+    execute_discard_parameters(s);
+}
+
+bool exclusive_stopped(server *s, const segment_error *f) {
+    pgev_call *call = s->call;
+    run_of(s)->waiting = false;
+    if (!f->error && !call_is_done(call))
+        return false;
+    leave(s);
+    if (!f->error)
+        server_requeue(call);
+    else if (s->state != SERVER_LEASED || f->call || f->at_sync || !transaction_survives(s, f))
+        outcome_failure(call, f, !run_of(s)->inside);
+    return true;
+}
+
+static void end_last_stage(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    pgev_call *call = s->call;
+    outcome_time_run(s, call, f);
+    if (f->error && !(run_of(s)->wrapped && f->at_sync)) { /* else its COMMIT was answered first */
+        exclusive_stopped(s, f);
+    } else {
+        leave(s);
+        outcome_success(call);
+    }
+}
+
+static void end_abandoned(server *s, size_t index, const segment_error *f) {
+    (void)index, (void)f;
+    exclusive_stopped(s, &(segment_error){0});
+}
+
+static void abandon(server *s) {
+    if (run_of(s)->phase == PHASE_SEND && run_of(s)->next > run_of(s)->first) {
+        spoil(s);
+        wait_for(s, end_abandoned);
+    } else {
+        exclusive_stopped(s, &(segment_error){0});
+    }
+}
+
+/* ---- Phases. Each returns whether to go on with the next. ---- */
+
+static void begin_phase(server *s, exclusive_phase phase) {
+    run_of(s)->phase = phase;
+    run_of(s)->next = run_of(s)->first;
+}
+
+static void end_step(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    if (!exclusive_stopped(s, f))
+        exclusive_resume(s->call, s);
+}
+
+static bool learn_types(server *s) {
+    if (!describe_lacks_types(s))
+        return true;
+    transaction_enter(s, timeout_of(s), run_of(s)->wrapped);
+    describe_send_lookup(s);
+    wait_for(s, end_step);
+    return false;
+}
+
+static bool describe(server *s) {
+    pgev_call *call = s->call;
+    exclusive *run = run_of(s);
+    describe_batch batch;
+    batch.count = 0;
+    for (double until = 0; run->next < run->end && batch.count < DESCRIBE_AT_ONCE;) {
+        pgev_error *error = describe_consider(s, run->first, run->next++, &batch);
+        if (error) {
+            leave(s);
+            server_conclude(call, error);
+            return false;
+        }
+        if (!batch.count && run->next < run->end && slice_is_over(s, &until))
+            return false;
+    }
+    if (batch.count) {
+        transaction_enter(s, timeout_of(s), run->wrapped);
+        describe_send(s, &batch);
+        wait_for(s, end_step);
+        return false;
+    }
+    if (!learn_types(s))
+        return false;
+    if (call->kind->send) {
+        run->phase = PHASE_SENT;
+        call->kind->send(call, s);
+        return false;
+    }
+    begin_phase(s, PHASE_ENCODE);
+    execute_discard_parameters(s);
+    return true;
+}
+
+static bool encode(server *s) {
+    exclusive *run = run_of(s);
+    for (double until = 0; run->next < run->end;) {
+        pgev_error *error = execute_encode(s, s->call, run->next);
+        if (error) {
+            leave(s);
+            outcome_unfit(s->call, run->next, error, run->first == 0);
+            return false;
+        }
+        if (++run->next < run->end && slice_is_over(s, &until))
+            return false;
+    }
+    begin_phase(s, PHASE_SEND);
+    return true;
+}
+
+/* A stage ends after DDL, since the parts that follow must be described once that has run. */
+static size_t stage_end(const pgev_call *call, size_t first) {
+    if (call->sql_flags & SQL_RENAMES && call->param_bytes)
+        for (size_t i = first; i < call->count; i++)
+            if (call->parts[i].stmt->scan.flags & SQL_RENAMES)
+                return i + 1;
+    return call->count;
+}
+
+static void end_sending(server *s) {
+    pgev_call *call = s->call;
+    exclusive *run = run_of(s);
+    if (run->end < call->count) {
+        run->first = run->end;
+        run->end = stage_end(call, run->first);
+        begin_phase(s, PHASE_DESCRIBE);
+        wait_for(s, end_step);
+        return;
+    }
+    if (run->wrapped)
+        pending_command(s, "COMMIT");
+    maybe_applied_sent(call);
+    run->phase = PHASE_SENT;
+    wait_for(s, end_last_stage);
+}
+
+static bool send(server *s) {
+    exclusive *run = run_of(s);
+    if (run->next == run->first) {
+        call_note_sent(s->call, pgev_now());
+        transaction_enter(s, timeout_of(s), run->wrapped);
+    }
+    for (double until = 0; run->next < run->end;) {
+        execute_send(s, s->call, run->next++);
+        if (run->next == run->end)
+            break;
+        bool rests = slice_is_over(s, &until);
+        if (rests || s->conn.unflushed > FLUSH_BYTES)
+            conn_flush(&s->conn);
+        if (rests || s->conn.writing || s->conn.failure)
+            return false;
+    }
+    end_sending(s);
+    return false;
+}
+
+/* The statements have run already, but their results have types that were not known. */
+static void resolve(server *s) {
+    describe_consider_results(s);
+    if (learn_types(s))
+        outcome_success(s->call);
+}
+
+void exclusive_resume(pgev_call *call, server *s) {
+    static bool (*const phases[])(server *) = {describe, encode, send};
+    if (run_of(s)->waiting || run_of(s)->phase == PHASE_SENT)
+        return;
+    if (call_is_done(call))
+        abandon(s);
+    else if (call->state == CALL_RESOLVING)
+        resolve(s);
+    else if (run_of(s)->phase != PHASE_SEND || run_of(s)->next == run_of(s)->first ||
+             !s->conn.writing)
+        while (phases[run_of(s)->phase](s))
+            ;
+}
+
+void exclusive_start(pgev_call *call, server *s) {
+    server_attach_exclusive(s, call);
+    *run_of(s) = (exclusive){.end = stage_end(call, 0)};
+    run_of(s)->inside = s->session.in_transaction || call->in_transaction;
+    run_of(s)->wrapped = !run_of(s)->inside && call->state != CALL_RESOLVING && call->count > 1 &&
+                         (run_of(s)->end < call->count || call->sql_flags & SQL_COMMITS);
+    describe_restart(s);
+    /* DO may or may not touch the session, and migrations need it. */
+    if (s->session.behind_pooler && call->sql_flags & SQL_SESSION &&
+        !(call->sql_flags & SQL_COMMITS))
+        server_conclude(call, error_new(PGEV_E_MISUSE,
+                                        "behind a pooler, SQL that changes the session would reach "
+                                        "other clients: use SET LOCAL or the settings option"));
+    else
+        exclusive_resume(call, s);
+}
+
+void exclusive_enter_plain(server *s, int timeout, segment_end *go) {
+    transaction_enter(s, timeout, false);
+    if (s->pending.count)
+        wait_for(s, go);
+    else
+        go(s, 0, &(segment_error){0});
+}

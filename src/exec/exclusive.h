@@ -1,0 +1,32 @@
+/* Runs a call that has a connection to itself: it describes the statements, learns their types,
+ * encodes every parameter and only then sends, a slice at a time. */
+#ifndef PGEV_EXEC_EXCLUSIVE_H
+#define PGEV_EXEC_EXCLUSIVE_H
+
+#include "server/pending.h"
+
+typedef enum exclusive_phase {
+    PHASE_DESCRIBE,
+    PHASE_ENCODE,
+    PHASE_SEND,
+    PHASE_SENT
+} exclusive_phase;
+
+/* A batch whose DDL changes what its later parts mean goes in several stages. */
+typedef struct exclusive {
+    exclusive_phase phase;
+    size_t first, next, end; /* the parts of this stage */
+    bool waiting;            /* for a segment's end */
+    bool inside;             /* a transaction that is not the call's own */
+    bool wrapped;            /* in a BEGIN and a COMMIT of its own */
+} exclusive;
+
+/* For a call_kind. */
+void exclusive_start(pgev_call *call, server *s);
+void exclusive_resume(pgev_call *call, server *s);
+/* For a call_kind's send: enters the session, then runs go once nothing is in flight. */
+void exclusive_enter_plain(server *s, int timeout, segment_end *go);
+/* Whether the segment failed or the caller has left. If so, the call has been dealt with. */
+bool exclusive_stopped(server *s, const segment_error *f);
+
+#endif

@@ -1,0 +1,170 @@
+#include "exec/execute.h"
+
+#include "base/error.h"
+#include "codec/encode.h"
+#include "exec/executor.h"
+#include "server/settings.h"
+#include "transaction/savepoint.h"
+
+enum {
+    /* libpq's buffers never shrink, so a connection that carried this much at once is replaced. */
+    BLOATING_BYTES = 8 << 20
+};
+
+/* Comes before each parameter's bytes and NUL. */
+typedef struct field {
+    int length; /* -1 for NULL */
+    int format;
+} field;
+
+static encoder *encoder_of(const server *s) {
+    return &s->executor->encoder;
+}
+
+void execute_discard_parameters(server *s) {
+    buf_reset(&encoder_of(s)->fields);
+    encoder_of(s)->sent = 0;
+}
+
+void encoder_free(encoder *e) {
+    buf_free(&e->fields);
+    buf_free(&e->arguments);
+}
+
+/* ---- Parameters ---- */
+
+static pgev_error *blame_parameter(const stmt *st, size_t number, pgev_error *cause) {
+    if (cause->code != PGEV_E_INVALID_PARAMETER)
+        return cause;
+    pgev_error *error =
+        st->style == SQL_NAMED
+            ? error_new(cause->code, "parameter :%s%s", st->scan.names[number], cause->message)
+            : error_new(cause->code, "parameter %zu%s", number + 1, cause->message);
+    pgev_error_free(cause);
+    return error;
+}
+
+static pgev_error *encode_field(buf *out, const type *t, const pgev_value *value) {
+    field head = {.length = -1};
+    size_t at = out->size;
+    buf_append(out, &head, sizeof head);
+    if (!value || value->kind == PGEV_NULL)
+        return NULL;
+    if (!t)
+        return error_new(PGEV_E_INVALID_PARAMETER, ": its type is not known");
+    bool binary = false;
+    pgev_error *error = encode_param(t, value, out, &binary);
+    if (error || out->failed)
+        return error;
+    head = (field){(int)(out->size - at - sizeof head), binary};
+    memcpy(out->data + at, &head, sizeof head);
+    buf_byte(out, '\0');
+    return NULL;
+}
+
+pgev_error *execute_too_much(void) {
+    return error_new(PGEV_E_INVALID_PARAMETER, "a statement's parameters hold at most 1000 MiB");
+}
+
+pgev_error *execute_encode(server *s, pgev_call *call, size_t index) {
+    const part *p = &call->parts[index];
+    const pgev_value *value = p->params;
+    buf *fields = &encoder_of(s)->fields;
+    size_t before = fields->size;
+    for (size_t i = 0; i < p->stmt->scan.count; i++) {
+        const type *t = types_find(call->known, p->stmt->types[i]);
+        pgev_error *error = encode_field(fields, t, i < p->given ? value : NULL);
+        if (error)
+            return blame_parameter(p->stmt, i, error);
+        if (fields->size - before > MOST_STATEMENT_BYTES)
+            return execute_too_much();
+        if (i + 1 < p->given)
+            value = pgev_value_next(value);
+    }
+    return fields->failed ? error_no_memory() : NULL;
+}
+
+/* Points libpq's three arrays at the next fields. False when memory ran out. */
+static bool gather(encoder *e, const stmt *st, conn_params *params) {
+    size_t count = st->scan.count, start = e->sent;
+    const char **values =
+        (void *)buf_reserve(&e->arguments, count * (sizeof(char *) + 2 * sizeof(int)));
+    if (!values)
+        return false;
+    int *lengths = (int *)(void *)(values + count), *formats = lengths + count;
+    for (size_t i = 0; i < count; i++) {
+        field head;
+        memcpy(&head, e->fields.data + e->sent, sizeof head);
+        e->sent += sizeof head;
+        values[i] = head.length < 0 ? NULL : e->fields.data + e->sent;
+        lengths[i] = head.length;
+        formats[i] = head.format;
+        e->sent += (size_t)(head.length + 1);
+    }
+    *params = (conn_params){(int)count, st->types, values, lengths, formats, e->sent - start};
+    return true;
+}
+
+/* ---- Results ---- */
+
+static bool failed_to_commit(const stmt *st, PGresult *result) {
+    return strcmp(PQcmdStatus(result), "ROLLBACK") == 0 && !strcasestr(st->sql, "rollback") &&
+           !strcasestr(st->sql, "abort");
+}
+
+static void read_rows(server *s, const step *asked, PGresult **result) {
+    pgev_call *call = asked->call;
+    if (!*result || call_is_done(call))
+        return;
+    part *p = &call->parts[asked->index];
+    if (call->sql_flags & SQL_TRANSACTION && failed_to_commit(p->stmt, *result))
+        transaction_note_rolled_back(call);
+    call_add_affected(call, result_keep_count(&p->result, *result));
+    if (PQresultStatus(*result) != PGRES_TUPLES_OK)
+        return;
+    size_t bytes = result_bytes(*result);
+    if (bytes > BLOATING_BYTES && bytes / (size_t)PQntuples(*result) > BLOATING_BYTES)
+        server_close_when_done(s);
+    if (call->flags & PGEV_NO_ROWS)
+        return;
+    if (call->result_bytes + bytes > (size_t)s->context->config->max_result_bytes)
+        server_fail_early(call, result_too_large_error(s->context));
+    else
+        call_keep_rows(call, asked->index, result, bytes);
+}
+
+static void read_first_rows(server *s, const step *asked, PGresult **result) {
+    const pgev_call *call = asked->call;
+    if (*result)
+        prepared_note_form(s, call->parts[asked->index].stmt,
+                           result_allows_binary(*result, call->known));
+    read_rows(s, asked, result);
+}
+
+/* ---- Sending ---- */
+
+void execute_send(server *s, pgev_call *call, size_t index) {
+    const stmt *st = call->parts[index].stmt;
+    conn_params params;
+    if (!gather(encoder_of(s), st, &params)) {
+        conn_break(&s->conn, error_no_memory());
+        return;
+    }
+    if (params.bytes > BLOATING_BYTES)
+        server_close_when_done(s);
+    const prepared *p = prepared_for_part(s, call, index);
+    if (p) {
+        bool binary = p->form == FORM_BINARY && !(call->flags & PGEV_AS_TEXT);
+        conn_execute(&s->conn, st->name, &params, binary);
+        pending_expect(s, p->form == FORM_UNKNOWN ? read_first_rows : read_rows, call, index);
+    } else {
+        if (s->pending.unnamed == st)
+            conn_execute(&s->conn, "", &params, false);
+        else
+            conn_query(&s->conn, stmt_text(st), &params);
+        pending_expect(s, read_rows, call, index);
+        pending_note_unnamed(s, st);
+    }
+    session_note(s, st->scan.flags);
+    settings_restore_fixed(s, st->sql, st->scan.flags);
+}

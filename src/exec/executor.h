@@ -1,0 +1,20 @@
+/* What this layer keeps for each connection. All zeros is ready for use. */
+#ifndef PGEV_EXEC_EXECUTOR_H
+#define PGEV_EXEC_EXECUTOR_H
+
+#include "exec/describe.h"
+#include "exec/exclusive.h"
+#include "exec/execute.h"
+
+typedef struct executor {
+    exclusive exclusive;
+    describer describer;
+    encoder encoder;
+} executor;
+
+static inline void executor_free(executor *e) {
+    describer_free(&e->describer);
+    encoder_free(&e->encoder);
+}
+
+#endif

@@ -1,0 +1,4 @@
+engine_sources += files(
+  'listener.c',
+  'subscription.c',
+)

@@ -1,0 +1,69 @@
+#include "pool/growth.h"
+
+#include "base/random.h"
+#include "pool/subpool.h"
+
+enum {
+    /* A handshake costs milliseconds of CPU that cannot be sliced. */
+    MOST_DIALS = 4
+};
+
+static size_t dials_wanted(const subpool *sub) {
+    const size_t *in = sub->servers.in_state;
+    size_t ready = in[SERVER_IDLE] + in[SERVER_CONNECTING] + in[SERVER_RESETTING];
+    size_t waiting = subpool_waiting(sub);
+    return waiting > ready ? waiting - ready : 0;
+}
+
+void growth_review(subpool *sub, double now) {
+    const size_t *in = sub->servers.in_state;
+    if (!in[SERVER_CLOSED] || subpool_waiting(sub) <= in[SERVER_IDLE])
+        return;
+    if (now < sub->growth.retry_at) {
+        subpool_wake_at(sub, sub->growth.retry_at);
+        return;
+    }
+    /* The pool at most doubles at a time, and probes a failing server with one connect. */
+    size_t open = server_set_open(&sub->servers), wanted = dials_wanted(sub);
+    size_t at_once = sub->growth.error || !open ? 1 : open < MOST_DIALS ? open : MOST_DIALS;
+    EACH_SERVER (s, sub) {
+        if (s->state == SERVER_CLOSED && wanted && in[SERVER_CONNECTING] < at_once) {
+            lifecycle_connect(s);
+            wanted--;
+        }
+    }
+}
+
+void growth_note_connected(subpool *sub) {
+    growth *g = &sub->growth;
+    pgev_error_free(g->error);
+    *g = (growth){.first_connected =
+                      server_set_open(&sub->servers) ? g->first_connected : pgev_now()};
+    CONTEXT_COUNT(sub->context, create_total);
+}
+
+void growth_note_failure(subpool *sub, pgev_error *error) {
+    growth *g = &sub->growth;
+    pgev_error_free(g->error);
+    g->error = error;
+    g->failed = pgev_now();
+    g->retry_at = g->failed + connector_backoff_ms(++g->failures, random_between(0, 1));
+    context_count_connection_failure(sub->context);
+    if (g->failures == 1)
+        log_warn(&sub->servers.logger, LOG_CONNECT, "%s", error->message);
+}
+
+/* connect_timeout_ms is for each address, so the first dial may take longer than that. Calls wait
+ * for it, and then have the usual time to get their turn. */
+bool growth_is_starting(const subpool *sub, double now) {
+    const pgev_config *config = sub->context->config;
+    if (config->acquire_timeout_given)
+        return false;
+    if (server_set_open(&sub->servers))
+        return now < sub->growth.first_connected + (double)config->acquire_timeout_ms;
+    return !sub->growth.error && sub->servers.in_state[SERVER_CONNECTING];
+}
+
+void growth_free(growth *g) {
+    pgev_error_free(g->error);
+}

@@ -1,0 +1,240 @@
+#include "pool/subpool.h"
+
+#include "base/error.h"
+#include "server/review.h"
+
+enum {
+    LOOK_AGAIN_MS = 50
+};
+
+static void fail_waiters(subpool *sub, const pgev_error *why) {
+    queue_fail(&sub->guarded, why);
+    queue_fail(&sub->stalling, why);
+    queue_fail(&sub->unguarded, why);
+    queue_fail(&sub->leases, why);
+}
+
+/* ---- Waiting calls ---- */
+
+static queue *queue_for(subpool *sub, send_mode mode) {
+    return mode == SEND_UNGUARDED  ? &sub->unguarded
+           : mode == SEND_STALLING ? &sub->stalling
+                                   : &sub->guarded;
+}
+
+void subpool_check_fork(subpool *sub) {
+    if (sub->generation == loop_generation(sub->loop))
+        return;
+    sub->generation = loop_generation(sub->loop);
+    pgev_error why = {.code = PGEV_E_CONNECTION_LOST,
+                      .message = "the call belongs to the parent process",
+                      .maybe_applied = true};
+    EACH_SERVER (s, sub)
+        server_close(s, &why);
+    fail_waiters(sub, &why);
+}
+
+void subpool_adopt(subpool *sub, pgev_call *call) {
+    call_set_owner(call, &sub->owner, sub->context);
+    sub->unfinished++;
+}
+
+void subpool_submit(pgev_call *call, double budget_ms) {
+    subpool *sub = subpool_of(call);
+    const pgev_config *config = sub->context->config;
+    subpool_check_fork(sub);
+    if (subpool_waiting(sub) >= (size_t)config->max_pending) {
+        call_finish(call, context_overflow_error(sub->context));
+        return;
+    }
+    call_accept(call, budget_ms, (double)config->acquire_timeout_ms);
+    send_mode mode = send_mode_of(call, sub->servers.blocking, call->submitted, &(load){0});
+    if (mode >= SEND_PIPELINED)
+        arrivals_add(&sub->arrivals, call->submitted);
+    queue_push(call->kind->leases ? &sub->leases : queue_for(sub, mode), call);
+    subpool_wake(sub);
+}
+
+pgev_call *subpool_first_guarded(subpool *sub, double now, send_mode *mode, load *cost) {
+    for (pgev_call *call; (call = call_first(&sub->guarded.calls));) {
+        call_refresh_statements(call, now);
+        *mode = send_mode_of(call, sub->servers.blocking, now, cost);
+        if (*mode >= SEND_ALONE)
+            return call;
+        queue_push(queue_for(sub, *mode), call);
+    }
+    return NULL;
+}
+
+/* ---- As the owner of calls ---- */
+
+static void on_requeue(pgev_call *call) {
+    subpool *sub = subpool_of(call);
+    if (call->lease) {
+        queue_push_front(&call->lease->waiting, call);
+        return;
+    }
+    if (call->lessons & CALL_STALLED)
+        queue_push(&sub->unguarded, call);
+    else
+        queue_push_front(&sub->guarded, call);
+    subpool_wake(sub);
+}
+
+static void on_finished(pgev_call *call, pgev_lease *lease) {
+    subpool *sub = subpool_of(call);
+    if (call->server)
+        server_note_caller_left(call->server);
+    sub->unfinished--;
+    if (sub->context->phase != POOL_OPEN)
+        subpool_wake(sub);
+    if (!call->kind->leases)
+        context_count_latency(sub->context, call->ended - call->submitted);
+    if (lease && call->error)
+        lease_note_failure(lease, call);
+}
+
+static void abandon(pgev_call *call, pgev_error *error) {
+    server *s = call->server ? call->server : call->lease ? call->lease->server : NULL;
+    call_finish(call, error);
+    if (s && s->call == call)
+        call->kind->resume(call, s);
+    if (s)
+        server_review(s);
+}
+
+static pgev_error *why_unsent(const pgev_call *call, bool past_deadline) {
+    const subpool *sub = subpool_of(call);
+    const growth *g = &sub->growth;
+    bool connected = server_set_open(&sub->servers);
+    double ms = pgev_call_ms(call);
+    if (g->error && (g->failed >= call->submitted || !connected))
+        return error_copy(g->error);
+    if (past_deadline)
+        return error_new(PGEV_E_TIMEOUT, "timed out after %.0f ms, waiting for a connection", ms);
+    if (!connected)
+        return error_new(PGEV_E_CONNECTION_FAILED, "could not connect within %.0f ms", ms);
+    return error_new(PGEV_E_POOL_EXHAUSTED,
+                     "no connection was free within %.0f ms (acquire_timeout_ms)", ms);
+}
+
+/* A call's one timer first marks the acquire timeout, and then its deadline. */
+static void on_expire(pgev_call *call) {
+    subpool *sub = subpool_of(call);
+    double now = pgev_now();
+    bool past_deadline = now >= call->deadline;
+    if (!past_deadline && call->started > 0) { /* it got its connection in time */
+        call_look_again(call, call->deadline);
+        return;
+    }
+    if (!past_deadline && growth_is_starting(sub, now)) {
+        call_look_again(call, now + LOOK_AGAIN_MS);
+        return;
+    }
+    bool unsent = !call->server && !call->lease;
+    pgev_error *error = unsent ? why_unsent(call, past_deadline)
+                               : error_new(PGEV_E_TIMEOUT, "timed out after %.0f ms",
+                                           call->deadline - call->submitted);
+    if (error->code == PGEV_E_TIMEOUT)
+        CONTEXT_COUNT(sub->context, timeout_total);
+    if (unsent && call->started == 0)
+        CONTEXT_COUNT(sub->context, acquire_timeout_total);
+    if (call->server)
+        server_set_doubt(&sub->servers, call->started);
+    abandon(call, error);
+}
+
+/* ---- Its connections' events ---- */
+
+static subpool *home_of(const server *s) {
+    return OWNER(s->set, subpool, servers);
+}
+
+static void on_moved(server *s, server_state from) {
+    subpool *sub = home_of(s);
+    bool is_free = s->state == SERVER_IDLE || s->state == SERVER_CLOSED;
+    if (is_free)
+        savepoint_forget(s);
+    if (s->state == SERVER_CLOSED)
+        executor_free(s->executor);
+    /* Once a lease has ended, the next may start behind its COMMIT. */
+    if ((is_free || from == SERVER_LEASED) &&
+        (subpool_waiting(sub) || sub->context->phase != POOL_OPEN))
+        subpool_wake(sub);
+}
+
+static void on_connected(server *s) {
+    growth_note_connected(home_of(s));
+}
+
+static void on_connect_failed(server *s, pgev_error *error, bool permanent) {
+    subpool *sub = home_of(s);
+    growth_note_failure(sub, error);
+    if (permanent && !server_set_open(&sub->servers))
+        fail_waiters(sub, error);
+}
+
+/* ---- Lifetime ---- */
+
+static void on_alarm(loop_timer *timer) {
+    subpool_wake(OWNER(timer, subpool, alarm));
+}
+
+void subpool_wake_at(subpool *sub, double at) {
+    if (sub->alarm.at == 0 || at < sub->alarm.at)
+        loop_timer_start(sub->loop, &sub->alarm, at);
+}
+
+bool subpool_init(subpool *sub, context *ctx, pgev_loop *loop, bool blocking,
+                  void (*dispatch)(loop_task *task)) {
+    static const server_events events = {.moved = on_moved,
+                                         .connected = on_connected,
+                                         .connect_failed = on_connect_failed,
+                                         .run_lease = lease_run_next,
+                                         .lose_lease = lease_lose};
+    *sub = (subpool){.owner = {.expire = on_expire,
+                               .finished = on_finished,
+                               .abandon = abandon,
+                               .requeue = on_requeue},
+                     .context = ctx,
+                     .loop = loop_retain(loop),
+                     .alarm.fire = on_alarm,
+                     .generation = loop_generation(loop)};
+    server_set_init(&sub->servers, ctx, loop, &events, blocking);
+    queue_init(&sub->guarded);
+    queue_init(&sub->stalling);
+    queue_init(&sub->unguarded);
+    queue_init(&sub->leases);
+    loop_task_init(&sub->dispatcher, dispatch);
+    sub->members = calloc((size_t)ctx->config->pool_size, sizeof(member));
+    if (!sub->members)
+        return false;
+    sub->size = (size_t)ctx->config->pool_size;
+    for (member *m = sub->members; m < sub->members + sub->size; m++) {
+        server_init(&m->server, &sub->servers, &m->transaction, &m->executor);
+        lifecycle_init(&m->server);
+    }
+    return true;
+}
+
+bool subpool_drained(const subpool *sub, bool of_leases) {
+    size_t leased = sub->servers.in_state[SERVER_LEASED];
+    return sub->unfinished == 0 && server_set_busy(&sub->servers) == (of_leases ? 0 : leased);
+}
+
+size_t subpool_close(subpool *sub, const pgev_error *why) {
+    size_t dropped = sub->unfinished + sub->servers.in_state[SERVER_LEASED];
+    EACH_SERVER (s, sub)
+        server_close(s, why);
+    fail_waiters(sub, why);
+    loop_timer_stop(sub->loop, &sub->alarm);
+    loop_task_stop(&sub->dispatcher);
+    return dropped;
+}
+
+void subpool_free(subpool *sub) {
+    logger_stop(&sub->servers.logger);
+    growth_free(&sub->growth);
+    free(sub->members);
+    pgev_loop_free(sub->loop);
+}

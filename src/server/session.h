@@ -1,0 +1,49 @@
+/* What the server remembers of one connection, and the commands that keep it as calls expect. */
+#ifndef PGEV_SERVER_SESSION_H
+#define PGEV_SERVER_SESSION_H
+
+#include "server/pending.h"
+
+/* A statement_timeout is milliseconds, 0 for none, or one of these. */
+enum {
+    TIMEOUT_UNKNOWN = -1, /* the SET of it failed */
+    TIMEOUT_GUARD = -2
+};
+
+typedef struct session {
+    unsigned reports; /* a hash of the settings that the server reports */
+    int timeout;
+    bool behind_pooler, read_committed;
+    bool in_transaction;
+    bool local_timeout;  /* the transaction has a timeout of its own */
+    bool dirty;          /* it needs a reset */
+    bool unchecked;      /* it ran a function that may have changed a reported setting */
+    bool renamed;        /* names may not mean here what they do in other sessions */
+    bool changed_schema; /* so the statement cache is emptied when its transaction ends */
+} session;
+
+/* The statement_timeout for a call's timeout_ms. */
+int session_timeout(const pgev_config *config, int timeout_ms);
+/* Applies the pool's settings, and finds out whether a pooler answers. */
+void session_set_up(server *s);
+
+/* Before a segment, outside a transaction: gives the session that timeout. */
+void session_prepare(server *s, int timeout);
+/* Follows that, and the BEGIN if there is one. Behind a pooler, the settings are made here. */
+void session_begin(server *s, bool in_transaction, int timeout);
+/* In a transaction, gives the next statement that timeout. */
+void session_limit_statement(server *s, int timeout);
+
+/* Follows each of the user's statements. */
+void session_note(server *s, unsigned sql_flags);
+/* Its holder may do anything to it, so it will need a reset. */
+void session_note_given_away(server *s);
+/* Follows a COMMIT or ROLLBACK of the driver's own, ahead of its answer. */
+void session_note_transaction_end(server *s);
+/* When nothing is in flight, learns where the server stands. */
+void session_observe(server *s);
+/* Sends what makes it fit for another caller. False if it is already. */
+bool session_reset(server *s);
+void session_forget(server *s);
+
+#endif

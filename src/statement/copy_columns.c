@@ -1,0 +1,61 @@
+#include "statement/copy_columns.h"
+
+#include "base/error.h"
+#include "codec/encode.h"
+
+void copy_columns_init(copy_columns *c, const stmt *insert, types *known, const buf *names) {
+    *c = (copy_columns){.count = insert->scan.count, .known = types_retain(known)};
+    buf_append(&c->names, names->data, names->size);
+    for (size_t i = 0; i < c->count; i++) {
+        const type *t = types_find(known, insert->types[i]);
+        buf_append(&c->types, &t, sizeof(type *));
+    }
+}
+
+void copy_columns_free(copy_columns *c) {
+    buf_free(&c->types);
+    buf_free(&c->names);
+    if (c->known)
+        types_release(c->known);
+    *c = (copy_columns){0};
+}
+
+static pgev_error *blame_column(const copy_columns *c, size_t column, pgev_error *cause) {
+    const char *name = c->names.data;
+    for (size_t i = 0; i < column; i++)
+        name += strlen(name) + 1;
+    pgev_error *error =
+        error_new(cause->code, "row %zu, column \"%s\"%s", c->rows, name, cause->message);
+    pgev_error_free(cause);
+    return error;
+}
+
+static pgev_error *encode_row(const copy_columns *c, const pgev_value **at, buf *out) {
+    const pgev_value *row = (*at)++, null = pgev_null();
+    const type *const *column_types = (const void *)c->types.data;
+    size_t columns = c->count;
+    if (row->kind == PGEV_UNFIT)
+        return error_new(PGEV_E_INVALID_PARAMETER, "row %zu: %.*s", c->rows, (int)row->size,
+                         row->as.bytes);
+    if (row->kind != PGEV_LIST || row->size > columns)
+        return error_new(PGEV_E_INVALID_PARAMETER,
+                         "row %zu must be a list with no more values than there are columns (%zu)",
+                         c->rows, columns);
+    for (size_t i = 0; i < columns; i++) {
+        pgev_error *error = encode_copy_field(column_types[i], i < row->size ? *at : &null, out);
+        if (error)
+            return blame_column(c, i, error);
+        if (i < row->size)
+            *at = pgev_value_next(*at);
+        buf_byte(out, i + 1 < columns ? '\t' : '\n');
+    }
+    return out->failed ? error_no_memory() : NULL;
+}
+
+pgev_error *copy_columns_encode(copy_columns *c, const pgev_value **at, buf *out) {
+    if (c->types.failed || c->names.failed)
+        return error_no_memory();
+    c->rows++;
+    pgev_error *error = encode_row(c, at, out);
+    return error ? error_place(error, c->rows, false) : NULL;
+}

@@ -1,0 +1,23 @@
+/* The columns that a COPY of values fills, and the writing of its rows. */
+#ifndef PGEV_STATEMENT_COPY_COLUMNS_H
+#define PGEV_STATEMENT_COPY_COLUMNS_H
+
+#include "base/buf.h"
+#include "codec/types.h"
+#include "statement/cache.h"
+
+typedef struct copy_columns {
+    size_t count; /* 0 for a COPY of bytes */
+    size_t rows;  /* written so far, which an error names */
+    buf types;    /* a pointer for each column */
+    buf names;    /* each with its NUL */
+    types *known; /* keeps those types alive */
+} copy_columns;
+
+/* insert is a described INSERT into the same columns. */
+void copy_columns_init(copy_columns *c, const stmt *insert, types *known, const buf *names);
+/* Appends the row at *at to out, and moves *at past it. Returns NULL, or invalid_parameter. */
+pgev_error *copy_columns_encode(copy_columns *c, const pgev_value **at, buf *out);
+void copy_columns_free(copy_columns *c);
+
+#endif

@@ -1,0 +1,32 @@
+#include "statement/history.h"
+
+enum {
+    HISTORY_RUNS = 16,
+    AVERAGED_RUNS = 8,
+    /* A statement is stalling after this many guard hits, until this long passes with none. */
+    STALLING_HITS = 3,
+    STALLING_MS = 4 * GUARD_MS
+};
+
+void history_add(history *h, double ms, size_t bytes) {
+    h->outlasted = (uint16_t)(h->outlasted << 1 | (ms > GUARD_MS));
+    if (h->runs < HISTORY_RUNS)
+        h->runs++;
+    double weight = 1.0 / (h->runs < AVERAGED_RUNS ? h->runs : AVERAGED_RUNS);
+    /* The cap keeps one stall from making the next pipelines tiny. */
+    h->ms += ((ms < PIPELINE_MS ? ms : PIPELINE_MS) - h->ms) * weight;
+    h->bytes += ((double)bytes - h->bytes) * weight;
+    h->slow = h->outlasted && __builtin_popcount(h->outlasted) * 4 > h->runs;
+}
+
+void history_add_stall(history *h, double now) {
+    if (now - h->stalled > STALLING_MS)
+        h->stalls = 0;
+    if (h->stalls < STALLING_HITS)
+        h->stalls++;
+    h->stalled = now;
+}
+
+bool history_is_stalling(const history *h, double now) {
+    return h->stalls >= STALLING_HITS && now - h->stalled <= STALLING_MS;
+}

@@ -1,0 +1,33 @@
+/* What a statement's recent runs were like. It decides whether its next call may share a
+ * connection. Nothing here reads a clock. */
+#ifndef PGEV_STATEMENT_HISTORY_H
+#define PGEV_STATEMENT_HISTORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    /* The guard: the statement_timeout of calls that share a connection. */
+    GUARD_MS = 50,
+    /* The most that is sent to one connection at once, in statements, server time and bytes. */
+    PIPELINE_STATEMENTS = 128,
+    PIPELINE_MS = 25,
+    PIPELINE_BYTES = 1 << 20
+};
+
+typedef struct history {
+    uint16_t outlasted; /* a bit for each run: it took longer than the guard */
+    uint8_t runs;
+    bool slow;
+    uint8_t stalls;   /* guard hits in quick succession */
+    double stalled;   /* when the last one was */
+    double ms, bytes; /* moving averages */
+} history;
+
+void history_add(history *h, double ms, size_t bytes);
+void history_add_stall(history *h, double now);
+/* Whether its calls keep hitting the guard just now, as when its table is locked. */
+bool history_is_stalling(const history *h, double now);
+
+#endif

@@ -1,0 +1,156 @@
+#include "statement/result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "codec/decode.h"
+
+enum {
+    LENGTH_BYTES = 4,
+    CELL_OVERHEAD = 13, /* of a PGresult over the wire format */
+    COUNTED_BYTES = 32 << 10,
+    TEXT_OID = 25
+};
+
+/* The count ends the tag. PQcmdTuples finds it more slowly, and complains of a tag it lacks. */
+int64_t result_affected(PGresult *rows) {
+    const char *tag = PQcmdStatus(rows);
+    const char *digit = tag ? strrchr(tag, ' ') : NULL;
+    int64_t count = 0;
+    while (digit && *++digit >= '0' && *digit <= '9')
+        count = count * 10 + (*digit - '0');
+    return count;
+}
+
+size_t result_bytes(const PGresult *rows) {
+    size_t bytes = 0, memory = PQresultMemorySize(rows);
+    int columns = PQnfields(rows);
+    if (memory > COUNTED_BYTES)
+        return memory - (size_t)PQntuples(rows) * (size_t)columns * CELL_OVERHEAD;
+    for (int row = PQntuples(rows) - 1; row >= 0; row--)
+        for (int column = 0; column < columns; column++)
+            bytes += LENGTH_BYTES + (size_t)PQgetlength(rows, row, column);
+    return bytes;
+}
+
+int64_t result_keep_count(pgev_result *result, PGresult *rows) {
+    return result->affected = result_affected(rows);
+}
+
+void result_clear(pgev_result *result) {
+    PQclear(result->rows);
+    *result = (pgev_result){0};
+}
+
+void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room) {
+    result->bytes = bytes;
+    result->as_text = as_text;
+    result->binary = PQbinaryTuples(*rows);
+    if (room && result->bytes < PACKED_BYTES && pack(room, *rows)) {
+        result->small = room;
+        result->types = room->types;
+    } else {
+        result->rows = *rows;
+        *rows = NULL;
+    }
+}
+
+Oid result_oid(const pgev_result *result, size_t column) {
+    return result->small ? result->small->oids[column] : PQftype(result->rows, (int)column);
+}
+
+bool result_allows_binary(const PGresult *rows, const types *known) {
+    for (int column = PQnfields(rows) - 1; column >= 0; column--) {
+        const type *t = types_find(known, PQftype(rows, column));
+        if (!t || !decode_has_binary(t))
+            return false;
+    }
+    return true;
+}
+
+bool result_resolve(pgev_result *result, const types *known, bool maybe_applied,
+                    pgev_error **error) {
+    result->maybe_applied = maybe_applied;
+    size_t columns = pgev_result_columns(result);
+    if (columns && !result->types)
+        result->types = PQresultAlloc(result->rows, columns * sizeof(type *));
+    if (columns && !result->types) {
+        *error = error_no_memory();
+        return false;
+    }
+    for (size_t i = 0; i < columns; i++) {
+        result->types[i] = types_find(known, result->as_text ? TEXT_OID : result_oid(result, i));
+        if (!result->types[i])
+            return false;
+    }
+    return true;
+}
+
+int64_t pgev_result_affected(const pgev_result *result) {
+    return result->affected;
+}
+
+size_t pgev_result_rows(const pgev_result *result) {
+    return (size_t)(result->small ? result->small->rows : PQntuples(result->rows));
+}
+
+size_t pgev_result_columns(const pgev_result *result) {
+    return (size_t)(result->small ? result->small->columns : PQnfields(result->rows));
+}
+
+size_t pgev_result_bytes(const pgev_result *result) {
+    return result->bytes;
+}
+
+const char *pgev_result_name(const pgev_result *result, size_t column) {
+    if (column >= pgev_result_columns(result))
+        return NULL;
+    return result->small ? packed_cell(result->small, -1, (int)column).bytes
+                         : PQfname(result->rows, (int)column);
+}
+
+const char *pgev_result_type(const pgev_result *result, size_t column, const char **element) {
+    const type *t = result->types[column];
+    if (element)
+        *element = type_element(t) ? type_name(type_element(t)) : NULL;
+    return type_name(t);
+}
+
+bool pgev_result_has_type(const pgev_result *result, size_t column, const char *name,
+                          bool of_elements) {
+    const type *t = of_elements ? type_element(result->types[column]) : result->types[column];
+    return t && type_has_name(t, name);
+}
+
+static cell cell_at(const pgev_result *result, int row, int column) {
+    return result->small ? packed_cell(result->small, row, column)
+                         : unpacked_cell(result->rows, row, column);
+}
+
+const char *pgev_result_text(const pgev_result *result, size_t row, size_t column) {
+    bool exists = row < pgev_result_rows(result) && column < pgev_result_columns(result);
+    return exists ? cell_at(result, (int)row, (int)column).bytes : NULL;
+}
+
+static pgev_error *blame_column(const pgev_result *result, size_t column, pgev_error *cause) {
+    pgev_error *error = error_new(cause->code, "column \"%s\": %s",
+                                  pgev_result_name(result, column), cause->message);
+    pgev_error_free(cause);
+    return error_place(error, 0, result->maybe_applied);
+}
+
+pgev_error *pgev_result_row(const pgev_result *result, size_t row, pgev_scratch *scratch,
+                            const pgev_value **values) {
+    if (row >= pgev_result_rows(result))
+        return error_new(PGEV_E_MISUSE, "the result has no row %zu", row);
+    decode_begin(scratch);
+    for (size_t i = 0, columns = pgev_result_columns(result); i < columns; i++) {
+        pgev_error *error = decode_cell(scratch, result->types[i],
+                                        cell_at(result, (int)row, (int)i), result->binary);
+        if (error)
+            return blame_column(result, i, error);
+    }
+    *values = decode_values(scratch);
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* One statement's answer. It points into neither the pool nor a connection. */
+#ifndef PGEV_STATEMENT_RESULT_H
+#define PGEV_STATEMENT_RESULT_H
+
+#include "statement/packed.h"
+
+struct pgev_result {
+    /* Both are NULL when it has no rows to give, or they were not wanted. */
+    PGresult *rows;
+    const packed *small;
+    const type **types; /* in the memory of either */
+    size_t bytes;
+    int64_t affected;
+    bool binary, as_text;
+    bool maybe_applied; /* for the errors of decoding */
+};
+
+int64_t result_affected(PGresult *rows);
+/* About its size on the wire. */
+size_t result_bytes(const PGresult *rows);
+/* Keeps only the count of rows changed or returned, and gives it. */
+int64_t result_keep_count(pgev_result *result, PGresult *rows);
+/* Copies *rows into room, which may be NULL, or else takes it and sets it to NULL. */
+void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room);
+void result_clear(pgev_result *result);
+Oid result_oid(const pgev_result *result, size_t column);
+/* Whether every column is known, and may be asked for in binary. */
+bool result_allows_binary(const PGresult *rows, const types *known);
+/* Looks up the columns' types. Returns false if one is unknown, or (setting *error) if memory ran
+ * out. maybe_applied is for the errors of decoding it. */
+bool result_resolve(pgev_result *result, const types *known, bool maybe_applied,
+                    pgev_error **error);
+
+#endif

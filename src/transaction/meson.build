@@ -1,0 +1,4 @@
+engine_sources += files(
+  'lease.c',
+  'savepoint.c',
+)

@@ -1,0 +1,121 @@
+#include "pool/policy.h"
+#include "support.h"
+
+static void add_runs(history *h, int count, double ms) {
+    for (int i = 0; i < count; i++)
+        history_add(h, ms, 0);
+}
+
+static void test_a_statement_is_slow_when_over_a_quarter_of_its_recent_runs_were(void **state) {
+    (void)state;
+    history h = {0};
+    add_runs(&h, 100, 1);
+    add_runs(&h, 4, GUARD_MS + 1);
+    assert_false(h.slow);
+    add_runs(&h, 1, GUARD_MS + 1);
+    assert_true(h.slow);
+    add_runs(&h, 12, 1);
+    assert_false(h.slow);
+}
+
+static void test_a_slow_first_run_counts_until_three_fast_ones_follow(void **state) {
+    (void)state;
+    history h = {0};
+    add_runs(&h, 1, 2000);
+    add_runs(&h, 2, 1);
+    assert_true(h.slow);
+    add_runs(&h, 1, 1);
+    assert_false(h.slow);
+}
+
+static void test_one_stall_leaves_room_for_several_calls_in_a_pipeline(void **state) {
+    (void)state;
+    history h = {0};
+    add_runs(&h, 100, 0.01);
+    add_runs(&h, 1, 60000);
+    assert_true(h.ms * 5 < PIPELINE_MS);
+}
+
+static void test_a_statement_is_stalling_only_while_its_stalls_keep_coming(void **state) {
+    (void)state;
+    history rare = {0}, locked = {0};
+    for (int i = 1; i <= 3; i++) {
+        history_add_stall(&rare, 1000 * i);
+        history_add_stall(&locked, 1000 + GUARD_MS * i);
+    }
+    assert_false(history_is_stalling(&rare, 3000));
+    assert_true(history_is_stalling(&locked, 1200));
+    assert_false(history_is_stalling(&locked, 2000));
+}
+
+static size_t calls_that_fit(load each) {
+    load pipeline = {0};
+    size_t count = 0;
+    while (load_add(&pipeline, each))
+        count++;
+    return count;
+}
+
+static void test_a_pipeline_is_bounded_in_statements_time_and_bytes(void **state) {
+    (void)state;
+    assert_int_equal(calls_that_fit((load){1, 0, 0}), PIPELINE_STATEMENTS);
+    assert_int_equal(calls_that_fit((load){1, 5, 0}), PIPELINE_MS / 5);
+    assert_int_equal(calls_that_fit((load){1, 0, PIPELINE_BYTES / 4.0}), 4);
+    assert_int_equal(calls_that_fit((load){1, PIPELINE_MS * 2, 0}), 1);
+}
+
+static void test_one_connection_is_kept_back_only_while_fast_calls_arrive(void **state) {
+    (void)state;
+    arrivals a = {0};
+    assert_int_equal(arrivals_unguarded_cap(&a, 5000, 4), 4);
+    arrivals_add(&a, 5000);
+    assert_int_equal(arrivals_unguarded_cap(&a, 5001, 4), 3);
+    assert_int_equal(arrivals_unguarded_cap(&a, 5001, 1), 1);
+    assert_int_equal(arrivals_unguarded_cap(&a, 5001 + GUARD_MS, 4), 4);
+}
+
+static void test_it_stays_kept_back_between_the_bursts_of_a_tick(void **state) {
+    (void)state;
+    arrivals a = {0};
+    for (int tick = 1; tick <= 3; tick++)
+        for (int call = 0; call < 10; call++)
+            arrivals_add(&a, 5000 + tick * 100);
+    assert_int_equal(arrivals_unguarded_cap(&a, 5399, 4), 3);
+}
+
+static void test_little_work_goes_to_few_connections_but_keeps_two_busy(void **state) {
+    (void)state;
+    assert_int_equal(policy_takers(0.01, 4, false), 2);
+    assert_int_equal(policy_takers(0.01, 3, true), 1);
+    assert_int_equal(policy_takers(0.01, 1, false), 1);
+    assert_int_equal(policy_takers(10, 4, false), 4);
+}
+
+static void test_more_writes_are_in_flight_the_further_the_server_is(void **state) {
+    (void)state;
+    assert_true(policy_most_syncs(0) < policy_most_syncs(1));
+    assert_int_equal(policy_most_syncs(1000), PIPELINE_STATEMENTS);
+}
+
+static void test_backoff_doubles_up_to_a_limit_and_varies_by_half(void **state) {
+    (void)state;
+    assert_true(connector_backoff_ms(2, 1) == 2 * connector_backoff_ms(1, 1));
+    assert_true(connector_backoff_ms(UINT32_MAX, 1) == 1000);
+    assert_true(connector_backoff_ms(UINT32_MAX, 0) == 500);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_statement_is_slow_when_over_a_quarter_of_its_recent_runs_were),
+        cmocka_unit_test(test_a_slow_first_run_counts_until_three_fast_ones_follow),
+        cmocka_unit_test(test_one_stall_leaves_room_for_several_calls_in_a_pipeline),
+        cmocka_unit_test(test_a_statement_is_stalling_only_while_its_stalls_keep_coming),
+        cmocka_unit_test(test_a_pipeline_is_bounded_in_statements_time_and_bytes),
+        cmocka_unit_test(test_one_connection_is_kept_back_only_while_fast_calls_arrive),
+        cmocka_unit_test(test_it_stays_kept_back_between_the_bursts_of_a_tick),
+        cmocka_unit_test(test_little_work_goes_to_few_connections_but_keeps_two_busy),
+        cmocka_unit_test(test_more_writes_are_in_flight_the_further_the_server_is),
+        cmocka_unit_test(test_backoff_doubles_up_to_a_limit_and_varies_by_half),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
