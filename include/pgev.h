@@ -306,6 +306,26 @@ PGEV_API pgev_call *pgev_notify(pgev_pool *pool, const char *channel, const char
 /* The :names in sql, valid until the pool is next used. NULL when there are none. */
 PGEV_API const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count);
 
+/* A $n in a template's text or, if number is 0, a ? that is an operator. */
+typedef struct pgev_placeholder {
+    size_t offset, size, number;
+} pgev_placeholder;
+
+/* A piece of SQL, for a language binding that splices one into another. */
+typedef struct pgev_template {
+    const char *text;  /* with $n for each ? or :name */
+    const char *fault; /* why it cannot be spliced, or NULL */
+    size_t parameters;
+    const char *const *names; /* of the parameters, if they have any */
+    size_t count;
+    const pgev_placeholder *placeholders;
+} pgev_template;
+
+typedef void *pgev_allocator(void *data, size_t size);
+/* Makes it in one block from allocate. NULL when memory ran out. */
+PGEV_API pgev_template *pgev_template_new(const char *sql, bool named, pgev_allocator *allocate,
+                                          void *data);
+
 /* Rows changed or returned, over all of the call's statements. */
 PGEV_API int64_t pgev_call_affected(const pgev_call *call);
 /* One statement's result, which lasts as long as the call. NULL if there is none. */
