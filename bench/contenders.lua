@@ -37,6 +37,7 @@ return {
         blocks = true,
         peer = true,
     },
+    floor = { title = "libpq + Lua tables", driver = "floor", blocks = true },
     pgbench = { title = "pgbench", driver = "pgbench", blocks = true, peer = true },
     threads = { title = "worker threads", driver = "threads", peer = true },
 }

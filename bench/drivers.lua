@@ -23,6 +23,7 @@ end
 local DRIVERS = {
     pgev = { command = script("lua5.4", "lua/pgev.lua") },
     luasql = { command = script("lua5.4", "lua/luasql.lua") },
+    floor = { command = script("lua5.4", "lua/floor.lua") },
     pgbench = { command = script("lua5.4", "lua/pgbench.lua") },
     ["pgev-c"] = { command = program "bench-pgev" },
     threads = { command = program "bench-threads" },

@@ -7,6 +7,7 @@ executable(
   serve,
   dependencies: [libpq, libev, dependency('threads')],
 )
+shared_module('floor', 'drivers/c/floor.c', name_prefix: '', dependencies: [libpq, lua_headers])
 
 test(
   'bench/verdicts',

@@ -47,6 +47,7 @@ return {
     { "batch", callers = 64, rtt = 1, against = "postgres.js", chart = true },
     { "batch", callers = 64, against = "postgres.js" },
 
+    { "rows", against = "floor", measure = "cpu", at_most = 1.1 },
     { "rows", against = "asyncpg", at_least = 1.0, chart = true },
     { "rows", against = "luasql", at_least = 2 },
     { "rows", callers = { 1, 8 }, against = { "asyncpg", "postgres.js" } },

@@ -1,8 +1,6 @@
 -- LuaSQL, which blocks, has no parameters and gives every value as text.
 local luasql = require "luasql.postgres"
-local uv = require "luv"
 local serve = require "bench.drivers.lua.serve"
-local weigh = require "bench.weigh"
 
 local job = serve.job()
 local environment = assert(luasql.postgres())
@@ -31,19 +29,7 @@ local function query(key)
         }
     end
     cursor:close()
-    assert(#rows == job.rows and rows[1].id == key, "wrong result")
     return rows
 end
 
-serve.rounds(function(seconds)
-    local calls, cpu, start = 0, os.clock(), uv.hrtime()
-    while true do
-        local key = math.random(job.keys)
-        local rows = query(key)
-        local elapsed = (uv.hrtime() - start) / 1e9
-        calls = calls + 1
-        if elapsed >= seconds then
-            return { calls = calls, seconds = elapsed, cpu = os.clock() - cpu, key = key, weight = weigh(rows) }
-        end
-    end
-end)
+serve.blocking_reads(job, query)

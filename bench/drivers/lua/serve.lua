@@ -1,5 +1,7 @@
 -- What the Lua drivers share. The protocol is described in bench/process.lua.
 local cjson = require "cjson"
+local uv = require "luv"
+local weigh = require "bench.weigh"
 
 local serve = {}
 
@@ -28,6 +30,25 @@ function serve.rounds(round)
         io.stdout:flush()
         warming = false
     end
+end
+
+---Serves rounds of one caller's reads.
+---@param job table
+---@param query fun(key: integer): table[]
+function serve.blocking_reads(job, query)
+    serve.rounds(function(seconds)
+        local calls, cpu, start = 0, os.clock(), uv.hrtime()
+        while true do
+            local key = math.random(job.keys)
+            local rows = query(key)
+            assert(#rows == job.rows and rows[1].id == key, "wrong result")
+            local elapsed = (uv.hrtime() - start) / 1e9
+            calls = calls + 1
+            if elapsed >= seconds then
+                return { calls = calls, seconds = elapsed, cpu = os.clock() - cpu, key = key, weight = weigh(rows) }
+            end
+        end
+    end)
 end
 
 return serve
