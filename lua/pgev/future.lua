@@ -44,7 +44,7 @@ local function with_index(err, index)
 end
 
 local function gather(all, members)
-  local firsts = {}
+  local firsts = { n = #members }
   for i, member in ipairs(members) do
     if not member.ok then
       return settle(all, false, with_index(member.value, i))
@@ -54,7 +54,7 @@ local function gather(all, members)
   settle(all, true, firsts)
 end
 
----Waits for all, and gives their first values, or the error of the first in the list that failed.
+---Waits for all, and gives their first values, with their count in `n`, or the error of the first in the list that failed.
 ---@param list any[] Futures; any other value stands for itself.
 ---@return pgev.Future
 function future.all(list)
@@ -135,6 +135,8 @@ function Future:await(limit)
   return self.ok, state.values(self)
 end
 
+Future.await = core.awaiter(Future.await)
+
 ---@return boolean
 function Future:is_ready()
   check_self(self)
@@ -152,11 +154,11 @@ end
 
 -- Gives the future and the pending ones that only it waits for, as a list and as a set.
 local function with_dependencies(first)
-  local doomed, seen, unwanted = { first }, { [first] = true }, {}
+  local doomed, seen, wanting = { first }, { [first] = true }, {}
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
-      unwanted[source] = (unwanted[source] or 0) + 1
-      if source.ok == nil and state.count_waiting(source) == unwanted[source] and not seen[source] then
+      wanting[source] = (wanting[source] or state.count_waiting(source)) - 1
+      if source.ok == nil and wanting[source] == 0 and not seen[source] then
         doomed[#doomed + 1], seen[source] = source, true
       end
     end
@@ -175,7 +177,9 @@ function Future:cancel()
   for _, f in ipairs(doomed) do
     for _, source in ipairs(f.sources or {}) do
       at_risk = at_risk or not seen[source]
-      source.followers = source.followers - (f.thread and 0 or 1) -- else it awaits
+      if source.followers and not f.thread then -- else it awaits
+        source.followers = source.followers - 1
+      end
     end
     at_risk = run.interrupt(f) or at_risk
   end

@@ -17,9 +17,9 @@ local core = require "pgev.core"
 ---@field conflict pgev.Error? A serialization failure or a deadlock, at any level inside it.
 ---@field cursors integer? How many it has declared.
 
-local scope = {}
-
 local scopes = setmetatable({}, { __mode = "k" })
+
+local scope = { by_handle = scopes }
 
 ---@param handle userdata
 ---@param depth integer

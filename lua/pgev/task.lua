@@ -22,6 +22,13 @@ local unraised = setmetatable({}, {
   end,
 })
 
+---Whether what was raised is a message with a file and a line, and so no value of the user's design.
+---@param raised any
+---@return boolean
+function task.has_position(raised)
+  return type(raised) == "string" and raised:find "^.-:%d+: " ~= nil
+end
+
 ---@param co thread? Absent when a function of the user's raised outside any coroutine.
 ---@param eager boolean? It had not yet waited.
 local function died(co, err, eager)
@@ -177,7 +184,7 @@ function task.run(fn, ...)
     unraised.err, unraised.traceback = nil, nil
     if errors.is_error(err) then
       err.traceback = stack
-    elseif stack and type(err) == "string" and err:find "^.-:%d+: " then -- not a value of the task's own design
+    elseif stack and task.has_position(err) then
       err = err .. "\n" .. stack
     end
     error(err, 0)

@@ -9,6 +9,7 @@
 typedef enum kept {
     KEPT_NULL,
     KEPT_PENDING,
+    KEPT_SPARE_WORKER,
     /* Metatables. */
     KEPT_ARRAY,
     KEPT_OBJECT,
@@ -19,17 +20,20 @@ typedef enum kept {
     KEPT_TRANSACTION,
     KEPT_CONNECTION,
     KEPT_WAIT,
+    KEPT_FUTURE,
     /* Weak tables. */
     KEPT_POOLS,     /* by address */
     KEPT_PARENTS,   /* who resumed a pg.wrap generator */
     KEPT_DELEGATES, /* the transaction that a future's coroutine may use */
-    KEPT_TASKS,     /* coroutines that the driver made, and that no scheduler knows */
+    KEPT_TASKS,     /* the driver's coroutines: each one's future, or true; false for a worker */
     KEPT_DOOMED,    /* coroutines of futures that were cancelled while running */
     /* Functions. */
     KEPT_SUSPEND,
     KEPT_WAKE,
     KEPT_CARRY,
     KEPT_DIED,
+    KEPT_RESOLVE,
+    KEPT_STARVE,
     /* Strings. Pushing them afresh could run a finalizer at a bad time. */
     KEPT_VALUE_KEY,
     KEPT_PAIRS_KEY,
@@ -53,11 +57,13 @@ typedef struct binding {
     int refs[KEPT_COUNT];
     const void *addresses[KEPT_COUNT];
     bool hosted, scheduled;
-    bool carries; /* the driver's coroutines are resumed through KEPT_CARRY */
+    bool carries;      /* the driver's coroutines are resumed through KEPT_CARRY */
     bool wraps, dooms; /* whether those tables have ever been used */
 
     list spare_waits;
-    size_t spare_wait_count;
+    size_t spare_wait_count, spare_worker_count;
+    list fired;        /* waits whose signal has fired */
+    pgev_call *waking; /* it will wake those */
     struct wait *relayed;
     lua_Integer last_token;
     bool abandoned_at_risk;
@@ -101,6 +107,7 @@ static inline void binding_add(lua_State *L, const luaL_Reg *functions) {
 /* Each adds its part to the module's table, which is on top. */
 void wait_open(lua_State *L, binding *b);
 void tasks_open(lua_State *L, binding *b);
+void futures_open(lua_State *L);
 void values_open(lua_State *L, binding *b);
 void pools_open(lua_State *L, binding *b);
 void leases_open(lua_State *L, binding *b);

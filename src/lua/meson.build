@@ -10,6 +10,7 @@ lua_module_sources = files(
   'params.c',
   'pools.c',
   'rows.c',
+  'signal.c',
   'statements.c',
   'values.c',
   'wait.c',

@@ -134,9 +134,7 @@ static void resume(binding *b, lua_State *thread) {
         handle_release_owned(b, thread);
 }
 
-static void deliver(pgev_call *call, void *data) {
-    (void)call;
-    wait *w = data;
+void wait_wake(wait *w) {
     binding *b = w->b;
     lua_State *thread = w->thread, *runner = b->runner;
     w->done = true;
@@ -156,6 +154,11 @@ static void deliver(pgev_call *call, void *data) {
         resume(b, thread);
     }
     lua_pop(runner, 1);
+}
+
+static void deliver(pgev_call *call, void *data) {
+    (void)call;
+    wait_wake(data);
 }
 
 /* ---- Ownership ---- */
@@ -197,6 +200,11 @@ static void release(wait *w) {
 
 /* For a caller that is leaving without its result. */
 static void abandon(wait *w) {
+    if (!w->call) {
+        w->b->abandoned_at_risk = false;
+        release(w);
+        return;
+    }
     pgev_call_cancel(w->call);
     const pgev_error *error = pgev_call_error(w->call);
     w->b->abandoned_at_risk = !error || error->maybe_applied;
@@ -236,6 +244,8 @@ static int collect_wait(lua_State *L) {
     if (w->thread && !w->done && w->handle) /* only lua_close collects a waiting coroutine */
         w->handle->db->dropped++;
     release(w);
+    pgev_call_free(w->reserve);
+    w->reserve = NULL;
     luaL_unref(L, LUA_REGISTRYINDEX, w->ref);
     w->ref = LUA_NOREF;
     return 0;
@@ -263,7 +273,8 @@ wait *wait_push(lua_State *L, binding *b) {
         lua_rawgeti(L, LUA_REGISTRYINDEX, w->ref);
         empty_ref(L, w);
     }
-    *w = (wait){.b = b, .ref = w->ref, .options = {.done = deliver, .data = w}};
+    *w = (wait){
+        .b = b, .ref = w->ref, .reserve = w->reserve, .options = {.done = deliver, .data = w}};
     list_init(&w->link);
     lua_toclose(L, -1);
     return w;
@@ -346,6 +357,11 @@ int wait_for(lua_State *L, wait *w, pgev_call *call, wait_finish *finish) {
     if (!pgev_call_wait(call))
         raise_misuse(L, w->b, "this would wait for ever: nothing is pending that could end it");
     return finish(L, w);
+}
+
+int wait_for_wake(lua_State *L, wait *w, wait_finish *finish) {
+    w->finish = finish;
+    return suspend(L, w);
 }
 
 bool wait_pause_is_due(wait *w, size_t work) {

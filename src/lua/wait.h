@@ -27,6 +27,7 @@ struct wait {
 
     pgev_options options;
     pgev_call *call, *pause;
+    pgev_call *reserve; /* for a signal; it outlasts each use of the wait */
     wait_finish *finish;
     pgev_scratch *scratch;
     pgev_error *error;
@@ -42,6 +43,9 @@ struct wait {
 wait *wait_push(lua_State *L, binding *b);
 /* Use as `return wait_for(...)`. A NULL call means that memory ran out. */
 int wait_for(lua_State *L, wait *w, pgev_call *call, wait_finish *finish);
+/* Suspends, with no call, until the loop calls wait_wake. */
+int wait_for_wake(lua_State *L, wait *w, wait_finish *finish);
+void wait_wake(wait *w);
 /* Lets the loop have a turn, then calls finish again with the same stack. */
 int wait_pause(lua_State *L, wait *w);
 /* Whether that is due, after this much more work. A unit is about one value. */

@@ -155,6 +155,72 @@ t.test("a raise fails the future with its message, and reaches nobody else", fun
   t.contains(err, "this must not run")
 end)
 
+t.test("a bug in a future's function keeps its traceback", function(db)
+  local function cast_spell(spell)
+    return spell.cost
+  end
+  local function careless()
+    t.ok(db:ping())
+    local cost = cast_spell(nil)
+    return cost
+  end
+  for _, future in ipairs { pg.async(careless), db:async(careless), later(1):and_then(careless) } do
+    local err = t.fails("db_query_failed", future:await())
+    t.contains(err.cause, "attempt to index a nil value")
+    t.contains(err.traceback, "cast_spell")
+    t.equal(err.maybe_applied, true)
+    t.contains(t.fails("db_query_failed", pg.all({ future }):await()).traceback, "cast_spell")
+  end
+  local asserted = pg.async(function() assert(db:query "SELEC 1") end)
+  t.contains(t.fails("syntax_error", asserted:await()).traceback, "futures.lua")
+end)
+
+t.test("a value that a future's function chose to raise is its error, unchanged", function()
+  for _, raised in ipairs { "sold_out", { code = "sold_out" }, 404 } do
+    local ok, err = pg.async(function() error(raised, 0) end):await()
+    t.equal({ ok, rawequal(err, raised) }, { false, true })
+  end
+end)
+
+t.test("a twin wakes all who await it, in order, but for those that were closed", function(db)
+  local future, order, waiters = db:query_one_async "SELECT 7 AS n", {}, {}
+  for i = 1, 4 do
+    waiters[i] = pg.spawn(function()
+      local row = t.ok(future:await())
+      order[#order + 1] = i * row.n
+      coroutine.close(waiters[3])
+    end)
+  end
+  coroutine.close(waiters[1])
+  t.ok(future:await())
+  t.equal(order, { 14, 28 })
+end)
+
+t.test("a twin that its own on_query cancels spoils no later one", function()
+  local future
+  local db = t.pool { on_query = function() future:cancel() end }
+  future = db:query_async "SELECT 1"
+  t.fails("cancelled", future:await())
+  t.equal(t.ok(db:query_one_async("SELECT 2 AS n"):await()), { n = 2 })
+end)
+
+t.test("cancelling 20,000 waiters of one future looks at each of them once", function(db)
+  local core, looks = require "pgev.core", 0
+  local count_waiters = core.count_waiters
+  t.defer(function() core.count_waiters = count_waiters end)
+  function core.count_waiters(signal)
+    looks = looks + count_waiters(signal)
+    return count_waiters(signal)
+  end
+  local source, waiters = db:query_async(SLEEP, nil, PATIENT), {}
+  for i = 1, 20000 do
+    waiters[i] = pg.async(source.await, source)
+  end
+  pg.all(waiters):cancel()
+  t.fails("cancelled", source:await())
+  t.equal(looks, 20000)
+end)
+
 t.test("values pass over catch, and failures over and_then", function()
   t.equal(outcome(later(1, 1, nil, 3):catch(never):and_then(table.pack)), table.pack(true, table.pack(1, nil, 3)))
   t.equal(outcome(pg.fail(BOOM):and_then(never):and_then(never)), table.pack(false, BOOM))
@@ -252,10 +318,11 @@ end)
 anywhere("pg.all gives first values in the order of its list", function(db)
   local no_row = db:query_one_async "SELECT 1 WHERE false"
   local all = pg.all { later(9, "a", "dropped"), no_row, pg.done(false), later(1, "d") }
-  t.equal(t.ok(all:await()), { "a", nil, false, "d" })
-  t.equal(t.ok(pg.all({}):await()), {})
+  t.equal(t.ok(all:await()), { "a", nil, false, "d", n = 4 })
+  t.equal(t.ok(pg.all({}):await()), { n = 0 })
   local twice = later(1, 7)
-  t.equal(t.ok(pg.all({ twice, twice }):await()), { 7, 7 })
+  t.equal(t.ok(pg.all({ twice, twice }):await()), { 7, 7, n = 2 })
+  t.equal(t.ok(pg.all({ twice, no_row }):await()), { 7, n = 2 })
 end)
 
 t.test("pg.all waits for every future, then gives the first error with its index", function(db)

@@ -8,13 +8,12 @@ local task = require "pgev.task"
 local run = {}
 
 local keep, settle = state.keep, state.settle
-local resume, tasks = coroutine.resume, core.tasks
 
 -- Nothing but a lack of memory can kill a future's coroutine.
 task.owner_died = state.starve
 task.after_run = state.log_forgotten
 
----- From results to an outcome. Each takes what pcall gave. ----
+---- From results to an outcome. Each takes what errors.try gave. ----
 
 local function fulfil(f, ...)
   local inner = ...
@@ -28,10 +27,22 @@ local function fulfil(f, ...)
   end
 end
 
+-- A value that the function chose to raise stays as it is. Lua's own messages become errors.
+local function with_traceback(raised, traceback)
+  if errors.is_error(raised) then
+    raised.traceback = raised.traceback or traceback
+  elseif task.has_position(raised) then
+    local err = errors.caused_by("db_query_failed", "a future's function raised", raised, traceback)
+    err.maybe_applied = true
+    return err
+  end
+  return raised
+end
+
 local function resolve(f, returned, ...)
   local first, second = ...
   if not returned then
-    settle(f, false, first)
+    settle(f, false, with_traceback(first, second))
   elseif not first and second ~= nil then
     settle(f, false, second)
   elseif first == true and select("#", ...) > 1 then
@@ -52,66 +63,28 @@ local function resolve_method(f, returned, ok, ...)
   end
 end
 
+core.set_futures(state.metatable, resolve_method, state.starve)
+
 ---- Coroutines ----
 
-local function assign(co, f)
-  f.thread = co
+local function body(f, finish, fn, ...)
+  finish(f, errors.try(fn, ...))
+end
+
+local function launch(how, f, ...)
+  local co = coroutine.create(body)
+  f.thread, f.sources = co, nil
   if f.scope and f.scope.leased then
     core.delegates[co] = f.scope.handle
   end
-end
-
-local function body(f, finish, fn, ...)
-  finish(f, pcall(fn, ...))
-end
-
-local function launch(f, finish, fn, ...)
-  local co = coroutine.create(body)
-  assign(co, f)
-  f.sources = nil
-  local ok, err = task.start(co, f, f, finish, fn, ...)
-  if not ok then
-    settle(f, false, err)
-  end
-end
-
--- A method that makes one call runs none of the user's code, so its coroutine can serve again.
-local MOST_IDLE = 2048
-local idle, idle_count = {}, 0
-
-local function work()
-  local co = coroutine.running()
-  while true do
-    body(coroutine.yield())
-    local f = tasks[co]
-    if idle_count == MOST_IDLE or f.doomed then
-      return
-    elseif f.scope.leased then
-      core.delegates[co] = nil
-    end
-    tasks[co], idle[idle_count + 1] = true, co
-    idle_count = idle_count + 1
-  end
-end
-
-local function launch_on_worker(f, ...)
-  local co = idle[idle_count]
-  if co then
-    idle[idle_count], idle_count = nil, idle_count - 1
-  else
-    co = coroutine.create(work)
-    assert(resume(co))
-  end
-  assign(co, f)
-  tasks[co] = f
-  local ok, err = resume(co, f, ...)
+  local ok, err = how(co, f, f, ...)
   if not ok then
     settle(f, false, err)
   end
 end
 
 local function start(how, f, ...)
-  if not pcall(how, f, ...) then
+  if not pcall(launch, how, f, ...) then
     state.starve(f)
   end
   return f
@@ -122,7 +95,7 @@ end
 ---@param fn function
 ---@return pgev.Future
 function run.start(f, fn, ...)
-  return start(launch, f, resolve, fn, ...)
+  return start(task.start, f, resolve, fn, ...)
 end
 
 ---- On a pool or a lease ----
@@ -137,11 +110,21 @@ end
 
 -- In the future's coroutine a misuse had no caller's line to name.
 local function raise_misuse(f)
-  if f.ok == false and core.is_misuse(f.value) then
-    state.observe(f)
-    core.misuse(f.value)
+  if f.ok == false then
+    local raised = errors.is_error(f.value) and f.value.cause or f.value
+    if core.is_misuse(raised) then
+      state.observe(f)
+      core.misuse(raised)
+    end
   end
   return f
+end
+
+---As the function of `db:async(run.own_job, job, ...)`, calls job(...), which waits for pgev before
+---it runs any of the user's code. So it can begin at once under any scheduler, and keep its place.
+---@param job function
+function run.own_job(job, ...)
+  return job(...)
 end
 
 ---pg.async under the pool's `async` mode. On a transaction, fn may use it, and COMMIT waits for fn.
@@ -150,7 +133,9 @@ end
 ---@return pgev.Future
 function run.async_on(handle, fn, ...)
   errors.check(fn, "function", "async's argument")
-  return raise_misuse(run.start(new_on(handle), fn, ...))
+  local f = new_on(handle)
+  local at_once = fn == run.own_job or f.scope.mode == "immediate"
+  return raise_misuse(start(at_once and task.start_now or task.start, f, resolve, fn, ...))
 end
 
 ---Makes the `_async` twin of a method.
@@ -158,30 +143,36 @@ end
 ---@param single boolean Whether the method makes only one call.
 ---@return fun(handle: any, ...): pgev.Future
 function run.twin(method, single)
-  local how, cut = single and launch_on_worker or launch, single and "harmless" or "atomic"
-  return function(handle, ...)
-    return raise_misuse(start(how, new_on(handle, cut), resolve_method, method, handle, ...))
+  local cut = single and "harmless" or "atomic"
+  local function twin(handle, ...)
+    return raise_misuse(start(task.start_now, new_on(handle, cut), resolve_method, method, handle, ...))
   end
+  return single and core.twin(twin, method, scope.by_handle, raise_misuse) or twin
 end
 
 ---Stops f's function, and tells whether something of it may have been committed.
 ---@param f pgev.FutureState
 ---@return boolean
 function run.interrupt(f)
-  local co = f.thread
-  if not co then
-    return f.cut ~= "harmless"
-  elseif f.scope and not f.cut then -- half of a function must not commit
+  local co, cut = f.thread, f.cut
+  if f.worker then
+    co, cut = core.worker_thread(f.worker), "harmless"
+  elseif not co then
+    return cut ~= "harmless"
+  elseif f.scope and not cut then -- half of a function must not commit
     core.fail(f.scope.handle, "cancelled", "one of its futures was cancelled midway")
   end
   if coroutine.status(co) ~= "suspended" then -- it is cancelling itself
-    f.doomed = true
     core.doom(co)
+    return true
+  elseif task.waits_for_runtime(co) then
+    core.doom(co)
+    core.release_owned(co)
     return true
   end
   core.abandoned_at_risk()
   coroutine.close(co)
-  return core.abandoned_at_risk() or f.cut ~= "harmless"
+  return core.abandoned_at_risk() or cut ~= "harmless"
 end
 
 return run

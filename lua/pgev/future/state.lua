@@ -8,13 +8,13 @@ local errors = require "pgev.errors"
 ---@field values table? All of the values, unless there is exactly one.
 ---@field scope pgev.Scope?
 ---@field thread thread? Runs its function.
+---@field worker userdata? Makes its one call, in place of a thread, and is its signal too.
 ---@field cut "harmless"|"atomic"|nil Cutting it off can affect only the call in flight; or leaves nothing half done.
 ---@field sources pgev.FutureState[]? What it waits for.
 ---@field reactions table? A queue, for when it settles.
----@field followers integer How many futures wait for it.
+---@field followers integer? How many futures wait for it.
 ---@field signal userdata?
 ---@field seen boolean?
----@field doomed boolean? It was cancelled while its function ran.
 ---@field alarm table? Logs its failure when collected.
 
 local state = {}
@@ -42,7 +42,7 @@ end
 ---@return pgev.Future
 function state.new(scope, cut)
   -- The fields that are nil still get their room.
-  local f = { scope = scope, cut = cut, followers = 0, ok = nil, value = nil, thread = nil, signal = nil, seen = nil }
+  local f = { scope = scope, cut = cut, followers = nil, ok = nil, value = nil, thread = nil, signal = nil, seen = nil }
   if scope and scope.leased then
     scope.pending = scope.pending + 1
   end
@@ -160,7 +160,10 @@ function state.settle(f, ok, value, values)
   if f.ok == nil then
     -- Even a call may need memory, so all calls come before the change, and can be repeated.
     local scope, signal = f.scope and f.scope.leased and f.scope, f.signal
-    if signal then
+    if f.worker then
+      core.fire(f.worker)
+      f.worker = nil
+    elseif signal then
       core.fire(signal)
       f.signal = nil
       if spare_count < MOST_SPARES then
@@ -206,7 +209,7 @@ function state.follow(target, source, run)
   local reaction = { target = target, source = source, run = run, next = false }
   if source.ok == nil then
     source.reactions = source.reactions or { next = false, last = false }
-    source.followers = source.followers + 1
+    source.followers = (source.followers or 0) + 1
     append(source.reactions, reaction, reaction)
   else
     append(queue, reaction, reaction)
@@ -237,18 +240,21 @@ function state.wait_for(f)
   if scope and scope.leased and scope.suspends and not core.can_suspend() then
     core.misuse "this future's transaction was begun by suspending, and await cannot yield here"
   end
-  if not f.signal and spare_count > 0 then
-    f.signal, spare_count = spare_signals[spare_count], spare_count - 1
-  elseif not f.signal then
-    f.signal = core.signal()
+  local signal = f.worker or f.signal
+  if not signal then
+    if spare_count > 0 then
+      signal, spare_count = spare_signals[spare_count], spare_count - 1
+    end
+    signal = signal or core.signal()
+    f.signal = signal
   end
   local waiter = tasks[core.identity()]
   if waiter and waiter ~= true then
     waiter.sources = { f }
-    core.await(f.signal)
+    core.await(signal)
     waiter.sources = nil
   else
-    core.await(f.signal)
+    core.await(signal)
   end
 end
 
@@ -256,7 +262,8 @@ end
 ---@param f pgev.FutureState
 ---@return integer
 function state.count_waiting(f)
-  return f.followers + (f.signal and core.count_waiters(f.signal) or 0)
+  local signal = f.worker or f.signal
+  return (f.followers or 0) + (signal and core.count_waiters(signal) or 0)
 end
 
 return state

@@ -9,10 +9,11 @@
 static int close_binding(lua_State *L) {
     binding *b = lua_touserdata(L, 1);
     pgev_call_free(b->sweep);
+    pgev_call_free(b->waking);
     pgev_loop_free(b->loop);
     pgev_scratch_free(b->spare_scratch);
     free(b->params.items);
-    b->sweep = NULL;
+    b->sweep = b->waking = NULL;
     b->loop = NULL;
     b->spare_scratch = NULL;
     b->params = (values){0};
@@ -23,6 +24,7 @@ static binding *push_binding(lua_State *L) {
     binding *b = lua_newuserdatauv(L, sizeof *b, 1);
     *b = (binding){0};
     list_init(&b->spare_waits);
+    list_init(&b->fired);
     list_init(&b->leases);
     lua_createtable(L, 0, 1);
     lua_pushcfunction(L, close_binding);
@@ -70,6 +72,7 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     values_open(L, b);
     wait_open(L, b);
     tasks_open(L, b);
+    futures_open(L);
     pools_open(L, b);
     leases_open(L, b);
     statements_open(L);

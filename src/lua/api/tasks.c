@@ -4,24 +4,11 @@
 
 #include "lua/errors.h"
 #include "lua/handle.h"
-#include "lua/wait.h"
+#include "lua/signal.h"
 
 static int finish_silently(lua_State *L, wait *w) {
     (void)L, (void)w;
     return 0;
-}
-
-static int wait_on_loop(lua_State *L, const char *what, double ms, list *signal) {
-    binding *b = binding_of(L);
-    manner how = wait_manner_for_loop(L, b, what);
-    wait *w = wait_push(L, b);
-    w->manner = how;
-    pgev_call *call = pgev_sleep(b->loop, ms, &w->options);
-    if (!call)
-        return luaL_error(L, "not enough memory");
-    if (signal)
-        list_append(signal, &w->link);
-    return wait_for(L, w, call, finish_silently);
 }
 
 static double check_ms(lua_State *L, int index, const char *what) {
@@ -31,7 +18,13 @@ static double check_ms(lua_State *L, int index, const char *what) {
 }
 
 static int sleep_for(lua_State *L) {
-    return wait_on_loop(L, "pg.sleep", check_ms(L, 1, "pg.sleep"), NULL);
+    binding *b = binding_of(L);
+    double ms = check_ms(L, 1, "pg.sleep");
+    manner how = wait_manner_for_loop(L, b, "pg.sleep");
+    wait *w = wait_push(L, b);
+    w->manner = how;
+    pgev_call *call = pgev_sleep(b->loop, ms, &w->options);
+    return call ? wait_for(L, w, call, finish_silently) : luaL_error(L, "not enough memory");
 }
 
 /* pause(handle, ms): a sleep that waits as the handle's calls do. */
@@ -48,7 +41,7 @@ static int now(lua_State *L) {
     return 1;
 }
 
-/* ---- Signals. Each waiter's stack keeps its signal alive. ---- */
+/* ---- Signals ---- */
 
 static int new_signal(lua_State *L) {
     list_init(lua_newuserdatauv(L, sizeof(list), 0));
@@ -56,7 +49,7 @@ static int new_signal(lua_State *L) {
 }
 
 static int await_signal(lua_State *L) {
-    return wait_on_loop(L, "await", PGEV_NO_LIMIT, lua_touserdata(L, 1));
+    return signal_wait(L, binding_of(L), lua_touserdata(L, 1), finish_silently);
 }
 
 static int count_waiters(lua_State *L) {
@@ -69,11 +62,7 @@ static int count_waiters(lua_State *L) {
 }
 
 static int fire_signal(lua_State *L) {
-    list *waiters = lua_touserdata(L, 1);
-    LIST_EACH (node, waiters) {
-        list_remove(node);
-        pgev_wake(OWNER(node, wait, link)->call);
-    }
+    signal_fire(binding_of(L), lua_touserdata(L, 1));
     return 0;
 }
 
