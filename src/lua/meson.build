@@ -2,6 +2,7 @@
 lua_module_sources = files(
   'copy.c',
   'errors.c',
+  'fragments.c',
   'handle.c',
   'hooks.c',
   'leases.c',
