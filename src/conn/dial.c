@@ -33,6 +33,7 @@ struct dial {
     route route;
     const char *target; /* of this pass over the hosts */
     size_t host, address;
+    bool second_try; /* of this address */
     resolved found;
     resolve *lookup;
     PGconn *pq;
@@ -179,6 +180,7 @@ static void next_host(dial *d) {
 /* Takes text, which says what went wrong. */
 static void move_on(dial *d, refusal why, buf *text) {
     end_attempt(d);
+    d->second_try = false;
     if (d->story.size < MAX_STORY_BYTES || why.next == NEXT_NOTHING)
         buf_printf(&d->story, "%s%s", d->story.size ? "; " : "",
                    buf_string(text) ? text->data : error_no_memory()->message);
@@ -195,9 +197,18 @@ static void move_on(dial *d, refusal why, buf *text) {
         next_host(d);
 }
 
-static void refused(dial *d, bool by_us) {
+/* A hang-up in mid-step can pass for a refusal of our own, so that must happen twice. */
+static void refused(dial *d, bool ours) {
     buf text = {0};
-    move_on(d, refusal_read(d->pq, by_us, &text), &text);
+    refusal why = refusal_read(d->pq, ours, &text);
+    if (!why.by_us || d->second_try) {
+        move_on(d, why, &text);
+        return;
+    }
+    buf_free(&text);
+    end_attempt(d);
+    d->second_try = true;
+    go_to(d, begin_address);
 }
 
 /* libpq 18 leaves no message when it cannot make a socket. */

@@ -70,10 +70,10 @@ refusal refusal_read(const PGconn *pq, bool ours, buf *text) {
     bool from_pooler = in_class(&r, "08P01");
     r.of_login = in_class(&r, "28") || PQconnectionNeedsPassword(pq) ||
                  (from_pooler && strstr(message, "authentication failed"));
+    r.by_us = ours && !*r.sqlstate && !logged_in && !r.of_login;
     /* No such database, no right to connect, or a bad setting in `options`. */
     r.permanent = r.of_login || in_class(&r, "3D") || in_class(&r, "42") || in_class(&r, "22") ||
-                  (from_pooler && strstr(message, "no such database")) ||
-                  (ours && !*r.sqlstate && !logged_in);
+                  (from_pooler && strstr(message, "no such database")) || r.by_us;
 
     /* As libpq walks. */
     if (r.of_login || (*r.sqlstate && !in_class(&r, "57")))

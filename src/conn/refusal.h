@@ -15,6 +15,7 @@ typedef enum refusal_next {
 typedef struct refusal {
     char sqlstate[sizeof "00000"]; /* "" if none came */
     bool of_login, permanent;
+    bool by_us; /* libpq turned the server down, unless that hung up in the same instant */
     refusal_next next;
 } refusal;
 
