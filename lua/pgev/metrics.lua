@@ -33,11 +33,11 @@ local function label_of(name)
   return "pool=" .. metrics.quote(name)
 end
 
--- Pools that share a name are added up, since a series may appear only once.
+-- Pools that share a name are added up, since a series may appear only once. Of times, the largest stands.
 local function add_up(total, stats, buckets, ms)
   for key, value in pairs(stats) do
     local so_far = total.stats[key] or 0
-    total.stats[key] = key == "last_error_epoch_ms" and math.max(so_far, value) or so_far + value
+    total.stats[key] = key:find "_ms$" and math.max(so_far, value) or so_far + value
   end
   for i, count in ipairs(buckets) do
     total.buckets[i] = (total.buckets[i] or 0) + count
@@ -69,8 +69,8 @@ local function seconds(ms)
 end
 
 local function write_stat(write, totals, key, kind, meaning)
-  local in_ms = key:match "^(.*)_epoch_ms$" -- Prometheus wants base units
-  local name = "pgev_pool_" .. (in_ms and in_ms .. "_timestamp_seconds" or key)
+  local in_ms = key:find "_ms$" -- Prometheus wants base units
+  local name = "pgev_pool_" .. key:gsub("_epoch_ms$", "_timestamp_ms"):gsub("_ms$", "_seconds")
   write("# HELP %s %s\n# TYPE %s %s\n", name, meaning, name, kind)
   for _, total in ipairs(totals) do
     write("%s{%s} %s\n", name, total.label, in_ms and seconds(total.stats[key]) or total.stats[key])

@@ -135,12 +135,14 @@ static bool copying(const conn *c) {
 
 static void hand_over(conn *c, PGresult *result) {
     ExecStatusType status = PQresultStatus(result);
-    bool starts_copy = status == PGRES_COPY_IN || status == PGRES_COPY_OUT;
+    bool starts_copy =
+        status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH;
     /* An error of libpq's own, such as no memory for the rows, says nothing of the outcome. */
     if (status == PGRES_FATAL_ERROR &&
         (ends_session(result) || !PQresultErrorField(result, PG_DIAG_SQLSTATE))) {
         conn_break(c, loss_by(c, result));
-    } else if (status == PGRES_COPY_BOTH || (starts_copy && c->mode == CONN_PIPELINE)) {
+    } else if ((status == PGRES_COPY_BOTH && !c->events->replicates) ||
+               (starts_copy && c->mode == CONN_PIPELINE)) {
         conn_break(c, error_new(PGEV_E_CONNECTION_LOST, "the server began an unexpected COPY"));
     } else if (usable(c)) {
         if (starts_copy)
@@ -225,7 +227,7 @@ static void on_ready(loop_io *io, unsigned events) {
     bool was_writing = c->writing;
     if (c->mode == CONN_COPY_OUT && !c->wants_rows) {
         c->paused = true;
-        watch(c);
+        conn_flush(c); /* a replication connection goes on writing */
         return;
     }
     if (was_writing)
@@ -346,6 +348,12 @@ void conn_copy_end(conn *c, const char *failure) {
     sent(c, PQputCopyEnd(c->link.pq, failure), 0);
     conn_flush(c);
     loop_defer(c->io.loop, &c->parse); /* the server's error may have been waiting */
+}
+
+void conn_copy_leave(conn *c) {
+    if (usable(c) && c->mode == CONN_COPY_OUT)
+        sent(c, PQputCopyEnd(c->link.pq, NULL), 0);
+    conn_flush(c);
 }
 
 char *conn_copy_get(conn *c, size_t *size) {

@@ -24,6 +24,7 @@ typedef struct conn_events {
     void (*receiving)(conn *c, size_t bytes); /* roughly the size of an unfinished result */
     void (*notify)(conn *c, const PGnotify *notify);
     void (*notice)(conn *c, const char *severity, const pgev_error *notice); /* only copy it */
+    bool replicates; /* it may begin a COPY in both directions, which counts as CONN_COPY_OUT */
 } conn_events;
 
 typedef enum conn_mode {
@@ -81,6 +82,8 @@ void conn_flush(conn *c);
 void conn_plain(conn *c, const char *sql);
 void conn_copy_put(conn *c, const char *bytes, size_t size);
 void conn_copy_end(conn *c, const char *failure);
+/* Ends our side of a COPY in both directions. Rows still come until the server ends its own. */
+void conn_copy_leave(conn *c);
 /* A row to PQfreemem, or NULL: then the COPY has ended, or `progress` will come. Until it is asked
  * for rows the connection stops reading, which holds the server back. */
 char *conn_copy_get(conn *c, size_t *size);

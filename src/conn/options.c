@@ -38,18 +38,22 @@ static char **append(conn_options *options, const char *key) {
     return options->keys[last] ? &options->values[options->count++] : NULL;
 }
 
-static pgev_error *store(conn_options *options, const char *key, const char *value) {
+bool conn_options_put(conn_options *options, const char *key, const char *value) {
     char *copy = strdup(value);
     char **place = find(options, key);
     if (copy && !place)
         place = append(options, key);
     if (!copy || !place) {
         free(copy);
-        return error_no_memory();
+        return false;
     }
     free(*place);
     *place = copy;
-    return NULL;
+    return true;
+}
+
+static pgev_error *store(conn_options *options, const char *key, const char *value) {
+    return conn_options_put(options, key, value) ? NULL : error_no_memory();
 }
 
 static pgev_error *store_if_unset(conn_options *options, const char *key, const char *value) {

@@ -21,6 +21,8 @@ pgev_error *conn_options_add_url(conn_options *options, const char *url);
 /* Finds what no connect could get past, such as a bad port or sslmode, without any network I/O. */
 pgev_error *conn_options_check(const conn_options *options);
 
+/* Sets a key with no check. False when memory ran out. */
+bool conn_options_put(conn_options *options, const char *key, const char *value);
 const char *conn_options_get(const conn_options *options, const char *key);
 void conn_options_free(conn_options *options);
 
