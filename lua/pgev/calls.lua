@@ -3,6 +3,7 @@ local copy = require "pgev.copy"
 local core = require "pgev.core"
 local cursor = require "pgev.cursor"
 local errors = require "pgev.errors"
+local insert = require "pgev.insert"
 local run = require "pgev.future.run"
 local transaction = require "pgev.transaction"
 
@@ -11,6 +12,7 @@ local transaction = require "pgev.transaction"
 ---@field positional? boolean Rows are lists, and the column names are a third result.
 ---@field names? boolean The column names are a third result.
 ---@field prepare? boolean
+---@field tag? any For on_query.
 
 ---@class pgev.Affected
 ---@field affected integer
@@ -19,26 +21,27 @@ local transaction = require "pgev.transaction"
 ---@field rows table[]
 ---@field names string[]?
 
----@alias pgev.Statement [string, table?]
+---@alias pgev.SQL string|pgev.Fragment
+---@alias pgev.Statement [pgev.SQL, table?]|pgev.Fragment
 
 ---@class pgev.Calls: userdata
 local Calls = {
   ---Gives all the rows.
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?
   query = core.query,
   ---Gives the first row, or nil.
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, table?, string[]?
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table?, string[]?
   query_one = core.query_one,
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
   execute = core.execute,
   ---Runs all of the statements or none.
   ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): boolean, pgev.BatchResult[]|pgev.Error
   batch = core.batch,
   ---Runs one statement for each table of parameters, all or none.
-  ---@type fun(self, sql: string, list: table[], options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
+  ---@type fun(self, sql: pgev.SQL, list: table[], options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
   execute_many = core.execute_many,
   ---Sends several statements as they are.
-  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, pgev.Error?
+  ---@type fun(self, sql: pgev.SQL, options: pgev.CallOptions?): boolean, pgev.Error?
   script = core.script,
   ---@type fun(self, channel: string, payload: string?, options: pgev.CallOptions?): boolean, pgev.Error?
   notify = core.notify,
@@ -47,6 +50,7 @@ local Calls = {
   ---@type fun(self, ms: number)
   pause = core.pause,
 
+  insert = insert.rows,
   cursor = cursor.open,
   copy_rows = copy.rows,
   copy_from = copy.from,
@@ -58,14 +62,16 @@ local Calls = {
   transaction_level = core.transaction_level,
 
   async = run.async_on,
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): pgev.Future
   query_async = run.twin(core.query, true),
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): pgev.Future
   query_one_async = run.twin(core.query_one, true),
-  ---@type fun(self, sql: string, params: table?, options: pgev.CallOptions?): pgev.Future
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): pgev.Future
   execute_async = run.twin(core.execute, true),
   ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): pgev.Future
   batch_async = run.twin(core.batch, true),
+  ---@type fun(self, target: pgev.TableName, rows: table[], options: pgev.InsertOptions?): pgev.Future
+  insert_async = run.twin(insert.rows, false),
   ---@type fun(self, fn: function, options: pgev.TransactionOptions?): pgev.Future
   transaction_async = run.twin(transaction.run, false),
 }

@@ -11,6 +11,7 @@ local config = {}
 ---@field ok boolean
 ---@field code string?
 ---@field rows integer Returned or changed.
+---@field tag any The call's, or its transaction's.
 
 ---Any libpq keyword may be added.
 ---@class pgev.Config
@@ -87,17 +88,6 @@ local function decoder(decode)
   end
 end
 
-local function sql_of(statements)
-  if type(statements) == "string" then
-    return statements
-  end
-  local texts = {}
-  for i, statement in ipairs(statements) do
-    texts[i] = type(statement) == "table" and tostring(statement[1]) or ""
-  end
-  return table.concat(texts, "; ")
-end
-
 -- Each takes the user's function, and the table of hooks, whose `db` is the pool.
 local wrappers = {}
 
@@ -130,10 +120,10 @@ end
 
 function wrappers.on_query(on_query, hooks)
   local busy = false -- its own queries are not reported, or it would never end
-  return function(sql, ms, wait_ms, rows, err)
+  return function(tag, sql, ms, wait_ms, rows, err)
     if not busy then
       busy = true
-      local report = { sql = sql_of(sql), ms = ms, wait_ms = wait_ms, rows = rows }
+      local report = { sql = tostring(sql), ms = ms, wait_ms = wait_ms, rows = rows, tag = tag }
       report.ok, report.code = not err, err and err.code
       errors.call_logged(hooks.db, "on_query", on_query, report)
       busy = false

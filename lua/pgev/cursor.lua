@@ -1,6 +1,7 @@
 -- Reads a result a part at a time, through a cursor on the server.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
+local options = require "pgev.options"
 local scope = require "pgev.scope"
 
 ---@class pgev.CursorOptions: pgev.CallOptions
@@ -23,33 +24,16 @@ Cursor.__name = "pgev.cursor"
 
 local cursor = {}
 
-local OPTIONS =
-  { timeout_ms = "number", idle_ms = "number", positional = "boolean", names = "boolean", prepare = "boolean" }
 local FETCH_ROWS, MOST_ROWS = 1000, 0x7fffffff
 local FIRST_STRIDE, LONGEST_STRIDE, STRIDE_BYTES = 4, 2048, 1 << 20
 local IDLE_MS = 600000
 
-local function declare(self, sql, params, holds)
-  local prefix = ("DECLARE %s NO SCROLL CURSOR %sFOR "):format(self.name, holds and "WITH HOLD " or "")
-  local ok, err = core.execute(self.lease, prefix .. sql, params, self.options)
+local function declare(self, query, prefix)
+  local ok, err = core.execute(self.lease, query, nil, self.options)
   if not ok and err.position then
     err.position = math.max(err.position - #prefix, 1)
   end
   return ok, err
-end
-
-local function copy_deeply(value, seen)
-  if type(value) ~= "table" then
-    return value
-  elseif not seen[value] then
-    local copy = {}
-    seen[value] = copy
-    for key, inner in next, value do
-      copy[key] = copy_deeply(inner, seen)
-    end
-    setmetatable(copy, debug.getmetatable(value))
-  end
-  return seen[value]
 end
 
 local Guard = {
@@ -60,47 +44,52 @@ local Guard = {
   end,
 }
 
-local function declare_in_own_transaction(self, db, sql, params, idle_ms)
-  params = copy_deeply(params, {}) -- the wait for a connection comes before they are sent
-  local ok, lease = core.begin(db, { shared = true, timeout_ms = self.options.timeout_ms, idle_ms = idle_ms })
+local function declare_in_own_transaction(self, db, query, prefix, given)
+  given.shared, given.idle_ms = true, given.idle_ms or IDLE_MS
+  local ok, lease = core.begin(db, given)
   if not ok then
     return false, lease
   end
   local guard <close> = setmetatable({ lease = lease }, Guard)
   self.lease = lease
-  local declared, err = declare(self, sql, params)
+  local declared, err = declare(self, query, prefix)
   guard.lease = not declared and lease
   return declared, err
 end
 
 ---@param handle userdata
----@param sql string
+---@param sql string|pgev.Fragment
 ---@param params table?
----@param options pgev.CursorOptions?
+---@param given pgev.CursorOptions?
 ---@return boolean ok
 ---@return pgev.Cursor|pgev.Error
-function cursor.open(handle, sql, params, options)
+function cursor.open(handle, sql, params, given)
   local level = scope.current(handle)
-  errors.check(sql, "string", "the SQL")
-  errors.check(params, "table?", "parameters")
-  errors.check_options(options, OPTIONS)
-  options = options or {}
+  given = options.check(given, "cursor")
+  local name = "pgev_cursor"
+  if level.leased then
+    level.root.cursors = (level.root.cursors or 0) + 1
+    name = "pgev_cursor_" .. level.root.cursors
+  end
+  local holds = level.leased and level.depth == 0
+  local prefix = ("DECLARE %s NO SCROLL CURSOR %sFOR "):format(name, holds and "WITH HOLD " or "")
+  -- A fragment holds a copy of the parameters, through the wait for a connection.
+  local query = type(sql) == "string" and core.sql(prefix .. sql, params)
+    or core.sql(prefix .. "?", { core.sql(sql, params) })
   local self = setmetatable({
     lease = level.handle,
     own = not level.leased,
-    name = "pgev_cursor",
-    options = { timeout_ms = options.timeout_ms, positional = options.positional, names = options.names },
+    name = name,
+    options = options.pick(given, "call"),
     buffer = {},
     taken = 0,
     stride = FIRST_STRIDE,
   }, Cursor)
   local ok, err
   if self.own then
-    ok, err = declare_in_own_transaction(self, handle, sql, params, options.idle_ms or IDLE_MS)
+    ok, err = declare_in_own_transaction(self, handle, query, prefix, given)
   else
-    level.root.cursors = (level.root.cursors or 0) + 1
-    self.name = "pgev_cursor_" .. level.root.cursors
-    ok, err = declare(self, sql, params, level.depth == 0)
+    ok, err = declare(self, query, prefix)
   end
   return ok, ok and self or err
 end

@@ -110,7 +110,9 @@ static fragment *push_copy(lua_State *L, int sql, int params) {
     all = read_params(L, params, named);
     if (values_size(all) != size || is_map(all) != (template == named))
         raise_misuse(L, binding_of(L), "a finalizer changed the parameters while they were read");
-    f->params = size ? values_copy(all, (char *)f + head) : NULL;
+    pgev_value *copies = (pgev_value *)(void *)(f->slots + template->parameters);
+    values_copy(all, copies, (char *)(copies + all->count));
+    f->params = size ? copies : NULL;
     params_end(binding_of(L));
     f->template = template;
     lua_insert(L, top + 1);
@@ -132,8 +134,8 @@ static void set_fault(lua_State *L, fragment *f) {
     for (shown = size < QUOTED_BYTES ? size : QUOTED_BYTES; shown && (sql[shown] & 0xc0) == 0x80;)
         shown--;
     lua_pushlstring(L, sql, shown);
-    f->fault = lua_pushfstring(L, "in \"%s%s\": %s", lua_tostring(L, -1),
-                               shown < size ? "..." : "", lua_tostring(L, -3));
+    f->fault = lua_pushfstring(L, "in \"%s%s\": %s", lua_tostring(L, -1), shown < size ? "..." : "",
+                               lua_tostring(L, -3));
     lua_setiuservalue(L, -5, FAULT);
     lua_pop(L, 3);
 }
@@ -162,7 +164,7 @@ static bool bind_list(lua_State *L, fragment *f, int params) {
     const pgev_value *value = f->params + 1;
     for (size_t i = 0; i < f->params->size && i < count; i++, value = pgev_value_next(value)) {
         f->slots[i].value = value;
-        if (value->kind == PGEV_UNFIT) {
+        if (value->kind == PGEV_UNFIT && lua_istable(L, params)) {
             lua_rawgeti(L, params, (lua_Integer)i + 1);
             adopt(L, f, &f->slots[i]);
         }
@@ -242,8 +244,7 @@ static const char *measure(fragment *f) {
     return f->text_bytes > MOST_TEXT_BYTES ? "the SQL is over the server's limit of 1 GB" : NULL;
 }
 
-static fragment *push_new(lua_State *L, int sql, int params) {
-    fragment *f = push_copy(L, sql, params);
+static fragment *complete(lua_State *L, fragment *f, int sql, int params) {
     if (strlen(lua_tostring(L, sql)) != lua_rawlen(L, sql)) {
         f->fault = "the SQL holds a NUL byte";
         f->nests = true; /* so that its text is not sent cut short */
@@ -267,13 +268,14 @@ void fragment_push(lua_State *L, int sql, int params) {
     params_check(L, params);
     if (!is_fragment(L, sql)) {
         check_string(L, sql, "the SQL, if not a pg.sql,", &(size_t){0});
-        push_new(L, sql, params);
+        complete(L, push_copy(L, sql, params), sql, params);
     } else if (lua_isnil(L, params)) {
         lua_pushvalue(L, sql);
     } else {
         const fragment *given = lua_touserdata(L, sql);
         lua_getiuservalue(L, sql, SOURCE);
-        fragment *f = push_new(L, lua_gettop(L), params);
+        sql = lua_gettop(L);
+        fragment *f = complete(L, push_copy(L, sql, params), sql, params);
         lua_remove(L, -2);
         if (given->params) {
             f->fault = "this fragment has its parameters already: pass nil in their place, and "
@@ -281,6 +283,15 @@ void fragment_push(lua_State *L, int sql, int params) {
             f->nests = true;
         }
     }
+}
+
+void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params) {
+    luaL_checkstack(L, 16, NULL);
+    lua_pushnil(L);
+    fragment *f = push_copy(L, sql, lua_gettop(L));
+    f->params = params;
+    complete(L, f, sql, lua_gettop(L) - 1);
+    lua_remove(L, -2);
 }
 
 /* ---- Joining ---- */
@@ -410,7 +421,8 @@ static int show(lua_State *L) {
 }
 
 void fragments_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"sql", new_fragment}, {"is_fragment", test_fragment}, {0}};
+    static const luaL_Reg functions[] = {
+        {"sql", new_fragment}, {"is_fragment", test_fragment}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, FRAGMENT_TYPE);
     lua_pushcfunction(L, show);

@@ -8,6 +8,8 @@ bool is_fragment(lua_State *L, int index);
 /* Pushes the fragment of a call's SQL (a string or a fragment) and its parameters (a table or nil).
  * What is wrong with either stays in it, for the call to refuse. */
 void fragment_push(lua_State *L, int sql, int params);
+/* The same for a string, and a LIST that must outlast the fragment's use. */
+void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params);
 /* Gives the fragment on top as one statement, with $n placeholders if anything is spliced in. It
  * pushes the text, then a value, and the statement lasts as long as all three. */
 pgev_statement fragment_render(lua_State *L);

@@ -10,7 +10,8 @@ enum {
     LEASE_POOL = 1,
     LEASE_OWNER,
     LEASE_CHILD,
-    LEASE_VALUES = LEASE_CHILD
+    LEASE_TAG,
+    LEASE_VALUES = LEASE_TAG
 };
 
 typedef struct handle {

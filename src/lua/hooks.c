@@ -89,3 +89,66 @@ pgev_hooks hooks_for(lua_State *L, int index) {
     lua_pop(L, 1);
     return hooks;
 }
+
+/* ---- on_query ---- */
+
+static void push_handle_tag(lua_State *L, int index) {
+    if (handle_is_pool(lua_touserdata(L, index)))
+        lua_pushnil(L);
+    else
+        lua_getiuservalue(L, index, LEASE_TAG);
+}
+
+void hooks_push_tag(lua_State *L, int options) {
+    if (lua_istable(L, options)) {
+        lua_pushliteral(L, "tag");
+        if (lua_rawget(L, options) != LUA_TNIL)
+            return;
+        lua_pop(L, 1);
+    }
+    push_handle_tag(L, 1);
+}
+
+int hooks_report(lua_State *L, const wait *w, int count) {
+    int ok = lua_gettop(L) - 2 - count + 1;
+    hooks_push(L, "on_query");
+    lua_insert(L, -3);
+    lua_pushnumber(L, pgev_call_ms(w->call));
+    lua_pushnumber(L, pgev_call_wait_ms(w->call));
+    lua_pushinteger(L, pgev_call_affected(w->call));
+    if (lua_toboolean(L, ok))
+        lua_pushnil(L);
+    else
+        lua_pushvalue(L, ok + 1);
+    lua_call(L, 6, 0);
+    return count;
+}
+
+int hooks_report_command(lua_State *L, const wait *w, const char *sql, int index, int count) {
+    if (!w->handle->db->reports)
+        return count;
+    push_handle_tag(L, index);
+    lua_pushstring(L, sql);
+    return hooks_report(L, w, count);
+}
+
+/* report(handle, options?, sql, ms, rows, err?): for a call that the Lua half makes of several. */
+static int report(lua_State *L) {
+    if (!handle_check(L)->db->reports)
+        return 0;
+    lua_settop(L, 6);
+    hooks_push(L, "on_query");
+    hooks_push_tag(L, 2);
+    lua_pushvalue(L, 3);
+    lua_pushvalue(L, 4);
+    lua_pushnumber(L, 0);
+    lua_pushvalue(L, 5);
+    lua_pushvalue(L, 6);
+    lua_call(L, 6, 0);
+    return 0;
+}
+
+void hooks_open(lua_State *L) {
+    static const luaL_Reg functions[] = {{"report", report}, {0}};
+    binding_add(L, functions);
+}

@@ -9,7 +9,8 @@
 enum {
     HOLDER = 1,
     OPTIONS,
-    NEW_LEASE
+    NEW_LEASE,
+    ENDING = 2
 };
 
 /* ---- Beginning ---- */
@@ -25,6 +26,10 @@ static void push_lease(lua_State *L, handle *holder, int depth, bool owned) {
     else
         lua_getiuservalue(L, HOLDER, LEASE_POOL);
     lua_setiuservalue(L, NEW_LEASE, LEASE_POOL);
+    if (h->db->reports) {
+        hooks_push_tag(L, OPTIONS);
+        lua_setiuservalue(L, NEW_LEASE, LEASE_TAG);
+    }
     if (owned) {
         h->owner = wait_identity(L, h->b);
         lua_pushthread(h->owner);
@@ -33,7 +38,7 @@ static void push_lease(lua_State *L, handle *holder, int depth, bool owned) {
     }
 }
 
-static int finish_lease(lua_State *L, wait *w) {
+static int take_lease(lua_State *L, wait *w) {
     handle *h = lua_touserdata(L, NEW_LEASE), *holder = w->handle;
     if (pgev_call_error(w->call))
         return push_failure(L, w->b, pgev_call_error(w->call));
@@ -61,6 +66,17 @@ static int finish_lease(lua_State *L, wait *w) {
     lua_pushboolean(L, true);
     lua_pushvalue(L, NEW_LEASE);
     return 2;
+}
+
+/* What on_query is told, by depth: for a connection, a transaction and a savepoint. */
+static const char *command_for(const handle *h, const char *const commands[3]) {
+    return commands[h->depth < 2 ? h->depth : 2];
+}
+
+static int finish_lease(lua_State *L, wait *w) {
+    static const char *const commands[] = {"(acquire)", "BEGIN", "SAVEPOINT"};
+    const char *command = command_for(lua_touserdata(L, NEW_LEASE), commands);
+    return hooks_report_command(L, w, command, NEW_LEASE, take_lease(L, w));
 }
 
 static int read_timeout(lua_State *L, const char *key) {
@@ -114,12 +130,24 @@ static int acquire(lua_State *L) {
 
 /* ---- Ending ---- */
 
-static int finish_ending(lua_State *L, wait *w) {
+static int finish_ending(lua_State *L, wait *w, const char *const commands[3]) {
     handle_release(w->handle);
-    return wait_finish_plainly(L, w);
+    return hooks_report_command(L, w, command_for(w->handle, commands), ENDING,
+                                wait_finish_plainly(L, w));
 }
 
-static int end(lua_State *L, pgev_call *(*how)(pgev_pool *, const pgev_options *)) {
+static int finish_commit(lua_State *L, wait *w) {
+    static const char *const commands[] = {"(release)", "COMMIT", "RELEASE SAVEPOINT"};
+    return finish_ending(L, w, commands);
+}
+
+static int finish_rollback(lua_State *L, wait *w) {
+    static const char *const commands[] = {"(release)", "ROLLBACK", "ROLLBACK TO SAVEPOINT"};
+    return finish_ending(L, w, commands);
+}
+
+static int end(lua_State *L, pgev_call *(*how)(pgev_pool *, const pgev_options *),
+               wait_finish *finish) {
     handle *h = handle_check(L);
     lua_settop(L, 1);
     lua_pushvalue(L, 1); /* routing replaces the first */
@@ -133,15 +161,15 @@ static int end(lua_State *L, pgev_call *(*how)(pgev_pool *, const pgev_options *
                                      .message = "a savepoint inside it was left open"});
     }
     h->ending = true;
-    return wait_for(L, w, how(h->db->pool, &w->options), finish_ending);
+    return wait_for(L, w, how(h->db->pool, &w->options), finish);
 }
 
 static int commit(lua_State *L) {
-    return end(L, pgev_commit);
+    return end(L, pgev_commit, finish_commit);
 }
 
 static int rollback(lua_State *L) {
-    return end(L, pgev_rollback);
+    return end(L, pgev_rollback, finish_rollback);
 }
 
 static int release(lua_State *L) {

@@ -1,5 +1,6 @@
 /* A subscription's messages, for the Lua half to hand out. */
 #include "lua/errors.h"
+#include "lua/hooks.h"
 #include "lua/statements.h"
 
 #define SOURCE_TYPE "pgev.message_source"
@@ -38,7 +39,7 @@ static void on_changed(void *data, pgev_change change, const char *reason) {
         wait_protected(from->b, call_changed, from);
 }
 
-static int finish_listen(lua_State *L, wait *w) {
+static int take_subscription(lua_State *L, wait *w) {
     source *from = lua_touserdata(L, SOURCE);
     if (pgev_call_error(w->call))
         return push_failure(L, w->b, pgev_call_error(w->call));
@@ -48,6 +49,10 @@ static int finish_listen(lua_State *L, wait *w) {
     lua_pushboolean(L, true);
     lua_pushvalue(L, SOURCE);
     return 2;
+}
+
+static int finish_listen(lua_State *L, wait *w) {
+    return hooks_report_command(L, w, "LISTEN", 1, take_subscription(L, w));
 }
 
 /* listen(db, channel, changed, max_backlog?, timeout_ms?): changed(resumed, reason) must refer to

@@ -47,17 +47,22 @@ static void apply_prepare(lua_State *L, wait *w) {
     w->options.flags |= lua_toboolean(L, -1) ? 0u : PGEV_UNPREPARED;
 }
 
-static const option all_options[] = {
-    {"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
-    {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
-    {"names", CALL | CURSOR, TYPE(BOOLEAN), apply_names},
-    {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
-    {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
-    {"isolation", TRANSACTION, TYPE(STRING), NULL},
-    {"read_only", TRANSACTION, TYPE(BOOLEAN), NULL},
-    {"deferrable", TRANSACTION, TYPE(BOOLEAN), NULL},
-    {"attempts", TRANSACTION, TYPE(NUMBER), NULL},
-    {0}};
+static const option all_options[] = {{"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
+                                     {"tag", EVERYTHING, ANY_TYPE, NULL}, /* see hooks_push_tag */
+                                     {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
+                                     {"names", CALL | CURSOR, TYPE(BOOLEAN), apply_names},
+                                     {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
+                                     {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
+                                     {"isolation", TRANSACTION, TYPE(STRING), NULL},
+                                     {"read_only", TRANSACTION, TYPE(BOOLEAN), NULL},
+                                     {"deferrable", TRANSACTION, TYPE(BOOLEAN), NULL},
+                                     {"attempts", TRANSACTION, TYPE(NUMBER), NULL},
+                                     {"columns", INSERT, TYPE(TABLE), NULL},
+                                     {"on_conflict", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
+                                     {"update", INSERT, TYPE(BOOLEAN) | TYPE(TABLE), NULL},
+                                     {"where", INSERT, ANY_TYPE, NULL},
+                                     {"returning", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
+                                     {0}};
 
 static const option *find(const char *name, unsigned takers) {
     for (const option *each = all_options; each->name; each++)

@@ -67,9 +67,7 @@ size_t values_size(const values *all) {
     return size;
 }
 
-const pgev_value *values_copy(const values *all, void *block) {
-    pgev_value *copies = block;
-    char *bytes = (char *)(copies + all->count);
+char *values_copy(const values *all, pgev_value *copies, char *bytes) {
     for (size_t i = 0; i < all->count; i++) {
         copies[i] = all->items[i];
         if (has_bytes(&copies[i])) {
@@ -77,7 +75,7 @@ const pgev_value *values_copy(const values *all, void *block) {
             bytes += copies[i].size;
         }
     }
-    return copies;
+    return bytes;
 }
 
 pgev_value params_unfit(const char *what) {
@@ -302,11 +300,26 @@ static void begin_walk(walk *w, lua_State *L, const binding *b, int index, value
     lua_pushvalue(L, index);
 }
 
-void params_add_value(lua_State *L, binding *b, int index, values *out) {
+bool params_add_value(lua_State *L, binding *b, int index, values *out) {
     walk w;
     begin_walk(&w, L, b, index, out);
     add_top(&w);
     lua_pop(L, 1);
+    return w.has_fragment;
+}
+
+bool params_is_proxy(lua_State *L, const binding *b, int index) {
+    if (!metatable_of(L, index))
+        return false;
+    walk w;
+    begin_walk(&w, L, b, index, &(values){0});
+    lua_pushnil(L);
+    bool is_empty = !lua_next(L, -2);
+    lua_pop(L, is_empty ? 0 : 2);
+    bool hides = has_metafield(&w, KEPT_PAIRS_KEY) || has_metafield(&w, KEPT_LEN_KEY) ||
+                 (is_empty && has_metafield(&w, KEPT_INDEX_KEY));
+    lua_pop(L, 1);
+    return hides;
 }
 
 typedef struct keys {

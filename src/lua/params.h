@@ -15,13 +15,18 @@ void params_end(binding *b);
 void values_add(values *out, pgev_value value);
 /* The bytes that values_copy needs. */
 size_t values_size(const values *all);
-/* Copies them and their strings into block, so that they no longer point into Lua. */
-const pgev_value *values_copy(const values *all, void *block);
+/* Copies them, and their strings to bytes, so that they no longer point into Lua. Gives the end of
+ * the strings. */
+char *values_copy(const values *all, pgev_value *copies, char *bytes);
 pgev_value params_unfit(const char *what);
 
 /* Raises unless the value at index is a table or nil. */
 void params_check(lua_State *L, int index);
-void params_add_value(lua_State *L, binding *b, int index, values *out);
+/* Whether the table at index keeps its contents behind its metatable, where raw access misses them.
+ */
+bool params_is_proxy(lua_State *L, const binding *b, int index);
+/* Tells whether the value is or holds a fragment. */
+bool params_add_value(lua_State *L, binding *b, int index, values *out);
 /* The table at index, as a LIST in which a nil is NULL. */
 void params_add_row(lua_State *L, binding *b, int index, values *out);
 /* The table at index, as that or, if sql has names, as a MAP. Tells whether it holds a fragment,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lua/errors.h"
+#include "lua/fragments.h"
 #include "lua/hooks.h"
 #include "lua/options.h"
 #include "lua/params.h"
@@ -12,7 +13,8 @@
 enum {
     SQL = 2,
     PARAMS,
-    OPTIONS
+    OPTIONS,
+    TAG = PARAMS /* once the call is made, if the pool has on_query */
 };
 
 #define NO_PARAMS SIZE_MAX
@@ -40,16 +42,25 @@ const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
     return NULL;
 }
 
-/* Adds the parameters at index, and gives their place among the values. */
-static size_t add_params(lua_State *L, const wait *w, int index, const char *sql) {
-    size_t at = w->b->params.count;
-    if (lua_isnil(L, index))
-        return NO_PARAMS;
-    if (!lua_istable(L, index))
-        raise_misuse(L, w->b, "parameters must be a table, as in db:query(sql, { a, b }), not %s",
-                     luaL_typename(L, index));
-    params_add(L, w->b, index, w->handle->db->pool, sql, &w->b->params);
-    return at;
+const char *statement_verbatim(lua_State *L, wait *w, int index) {
+    if (is_fragment(L, index))
+        fragment_to_text(L, index);
+    return statement_text(L, w, index, "the SQL");
+}
+
+/* Reads the usual statement, whose SQL is a string, into the binding's values, and sets *at to the
+ * place of its parameters among them. Any other needs fragment_push. */
+static const char *add_plain(lua_State *L, const wait *w, int sql, int params, size_t *at) {
+    size_t size = 0;
+    const char *text = lua_type(L, sql) == LUA_TSTRING ? lua_tolstring(L, sql, &size) : NULL;
+    if (!text || strlen(text) != size)
+        return NULL;
+    *at = NO_PARAMS;
+    if (lua_isnil(L, params))
+        return text;
+    params_check(L, params);
+    *at = w->b->params.count;
+    return params_add(L, w->b, params, w->handle->db->pool, text, &w->b->params) ? NULL : text;
 }
 
 static const pgev_value *params_at(const values *all, size_t at) {
@@ -58,22 +69,23 @@ static const pgev_value *params_at(const values *all, size_t at) {
 
 /* ---- Results ---- */
 
+/* Waits for the call, whose options are at that index. */
+static int await(lua_State *L, wait *w, pgev_call *call, int options, wait_finish *finish) {
+    if (w->handle->db->reports) {
+        w->call = call; /* in case of a raise */
+        hooks_push_tag(L, options);
+        lua_replace(L, TAG);
+    }
+    return wait_for(L, w, call, finish);
+}
+
 /* Tells on_query of the results on top, which start with their `ok`, and returns their count. */
 static int report(lua_State *L, const wait *w, int count) {
     if (!w->handle->db->reports)
         return count;
-    int ok = lua_gettop(L) - count + 1;
-    hooks_push(L, "on_query");
+    lua_pushvalue(L, TAG);
     lua_pushvalue(L, SQL);
-    lua_pushnumber(L, pgev_call_ms(w->call));
-    lua_pushnumber(L, pgev_call_wait_ms(w->call));
-    lua_pushinteger(L, pgev_call_affected(w->call));
-    if (lua_toboolean(L, ok))
-        lua_pushnil(L);
-    else
-        lua_pushvalue(L, ok + 1);
-    lua_call(L, 5, 0);
-    return count;
+    return hooks_report(L, w, count);
 }
 
 static int finish_failed(lua_State *L, wait *w) {
@@ -142,7 +154,7 @@ static int finish_execute(lua_State *L, wait *w) {
     return report(L, w, statement_finish_affected(L, w));
 }
 
-static int finish_script(lua_State *L, wait *w) {
+static int finish_plainly(lua_State *L, wait *w) {
     return report(L, w, wait_finish_plainly(L, w));
 }
 
@@ -187,19 +199,30 @@ static int finish_batch(lua_State *L, wait *w) {
 
 /* ---- One statement ---- */
 
+static pgev_call *query_spliced(lua_State *L, wait *w) {
+    fragment_push(L, SQL, PARAMS);
+    pgev_statement spliced = fragment_render(L);
+    pgev_call *call = pgev_query(w->handle->db->pool, spliced.sql, spliced.params, &w->options);
+    lua_copy(L, -2, SQL);
+    lua_pop(L, 3);
+    return call;
+}
+
 static int send_one(lua_State *L, unsigned flags, wait_finish *finish) {
     wait *w = statement_begin(L, OPTIONS);
-    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
-    if (!sql)
+    if (!w)
         return 2;
-    const values *all = params_begin(w->b);
-    size_t at = add_params(L, w, PARAMS, sql);
     w->options.flags |= flags;
-    pgev_call *call = all->no_memory
-                          ? NULL
-                          : pgev_query(w->handle->db->pool, sql, params_at(all, at), &w->options);
+    const values *all = params_begin(w->b);
+    size_t at;
+    const char *sql = add_plain(L, w, SQL, PARAMS, &at);
+    pgev_call *call = NULL;
+    if (!sql)
+        call = query_spliced(L, w);
+    else if (!all->no_memory)
+        call = pgev_query(w->handle->db->pool, sql, params_at(all, at), &w->options);
     params_end(w->b);
-    return wait_for(L, w, call, finish);
+    return await(L, w, call, OPTIONS, finish);
 }
 
 static int query(lua_State *L) {
@@ -220,9 +243,10 @@ static int execute(lua_State *L) {
 
 static int script(lua_State *L) {
     wait *w = statement_begin(L, PARAMS);
-    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
-    return sql ? wait_for(L, w, pgev_script(w->handle->db->pool, sql, &w->options), finish_script)
-               : 2;
+    const char *sql = w ? statement_verbatim(L, w, SQL) : NULL;
+    if (!sql)
+        return 2;
+    return await(L, w, pgev_script(w->handle->db->pool, sql, &w->options), PARAMS, finish_plainly);
 }
 
 static int notify(lua_State *L) {
@@ -236,77 +260,119 @@ static int notify(lua_State *L) {
     if (!payload)
         return 2;
     w->options.flags |= PGEV_NO_ROWS;
-    pgev_call *call = pgev_notify(w->handle->db->pool, channel, payload, &w->options);
-    return wait_for(L, w, call, wait_finish_plainly);
+    w->call = pgev_notify(w->handle->db->pool, channel, payload, &w->options);
+    if (w->handle->db->reports) {
+        lua_pushliteral(L, "NOTIFY");
+        lua_replace(L, SQL);
+    }
+    return await(L, w, w->call, OPTIONS, finish_plainly);
 }
 
 /* ---- Many statements ---- */
 
+/* Pushes the SQL and the parameters of one statement, whose number is from 1. */
+typedef void push_statement(lua_State *L, lua_Integer number);
+
 typedef struct many {
+    push_statement *push;
     size_t count;
     pgev_statement *statements;
     size_t *places;
 } many;
 
-static many push_many(lua_State *L, const wait *w, int index, const char *what) {
-    lua_Integer length = lua_istable(L, index) ? params_list_length(L, index) : -1;
-    if (length < 0)
-        raise_misuse(L, w->b, "%s must be a table: a list with no holes", what);
-    many m = {.count = (size_t)length};
-    m.statements = lua_newuserdatauv(L, m.count * (sizeof *m.statements + sizeof *m.places), 0);
-    m.places = (size_t *)(void *)(m.statements + m.count);
-    params_begin(w->b);
-    return m;
+/* False if one of them needs splicing. */
+static bool add_all_plain(lua_State *L, const wait *w, const many *m) {
+    const values *all = params_begin(w->b);
+    for (size_t i = 0; i < m->count; i++) {
+        m->push(L, (lua_Integer)i + 1);
+        m->statements[i].sql = add_plain(L, w, -2, -1, &m->places[i]);
+        lua_pop(L, 2);
+        if (!m->statements[i].sql)
+            return false;
+    }
+    for (size_t i = 0; i < m->count && !all->no_memory; i++)
+        m->statements[i].params = params_at(all, m->places[i]);
+    return true;
 }
 
-static int send_many(lua_State *L, wait *w, many m, wait_finish *finish) {
-    const values *all = &w->b->params;
-    for (size_t i = 0; i < m.count && !all->no_memory; i++)
-        m.statements[i].params = params_at(all, m.places[i]);
-    pgev_call *call =
-        all->no_memory ? NULL : pgev_batch(w->handle->db->pool, m.statements, m.count, &w->options);
+/* Pushes a table that keeps the statements alive. */
+static void splice_all(lua_State *L, const many *m) {
+    lua_newtable(L);
+    int kept = lua_gettop(L);
+    for (size_t i = 0, held = 0; i < m->count; i++) {
+        m->push(L, (lua_Integer)i + 1);
+        fragment_push(L, -2, -1);
+        m->statements[i] = fragment_render(L);
+        while (lua_gettop(L) > kept + 2)
+            lua_rawseti(L, kept, (lua_Integer)++held);
+        lua_pop(L, 2);
+    }
+}
+
+/* Puts their texts in the place of the SQL, for on_query. */
+static void describe_all(lua_State *L, const many *m) {
+    luaL_Buffer texts;
+    luaL_buffinit(L, &texts);
+    for (size_t i = 0; i < m->count; i++) {
+        luaL_addstring(&texts, i ? "; " : "");
+        luaL_addstring(&texts, m->statements[i].sql);
+    }
+    luaL_pushresult(&texts);
+    lua_replace(L, SQL);
+}
+
+static int send_many(lua_State *L, wait *w, int list, push_statement *push, wait_finish *finish) {
+    lua_Integer length = lua_istable(L, list) ? params_list_length(L, list) : -1;
+    if (length < 0)
+        raise_misuse(L, w->b, "%s must be a table: a list with no holes",
+                     list == SQL ? "a batch" : "the parameter tables");
+    int top = lua_gettop(L);
+    many m = {.push = push, .count = (size_t)length};
+    m.statements = lua_newuserdatauv(L, m.count * (sizeof *m.statements + sizeof *m.places), 0);
+    m.places = (size_t *)(void *)(m.statements + m.count);
+    bool plain = add_all_plain(L, w, &m);
+    if (!plain)
+        splice_all(L, &m);
+    if (!plain || !w->b->params.no_memory)
+        w->call = pgev_batch(w->handle->db->pool, m.statements, m.count, &w->options);
     params_end(w->b);
-    lua_pop(L, 1);
-    return wait_for(L, w, call, finish);
+    if (w->handle->db->reports && list == SQL)
+        describe_all(L, &m);
+    lua_pop(L, lua_gettop(L) - top);
+    return await(L, w, w->call, list + 1, finish);
+}
+
+static void push_entry(lua_State *L, lua_Integer number) {
+    int type = lua_rawgeti(L, SQL, number);
+    if (is_fragment(L, -1)) {
+        lua_pushnil(L);
+        return;
+    }
+    if (type != LUA_TTABLE || (lua_rawgeti(L, -1, 1) != LUA_TSTRING && !is_fragment(L, -1)))
+        raise_misuse(L, binding_of(L),
+                     "a batch is a list of { sql, params }, with sql a string or a fragment: "
+                     "entry %d is not",
+                     (int)number);
+    lua_rawgeti(L, -2, 2);
+    lua_remove(L, -3);
 }
 
 static int batch(lua_State *L) {
     wait *w = statement_begin(L, PARAMS);
-    if (!w)
-        return 2;
-    many m = push_many(L, w, SQL, "a batch");
-    for (size_t i = 0; i < m.count; i++) {
-        if (lua_rawgeti(L, SQL, (lua_Integer)i + 1) != LUA_TTABLE ||
-            lua_rawgeti(L, -1, 1) != LUA_TSTRING)
-            raise_misuse(L, w->b,
-                         "a batch is a list of { sql, params }, with sql a string: entry %d is not",
-                         (int)i + 1);
-        if (!(m.statements[i].sql = statement_text(L, w, -1, "the SQL of a batch's entry"))) {
-            lua_pushinteger(L, (lua_Integer)i + 1);
-            lua_setfield(L, -2, "index");
-            return 2;
-        }
-        lua_rawgeti(L, -2, 2);
-        m.places[i] = add_params(L, w, -1, m.statements[i].sql);
-        lua_pop(L, 3);
-    }
-    return send_many(L, w, m, finish_batch);
+    return w ? send_many(L, w, SQL, push_entry, finish_batch) : 2;
+}
+
+static void push_repeated(lua_State *L, lua_Integer number) {
+    lua_pushvalue(L, SQL);
+    lua_rawgeti(L, PARAMS, number);
 }
 
 static int execute_many(lua_State *L) {
     wait *w = statement_begin(L, OPTIONS);
-    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
-    if (!sql)
+    if (!w || (!is_fragment(L, SQL) && !statement_text(L, w, SQL, "the SQL")))
         return 2;
-    many m = push_many(L, w, PARAMS, "the parameter tables");
-    for (size_t i = 0; i < m.count; i++) {
-        lua_rawgeti(L, PARAMS, (lua_Integer)i + 1);
-        m.statements[i].sql = sql;
-        m.places[i] = add_params(L, w, -1, sql);
-        lua_pop(L, 1);
-    }
     w->options.flags |= PGEV_NO_ROWS;
-    return send_many(L, w, m, finish_execute);
+    return send_many(L, w, PARAMS, push_repeated, finish_execute);
 }
 
 void statements_open(lua_State *L) {
@@ -316,4 +382,6 @@ void statements_open(lua_State *L) {
         {"batch", batch},   {"fetch", fetch},         {0}};
     binding_add(L, functions);
     options_open(L);
+    fragments_open(L);
+    hooks_open(L);
 }

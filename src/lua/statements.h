@@ -9,6 +9,8 @@
 wait *statement_begin(lua_State *L, int options);
 /* The string at index, or NULL if it holds a NUL. Then it has pushed `false, err`. */
 const char *statement_text(lua_State *L, wait *w, int index, const char *what);
+/* The same for SQL that is sent as it is, which may be a fragment that binds nothing. */
+const char *statement_verbatim(lua_State *L, wait *w, int index);
 /* A finish: `true, { affected = n }`, or the failure. */
 int statement_finish_affected(lua_State *L, wait *w);
 
