@@ -1,6 +1,7 @@
 -- pgev: a non-blocking PostgreSQL driver for Lua coroutines.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
+local fragment = require "pgev.fragment"
 local future = require "pgev.future"
 local metrics = require "pgev.metrics"
 local pool = require "pgev.pool"
@@ -26,6 +27,8 @@ local pg = {
   number = values.number,
   kind = values.kind,
   ident = values.ident,
+  sql = fragment.sql,
+  join = fragment.join,
   ---Gives the JSON text, or `false, err`.
   ---@type fun(value: any): string|false, pgev.Error?
   json_encode = core.json_encode,

@@ -112,6 +112,7 @@ void values_open(lua_State *L, binding *b);
 void pools_open(lua_State *L, binding *b);
 void leases_open(lua_State *L, binding *b);
 void statements_open(lua_State *L);
+void columns_open(lua_State *L);
 void copy_open(lua_State *L);
 void listen_open(lua_State *L);
 void errors_open(lua_State *L, binding *b);

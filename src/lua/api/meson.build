@@ -1,5 +1,6 @@
 # Functions that only Lua calls.
 lua_module_sources += files(
+  'columns.c',
   'futures.c',
   'module.c',
   'tasks.c',

@@ -76,6 +76,7 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     pools_open(L, b);
     leases_open(L, b);
     statements_open(L);
+    columns_open(L);
     copy_open(L);
     listen_open(L);
     lua_pushstring(L, pgev_version());
