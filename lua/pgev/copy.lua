@@ -8,25 +8,34 @@ local copy = {}
 
 ---@class pgev.CopyOptions
 ---@field timeout_ms? number For each wait on the server.
+---@field tag? any For on_query.
 
-local OPTIONS = { timeout_ms = "number" }
 local FILE_CHUNK_BYTES = 65536
 local BOM = "\xEF\xBB\xBF"
 
+-- on_query hears of a COPY once, when it has ended.
+local function reported(lease, options, sql, transfer, ...)
+  local began = core.now()
+  local ok, result = transfer(lease, options, ...)
+  core.report(lease, options, sql, core.now() - began, ok and result.affected or 0, not ok and result or nil)
+  return ok, result
+end
+
 -- Runs transfer(lease, options, ...). On a pool it has a transaction to itself, so that nothing
 -- commits unless all went well.
-local function on_lease(handle, options, transfer, ...)
+local function on_lease(handle, options, ...)
   local level = scope.current(handle)
-  errors.check_options(options, OPTIONS)
+  options = core.check_options(options, "copy")
   if level.leased then
-    return transfer(level.handle, options, ...)
+    return reported(level.handle, options, ...)
   end
-  local settings = { shared = true, idle_ms = 0, timeout_ms = options and options.timeout_ms }
+  local settings = core.check_options(options, "transaction")
+  settings.shared, settings.idle_ms = true, 0
   local began, lease <close> = core.begin(handle, settings)
   if not began then
     return false, lease
   end
-  local ok, result = transfer(lease, options, ...)
+  local ok, result = reported(lease, options, ...)
   if not ok then
     return false, result
   end
@@ -74,6 +83,12 @@ local function pump(lease, options, produce, put)
   end
 end
 
+local function check_sql(sql)
+  if not core.is_fragment(sql) then
+    errors.check(sql, "string", "the SQL")
+  end
+end
+
 local function check_stream(stream, what)
   if type(stream) ~= "function" and not (io and io.type(stream) == "file") then
     core.misuse(what .. " must be a function or an open file")
@@ -109,15 +124,15 @@ end
 
 ---Runs a COPY ... FROM STDIN.
 ---@param handle userdata
----@param sql string
+---@param sql pgev.SQL
 ---@param reader file*|fun(): string?, any A bare nil ends the input.
 ---@param options pgev.CopyOptions?
 ---@return boolean ok
 ---@return pgev.Affected|pgev.Error
 function copy.from(handle, sql, reader, options)
-  errors.check(sql, "string", "the SQL")
+  check_sql(sql)
   check_stream(reader, "copy_from's reader")
-  return on_lease(handle, options, send_chunks, sql, type(reader) == "function" and reader or file_reader(reader))
+  return on_lease(handle, options, sql, send_chunks, sql, type(reader) == "function" and reader or file_reader(reader))
 end
 
 ---- Rows in ----
@@ -186,7 +201,8 @@ function copy.rows(handle, target, columns, rows, options)
   if type(rows) ~= "function" then
     errors.check(rows, "table", "copy_rows's rows, if not a function,")
   end
-  return on_lease(handle, options, send_rows, schema, name, columns, rows)
+  local sql = ("COPY %s FROM STDIN"):format(schema and values.ident(schema, name) or values.ident(name))
+  return on_lease(handle, options, sql, send_rows, schema, name, columns, rows)
 end
 
 ---- Chunks out ----
@@ -220,15 +236,15 @@ end
 
 ---Runs a COPY ... TO STDOUT. Each chunk holds whole rows.
 ---@param handle userdata
----@param sql string
+---@param sql pgev.SQL
 ---@param writer file*|fun(chunk: string): any, any A raise, `false` or `nil, err` aborts the COPY.
 ---@param options pgev.CopyOptions?
 ---@return boolean ok
 ---@return pgev.Affected|pgev.Error
 function copy.to(handle, sql, writer, options)
-  errors.check(sql, "string", "the SQL")
+  check_sql(sql)
   check_stream(writer, "copy_to's writer")
-  return on_lease(handle, options, receive_chunks, sql, writer)
+  return on_lease(handle, options, sql, receive_chunks, sql, writer)
 end
 
 return copy

@@ -13,15 +13,8 @@ local transaction = {}
 ---@field timeout_ms? number The default of its statements.
 ---@field idle_ms? number It is rolled back after this long with no call.
 ---@field attempts? integer How often the body may run, on a serialization failure or a deadlock.
+---@field tag? any For on_query; its statements inherit it.
 
-local OPTIONS = {
-  isolation = "string",
-  read_only = "boolean",
-  deferrable = "boolean",
-  timeout_ms = "number",
-  idle_ms = "number",
-  attempts = "number",
-}
 local ISOLATIONS = { ["read committed"] = 1, ["repeatable read"] = 2, serializable = 3 }
 local FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 5, 500
 
@@ -29,14 +22,7 @@ local function read_options(options, outer)
   if options == nil then
     return nil
   end
-  errors.check_options(options, OPTIONS)
-  local checked = {}
-  for key, value in pairs(options) do
-    if outer.depth > 0 and key ~= "timeout_ms" then
-      core.misuse(("a savepoint takes no option '%s': give it to the outermost transaction"):format(key))
-    end
-    checked[key] = value
-  end
+  local checked = core.check_options(options, outer.depth > 0 and "savepoint" or "transaction")
   checked.attempts = errors.check_count(options.attempts, "option 'attempts'")
   if options.isolation then
     checked.isolation = ISOLATIONS[options.isolation:lower():gsub("_", " ")]

@@ -22,7 +22,7 @@ static int await_start(lua_State *L, wait *w, pgev_call *call) {
 
 static int start(lua_State *L, pgev_call *(*how)(pgev_pool *, const char *, const pgev_options *)) {
     wait *w = statement_begin(L, 3);
-    const char *sql = w ? statement_text(L, w, 2, "the SQL") : NULL;
+    const char *sql = w ? statement_verbatim(L, w, 2) : NULL;
     return sql ? await_start(L, w, how(w->handle->db->pool, sql, &w->options)) : 2;
 }
 
