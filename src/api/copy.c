@@ -42,7 +42,7 @@ static void read_command(server *s, const step *asked, PGresult **result) {
 /* The server tells where in the data it stopped only in the last line of the context. */
 static pgev_error *with_its_line(const pgev_error *error) {
     const char *last = error_outer_context(error);
-    if (strncmp(last, "COPY ", strlen("COPY ")) != 0)
+    if (!*last)
         return error_copy(error);
     pgev_error *text = error_new(error->code, "%s (%s)", error->message, last);
     pgev_error fields = *error;

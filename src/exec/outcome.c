@@ -46,9 +46,14 @@ static bool described_earlier(const pgev_call *call, const stmt *st) {
     return st->types && st->described < call->started;
 }
 
+/* In every language, the context of an error at Bind ends with the parameter's value, quoted. */
+static bool blames_a_parameter(const pgev_error *error) {
+    return error->context && *error->context && strchr(error->context, '\0')[-1] == '\'';
+}
+
 static bool types_may_be_stale(const pgev_error *error) {
     if (error_is(error, "22"))
-        return strstr(error_outer_context(error), " $"); /* at Bind, which names the parameter */
+        return blames_a_parameter(error);
     return error_is(error, "42") && !error_is(error, "42501") && !error->context;
 }
 
@@ -87,7 +92,7 @@ static pgev_error *place_error(const pgev_call *call, const segment_error *f) {
     const stmt *st = stmt_at_fault(call, f);
     pgev_error error = *f->error;
     error.index = st && call->kind->numbered ? f->index + 1 : 0;
-    if (st && error_is(&error, "42601") && strstr(error.message, "multiple commands"))
+    if (st && error_is(&error, "42601") && f->by_parse_message)
         error.message = "a call takes one statement: for multiple commands use script or batch";
     if (error.position && st)
         error.position = sql_source_position(st->sql, st->style, error.position);

@@ -104,6 +104,7 @@ static void note_error(pending *p, const step *head, const PGresult *result) {
             .index = head->index,
             .at_sync = head->end != NULL,
             .replanned = function && strcmp(function, "RevalidateCachedQuery") == 0,
+            .by_parse_message = function && strcmp(function, "exec_parse_message") == 0,
         };
 }
 

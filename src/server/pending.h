@@ -14,7 +14,8 @@ typedef struct segment_error {
     pgev_call *call;   /* NULL for a command of the driver's own, and at the Sync */
     size_t index;
     bool at_sync;
-    bool replanned; /* a prepared statement's result type has changed */
+    bool replanned;        /* a prepared statement's result type has changed */
+    bool by_parse_message; /* as a syntax error: the text holds several statements */
 } segment_error;
 
 typedef struct step step;

@@ -79,6 +79,28 @@ in_each_language("a bad url names its fault", function()
   t.raises("quote", pg.pool, "user='ann")
 end)
 
+in_each_language("a COPY's error names its line", function(db)
+  t.sql "CREATE TABLE IF NOT EXISTS numbers (n int CHECK (n < 900))"
+  local rows = {}
+  for n = 1, 137 do
+    rows[n] = { n < 137 and n or 999 }
+  end
+  local err = t.fails("constraint_violation", db:copy_rows("numbers", { "n" }, rows))
+  assert_foreign(err.message, "line 137")
+  t.contains(err.message, " 137")
+end)
+
+in_each_language("a statement whose parameter has changed its type is run afresh", function(db)
+  t.sql "DROP TABLE IF EXISTS tags; CREATE TABLE tags (tag uuid)"
+  t.ok(db:execute("INSERT INTO tags VALUES (?)", { ("0"):rep(32) }))
+  t.sql "ALTER TABLE tags ALTER tag TYPE text"
+  t.ok(db:execute("INSERT INTO tags VALUES (?)", { "new" }))
+end)
+
+in_each_language("two statements in one call are sent to script or batch", function(db)
+  t.contains(t.fails("syntax_error", db:query "SELECT 1; SELECT 2").message, "script or batch")
+end)
+
 if not t.sys.sanitized then -- ASan reserves terabytes of address space
   in_each_language("a result that finds no memory is result_too_large", function()
     local db = t.pool { max_result_bytes = 1 << 40, query_timeout_ms = 60000, sslmode = "disable" }
