@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 enum {
     /* From this size on, libpq sends by itself, and reads if the socket is full. */
     LIBPQ_SEND_BYTES = 8192,
+    LIBPQ_READ_BYTES = 8192, /* the least that it asks for */
     MESSAGE_OVERHEAD = 64,
     NOTICE_OVERHEAD = 256,
     RESULTS_PER_TURN = 1024
@@ -378,6 +380,17 @@ char *conn_copy_get(conn *c, size_t *size) {
 
 void conn_copy_hold(conn *c) {
     c->wants_rows = false;
+}
+
+bool conn_copy_rest(conn *c) {
+    int waiting = 0;
+    if (!usable(c) || !c->wants_rows || ioctl(PQsocket(c->link.pq), FIONREAD, &waiting) != 0 ||
+        waiting >= LIBPQ_READ_BYTES)
+        return false;
+    c->wants_rows = false;
+    c->paused = true;
+    watch(c);
+    return true;
 }
 
 /* ---- Lifetime ---- */

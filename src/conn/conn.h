@@ -90,6 +90,10 @@ char *conn_copy_get(conn *c, size_t *size);
 /* Takes back the wish for rows that a NULL from conn_copy_get left. */
 void conn_copy_hold(conn *c);
 
+/* After conn_copy_get has run out of rows: unless much is waiting in the socket, stops reading
+ * until rows are asked for again, and gives true. */
+bool conn_copy_rest(conn *c);
+
 /* The server's error, as a pgev_error to free. */
 pgev_error *conn_error(const PGresult *result);
 
