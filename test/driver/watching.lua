@@ -99,3 +99,42 @@ t.test("every kind of call carries its tag, as it was when the call was made", f
     assert(rawequal(call.tag, request), call.sql)
   end
 end)
+
+---- slow_query_ms ----
+
+t.sql [[
+  CREATE TABLE tolls (n int);
+  CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.25); RETURN NULL; END';
+  CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON tolls INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()]]
+
+local function slow_calls()
+  local found = {}
+  for _, line in ipairs(t.logs) do
+    found[#found + 1] = line:match "slow call: %d+ ms, of which %d+ waiting for a connection: (.*)"
+  end
+  return found
+end
+
+t.each_mode("slow_query_ms logs each slow call with its SQL, and no parameter", function()
+  local db = t.pool { slow_query_ms = 200 }
+  t.ok(db:query("SELECT pg_sleep(0.25),\n?::text", { "secret" }))
+  t.ok(db:transaction(function(tx) tx:execute "INSERT INTO tolls VALUES (1)" end))
+  t.ok(db:script "SELECT 1; SELECT pg_sleep(0.25)")
+  t.ok(db:copy_to("COPY (SELECT pg_sleep(0.25)) TO STDOUT", function() end))
+  t.fails("timeout", db:query("SELECT pg_sleep(9)", nil, { timeout_ms = 250 }))
+  t.ok(db:query "SELECT 'quick'")
+  t.equal(slow_calls(), {
+    "SELECT pg_sleep(0.25),\\n?::text", "COMMIT", "SELECT 1; SELECT pg_sleep(0.25)",
+    "COPY (SELECT pg_sleep(0.25)) TO STDOUT", "SELECT pg_sleep(9)",
+  })
+  t.lacks(table.concat(t.logs), "secret")
+end)
+
+t.test("slow_query_ms leaves none of a burst out, and counts the wait for a connection", function()
+  local db = t.pool { slow_query_ms = "100", pool_size = 1 }
+  t.together(21, function(i)
+    t.ok(db:transaction(function() pg.sleep(i == 1 and 150 or 0) end))
+  end)
+  t.eventually(function() return #slow_calls() >= 20 end)
+  t.equal(slow_calls()[20], "BEGIN")
+end)

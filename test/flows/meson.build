@@ -1,6 +1,6 @@
 foreach name : [
   'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
-  'batch', 'connection', 'cursor', 'copy', 'csv', 'volume',
+  'batch', 'insert', 'connection', 'cursor', 'copy', 'csv', 'volume',
   'listen', 'gap', 'mistakes',
 ]
   suites += {'file': name + '.lua'}
