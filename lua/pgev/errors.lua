@@ -103,6 +103,8 @@ end
 local function add_traceback(ok, ...)
   if ok then
     return true, ...
+  elseif rawequal(..., "interrupted!") then -- Ctrl-C, which must end the script
+    error(..., 0)
   end
   local co = coroutine.running()
   local traceback = tracebacks[co]
