@@ -219,13 +219,19 @@ typedef struct pgev_hooks {
     /* Asked at each connect. Returns a string that the pool frees; NULL fails the connect. */
     char *(*password)(void *data);
     void *data;
-    void *reserved[8];
+    /* In place of password, where fetching one takes time. Answer with pgev_pool_give_password, at
+     * once or within connect_timeout_ms. With `blocking`, the loop may not run until you have. */
+    void (*request_password)(void *data, uint64_t request, bool blocking);
+    void *reserved[7];
 } pgev_hooks;
 
-/* Takes config, also on failure. Connects lazily. Returns NULL, or an error to free. */
+/* Takes config, also on failure. Connects lazily, but for min_size. Returns NULL, or an error to
+ * free. */
 PGEV_API PGEV_MUST_CHECK pgev_error *pgev_pool_new(pgev_loop *loop, pgev_config *config,
                                                    const pgev_hooks *hooks, pgev_pool **pool);
 PGEV_API void pgev_pool_set_hooks(pgev_pool *pool, const pgev_hooks *hooks);
+/* Copies password; NULL fails the connect. An answer that comes too late is dropped. */
+PGEV_API void pgev_pool_give_password(pgev_pool *pool, uint64_t request, const char *password);
 /* Adds an owner. The last pgev_pool_free aborts the pool. */
 PGEV_API pgev_pool *pgev_pool_retain(pgev_pool *pool);
 PGEV_API void pgev_pool_free(pgev_pool *pool);
@@ -342,6 +348,8 @@ PGEV_API const char *pgev_result_type(const pgev_result *result, size_t column,
 /* Whether the column's type (or its elements') is the one that name spells, as `decode` would. */
 PGEV_API bool pgev_result_has_type(const pgev_result *result, size_t column, const char *name,
                                    bool of_elements);
+/* Whether the column's values (or its elements) are decoded from JSON, and not left as its text. */
+PGEV_API bool pgev_result_is_json(const pgev_result *result, size_t column, bool of_elements);
 /* Decodes a row as a run of one value per column. Returns NULL, or an error to free. */
 PGEV_API PGEV_MUST_CHECK pgev_error *pgev_result_row(const pgev_result *result, size_t row,
                                                      pgev_scratch *scratch,

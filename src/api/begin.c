@@ -27,9 +27,18 @@ static void discard(void *lease) {
     pgev_lease_free(lease);
 }
 
+static const char *lease_sql(const pgev_call *call) {
+    const pgev_lease *lease = call->product;
+    return !lease              ? NULL
+           : lease->depth == 0 ? "(acquire)"
+           : lease->depth == 1 ? "BEGIN"
+                               : "SAVEPOINT";
+}
+
 static pgev_call *request_lease(pgev_pool *pool, const pgev_transaction *transaction,
                                 const pgev_options *options) {
-    static const call_kind leasing = {.start = start_lease, .discard = discard, .leases = true};
+    static const call_kind leasing = {
+        .start = start_lease, .sql = lease_sql, .discard = discard, .leases = true};
     pgev_call *call = pool_call_new(pool, &leasing, options, 0, (extent){0}, NULL);
     if (!call)
         return NULL;

@@ -52,13 +52,18 @@ static pgev_call *request_end(pgev_pool *pool, const call_kind *kind, const pgev
                        call->lease ? NULL : error_new(PGEV_E_MISUSE, "there is no lease to end"));
 }
 
+static const char *ending_sql(const pgev_call *call) {
+    return !call->in_transaction ? "(release)" : call->kind->commits ? "COMMIT" : "ROLLBACK";
+}
+
 pgev_call *pgev_commit(pgev_pool *pool, const pgev_options *options) {
     static const call_kind committing = {
-        .start = start_commit, .ends_lease = true, .commits = true};
+        .start = start_commit, .sql = ending_sql, .ends_lease = true, .commits = true};
     return request_end(pool, &committing, options);
 }
 
 pgev_call *pgev_rollback(pgev_pool *pool, const pgev_options *options) {
-    static const call_kind rolling_back = {.start = start_rollback, .ends_lease = true};
+    static const call_kind rolling_back = {
+        .start = start_rollback, .sql = ending_sql, .ends_lease = true};
     return request_end(pool, &rolling_back, options);
 }

@@ -4,6 +4,10 @@
 
 #include "pool/pool.h"
 
+enum {
+    COPY_CHUNK_BYTES = 64 << 10
+};
+
 /* The detail of each. */
 typedef struct copy_call {
     buf command, names;     /* to start: the SQL, and the columns' names, each with its NUL */

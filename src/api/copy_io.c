@@ -3,10 +3,6 @@
 #include "base/error.h"
 #include "call/maybe_applied.h"
 
-enum {
-    CHUNK_BYTES = 64 << 10
-};
-
 #define PIECE_KIND(function) \
     { .start = start_piece, .resume = (function), .continues_copy = true, COPY_DETAIL }
 
@@ -55,7 +51,7 @@ static void feed(pgev_call *call, server *s, pgev_error *(*put)(copy_call *own, 
 }
 
 static pgev_error *put_bytes(copy_call *own, server *s) {
-    size_t size = own->left < CHUNK_BYTES ? own->left : CHUNK_BYTES;
+    size_t size = own->left < COPY_CHUNK_BYTES ? own->left : COPY_CHUNK_BYTES;
     conn_copy_put(&s->conn, own->bytes, size);
     own->bytes += size;
     own->left -= size;
@@ -83,7 +79,7 @@ static pgev_error *put_rows(copy_call *own, server *s) {
     if (!s->copy.columns.count)
         return error_new(PGEV_E_MISUSE, "pgev_copy_rows needs a COPY from pgev_copy_into");
     pgev_error *error = NULL;
-    for (; !error && own->left && own->chunk.size < CHUNK_BYTES; own->left--)
+    for (; !error && own->left && own->chunk.size < COPY_CHUNK_BYTES; own->left--)
         error = copy_columns_encode(&s->copy.columns, &own->rows, &own->chunk);
     if (!error)
         conn_copy_put(&s->conn, own->chunk.data, own->chunk.size);
@@ -146,7 +142,7 @@ static void resume_read(pgev_call *call, server *s) {
     buf *chunk = &copy_call_of(call)->chunk;
     size_t size;
     maybe_applied_sent(call);
-    for (char *row; chunk->size < CHUNK_BYTES && (row = conn_copy_get(&s->conn, &size));) {
+    for (char *row; chunk->size < COPY_CHUNK_BYTES && (row = conn_copy_get(&s->conn, &size));) {
         buf_append(chunk, row, size);
         PQfreemem(row);
     }

@@ -23,14 +23,17 @@ pgev_error *screen_statement(pgev_call *call, const sql_scan *scan) {
     return why ? error_new(PGEV_E_MISUSE, "%s", why) : NULL;
 }
 
-pgev_error *screen_text(pgev_call *call, const char *sql, buf *copy) {
+pgev_error *screen_verbatim(pgev_call *call, const char *sql) {
     sql_scan scan;
-    buf_text(copy, sql);
-    pgev_error *error =
-        buf_string(copy) ? sql_scan_text(sql, SQL_VERBATIM, &scan) : error_no_memory();
+    pgev_error *error = sql_scan_text(sql, SQL_VERBATIM, &scan);
     if (error)
         return error;
     error = screen_statement(call, &scan);
     sql_scan_free(&scan);
     return error;
+}
+
+pgev_error *screen_text(pgev_call *call, const char *sql, buf *copy) {
+    buf_text(copy, sql);
+    return buf_string(copy) ? screen_verbatim(call, sql) : error_no_memory();
 }

@@ -6,7 +6,9 @@
 
 /* Adds the scan's flags to the call's. Returns NULL, or a misuse error for pool_submit. */
 pgev_error *screen_statement(pgev_call *call, const sql_scan *scan);
-/* Likewise for SQL that is sent as it is, which it writes to copy. */
+/* Likewise for SQL that is sent as it is. */
+pgev_error *screen_verbatim(pgev_call *call, const char *sql);
+/* The same, and it writes the SQL to copy. */
 pgev_error *screen_text(pgev_call *call, const char *sql, buf *copy);
 
 #endif

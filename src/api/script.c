@@ -1,20 +1,56 @@
 /* Several statements as one simple query. */
+#include "api/copy.h"
 #include "api/screen.h"
 #include "base/error.h"
 #include "call/maybe_applied.h"
 #include "pool/pool.h"
 #include "server/settings.h"
+#include "sql/psql.h"
 
 typedef struct script {
-    buf sql;
+    psql_script text;
     size_t completed; /* statements that the server has answered */
     int prefix;       /* characters of the driver's own, sent ahead of the SQL */
+    /* The rows of its COPYs. */
+    size_t next_cut, sent, end; /* end is that of the COPY that is open, in text.data */
 } script;
 
-static void count_result(server *s, const step *asked, PGresult **result) {
+/* Sends the open COPY its rows, for as long as the socket has room. */
+static void feed(pgev_call *call, server *s) {
+    script *run = call_detail(call);
+    double until = pgev_now() + LOOP_SLICE_MS;
+    while (run->sent < run->end && !call_is_done(call)) {
+        if (s->conn.writing || s->conn.failure)
+            return;
+        if (pgev_now() > until) {
+            server_resume_soon(s);
+            return;
+        }
+        size_t left = run->end - run->sent,
+               size = left < COPY_CHUNK_BYTES ? left : COPY_CHUNK_BYTES;
+        conn_copy_put(&s->conn, run->text.data.data + run->sent, size);
+        run->sent += size;
+    }
+    conn_copy_end(&s->conn, call_is_done(call) ? "the client gave it up" : NULL);
+}
+
+static void resume_script(pgev_call *call, server *s) {
+    (s->conn.mode == CONN_COPY_IN ? feed : exclusive_resume)(call, s);
+}
+
+static void read_result(server *s, const step *asked, PGresult **result) {
     (void)asked;
     script *run = call_detail(s->call);
-    run->completed += *result != NULL;
+    if (PQresultStatus(*result) != PGRES_COPY_IN) {
+        run->completed += *result != NULL;
+        return;
+    }
+    const psql_cut *rows = psql_next_data(&run->text, &run->next_cut);
+    run->end += rows ? rows->data_size : 0;
+    if (rows)
+        feed(s->call, s);
+    else
+        conn_copy_end(&s->conn, "the script has no rows for it");
 }
 
 static void end_script(server *s, size_t index, const segment_error *f) {
@@ -27,13 +63,14 @@ static void end_script(server *s, size_t index, const segment_error *f) {
     if (f->error) {
         pgev_error error = *f->error;
         error.position = error.position > run->prefix ? error.position - run->prefix : 0;
+        error.position = psql_source_position(&run->text, error.position);
         maybe_applied_failed(call, &error, run->completed > 0);
         server_conclude(call, error_copy(&error));
         return;
     }
     if (s->state == SERVER_LEASED && !left_open) {
         session_note(s, call->sql_flags & SQL_RESETS);
-        settings_restore_fixed(s, run->sql.data, call->sql_flags & SQL_SESSION);
+        settings_restore_fixed(s, run->text.sql.data, call->sql_flags & SQL_SESSION);
     }
     if (s->pending.count) {
         pending_sync(s, close_on_error, 0);
@@ -56,11 +93,11 @@ static int count_characters(const buf *text) {
 static const char *text_to_send(server *s, const pgev_call *call, buf *joined) {
     script *run = call_detail(call);
     if (!s->session.behind_pooler || s->executor->exclusive.inside || call->sql_flags & SQL_OUTSIDE)
-        return run->sql.data;
+        return run->text.sql.data;
     settings_write(joined, s->context->config, call->server_ms, true);
     buf_byte(joined, ';');
     run->prefix = count_characters(joined);
-    buf_text(joined, run->sql.data);
+    buf_text(joined, run->text.sql.data);
     return buf_string(joined);
 }
 
@@ -69,6 +106,10 @@ static void go(server *s, size_t index, const segment_error *f) {
     pgev_call *call = s->call;
     if (exclusive_stopped(s, f))
         return;
+    const psql_script *text = &((script *)call_detail(call))->text;
+    if (PQserverVersion(s->conn.link.pq) < 170000)
+        memset(text->sql.data + text->new_setting_start, ' ',
+               text->new_setting_end - text->new_setting_start);
     buf joined = {0};
     const char *sql = text_to_send(s, call, &joined);
     if (sql) {
@@ -76,7 +117,7 @@ static void go(server *s, size_t index, const segment_error *f) {
         maybe_applied_sent(call);
         session_note(s, (call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION)) |
                             (s->state == SERVER_LEASED ? 0u : SQL_SESSION));
-        pending_plain(s, sql, count_result, end_script);
+        pending_plain(s, sql, read_result, end_script);
     } else {
         server_conclude(call, error_no_memory());
     }
@@ -84,7 +125,11 @@ static void go(server *s, size_t index, const segment_error *f) {
 }
 
 static void free_script(void *detail) {
-    buf_free(&((script *)detail)->sql);
+    psql_free(&((script *)detail)->text);
+}
+
+static const char *script_sql(const pgev_call *call) {
+    return ((script *)call_detail(call))->text.sql.data;
 }
 
 static void send_script(pgev_call *call, server *s) {
@@ -93,7 +138,8 @@ static void send_script(pgev_call *call, server *s) {
 
 pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *options) {
     static const call_kind scripting = {.start = exclusive_start,
-                                        .resume = exclusive_resume,
+                                        .resume = resume_script,
+                                        .sql = script_sql,
                                         .send = send_script,
                                         .detail_size = sizeof(script),
                                         .free_detail = free_script};
@@ -103,10 +149,11 @@ pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *opt
     if (!call)
         return NULL;
     script *run = call_detail(call);
-    pgev_error *refusal = screen_text(call, sql, &run->sql);
-    if (!refusal && call->sql_flags & (SQL_COPY_IN | SQL_COPY_OUT))
-        refusal = error_new(PGEV_E_MISUSE, "a script cannot hold COPY with STDIN or STDOUT: use "
-                                           "copy_from, copy_to or copy_rows");
+    pgev_error *refusal = psql_read(sql, &run->text);
+    if (!refusal)
+        refusal = screen_verbatim(call, run->text.sql.data);
+    if (!refusal && call->sql_flags & SQL_COPY_OUT)
+        refusal = error_new(PGEV_E_MISUSE, "a script cannot hold COPY TO STDOUT: use copy_to");
     return pool_submit(call, options_timeout(options) ? options->timeout_ms : PGEV_NO_LIMIT,
                        refusal);
 }

@@ -277,6 +277,12 @@ void *call_take_product(pgev_call *call, bool of_right_kind) {
     return product;
 }
 
+const char *call_sql(const pgev_call *call) {
+    if (call->kind->sql)
+        return call->kind->sql(call);
+    return call->count && !call->kind->send && call->parts->stmt ? call->parts->stmt->sql : NULL;
+}
+
 /* ---- The caller's side ---- */
 
 void pgev_call_cancel(pgev_call *call) {

@@ -31,6 +31,8 @@ typedef struct call_kind {
     void (*send)(pgev_call *call, server *s);
     /* For a call with no owner: its time is up. */
     void (*expire)(pgev_call *call);
+    /* Its SQL, if that is not in its parts. */
+    const char *(*sql)(const pgev_call *call);
     /* Frees a product that nobody took. */
     void (*discard)(void *product);
     /* The kind's own state, which starts as zeros; see call_detail. */
@@ -150,6 +152,8 @@ void call_finish(pgev_call *call, pgev_error *error);
 /* Frees it if both its caller and its connection have let go. */
 void call_collect(pgev_call *call);
 void *call_take_product(pgev_call *call, bool of_right_kind);
+/* Its SQL as the caller wrote it; of a batch, the first. NULL for a part of a COPY. */
+const char *call_sql(const pgev_call *call);
 
 static inline bool call_is_done(const pgev_call *call) {
     return call->state >= CALL_DONE;

@@ -188,6 +188,9 @@ static void finish_timeouts(pgev_config *config) {
 
 pgev_error *config_finish(pgev_config *config) {
     pgev_error *error = config->name ? NULL : set_text(&config->name, "default");
+    if (!error && config->min_size > config->pool_size)
+        error = error_new(PGEV_E_MISUSE, "config key 'min_size' must be at most pool_size, %d",
+                          (int)config->pool_size);
     if (!error && config->url)
         error = conn_options_add_url(&config->options, config->url);
     if (!error)

@@ -15,6 +15,8 @@ typedef enum config_pooler {
 /* X(key, default, least, most). A default out of range is left to config_finish. */
 #define CONFIG_NUMBERS(X)                     \
     X(pool_size, 4, 1, 256)                   \
+    X(min_size, 0, 0, 256)                    \
+    X(slow_query_ms, 0, 0, INT32_MAX)         \
     X(connect_timeout_ms, 0, 100, 60000)      \
     X(query_timeout_ms, 5000, 100, 300000)    \
     X(call_timeout_ms, 0, 0, 300000)          \

@@ -18,6 +18,7 @@ bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ct
                      .known = types_new(&config->decode),
                      .behind_pooler = config->pooler == POOLER_YES};
     log_init(&ctx->log);
+    list_init(&ctx->password_requests);
     return cache_init(&ctx->cache, places ? places : UNNAMED_CACHE_SIZE) && ctx->known;
 }
 
@@ -46,6 +47,11 @@ void context_set_hooks(context *ctx, const pgev_hooks *hooks) {
 void context_enter_phase(context *ctx, pool_phase phase) {
     if (phase > ctx->phase)
         ctx->phase = phase;
+}
+
+uint64_t context_request_password(context *ctx, list *link) {
+    list_append(&ctx->password_requests, link);
+    return ++ctx->last_password_request;
 }
 
 void context_note_pooler(context *ctx) {

@@ -20,6 +20,8 @@ struct context {
     types *known;
     log_book log;
     pgev_stats totals;
+    list password_requests; /* connectors that wait for the hook's answer */
+    uint64_t last_password_request;
     pool_phase phase;
     size_t owners;
     void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
@@ -43,6 +45,8 @@ static inline bool context_has_other_owners(const context *ctx) {
 void context_set_hooks(context *ctx, const pgev_hooks *hooks);
 /* A phase is never left for an earlier one. */
 void context_enter_phase(context *ctx, pool_phase phase);
+/* Puts link among the password_requests, and gives the request a number. */
+uint64_t context_request_password(context *ctx, list *link);
 void context_note_pooler(context *ctx);
 void context_note_decode_keys_checked(context *ctx);
 /* A reference to the current knowledge of types. */

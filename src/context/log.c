@@ -8,7 +8,8 @@
 enum {
     MOST_ENTRIES = 10000,
     RATE_PERIOD_MS = 1000,
-    LINES_PER_PERIOD = 5
+    LINES_PER_PERIOD = 5,
+    SHOWN_SQL_BYTES = 1000
 };
 
 typedef struct entry {
@@ -52,12 +53,17 @@ static void add(logger *l, const char *severity, const pgev_error *text) {
     loop_defer(l->loop, &l->task);
 }
 
+static unsigned lines_per_period(log_topic topic) {
+    /* The user has asked for every slow call. */
+    return topic == LOG_SLOW ? MOST_ENTRIES : topic == LOG_LATE_RESULT ? 1 : LINES_PER_PERIOD;
+}
+
 void log_warn(logger *l, log_topic topic, const char *format, ...) {
     struct log_rate *rate = &l->context->log.rates[topic];
     double now = pgev_now();
     if (now - rate->since > RATE_PERIOD_MS)
         *rate = (struct log_rate){.since = now, .skipped = rate->skipped};
-    if (rate->written++ >= (topic == LOG_LATE_RESULT ? 1 : LINES_PER_PERIOD)) {
+    if (rate->written++ >= lines_per_period(topic)) {
         rate->skipped++;
         return;
     }
@@ -72,6 +78,17 @@ void log_warn(logger *l, log_topic topic, const char *format, ...) {
     if (buf_string(&line))
         add(l, "", &(pgev_error){.message = line.data});
     buf_free(&line);
+}
+
+void log_if_slow(logger *l, const char *sql, double ms, double wait_ms) {
+    int64_t limit = l->context->config->slow_query_ms;
+    if (!limit || !sql || ms <= (double)limit)
+        return;
+    size_t shown = strnlen(sql, SHOWN_SQL_BYTES);
+    while (shown && (sql[shown] & 0xC0) == 0x80)
+        shown--;
+    log_warn(l, LOG_SLOW, "slow call: %.0f ms, of which %.0f waiting for a connection: %.*s%s", ms,
+             wait_ms, (int)shown, sql, sql[shown] ? "..." : "");
 }
 
 void log_notice(logger *l, const char *severity, const pgev_error *notice) {

@@ -12,6 +12,7 @@ typedef enum log_topic {
     LOG_LOSS,
     LOG_LEASE,
     LOG_SERVER,
+    LOG_SLOW,
     LOG_TOPICS
 } log_topic;
 
@@ -39,6 +40,8 @@ void logger_stop(logger *l);
 /* Only a few lines of a topic are written each second. */
 __attribute__((format(printf, 3, 4))) void log_warn(logger *l, log_topic topic, const char *format,
                                                     ...);
+/* Logs a call that took longer than slow_query_ms, unless sql is NULL. */
+void log_if_slow(logger *l, const char *sql, double ms, double wait_ms);
 void log_notice(logger *l, const char *severity, const pgev_error *notice);
 /* Calls the hook at once, so the caller must be ready for user code to run. */
 void log_write(const context *ctx, pgev_level level, const char *message);

@@ -88,7 +88,7 @@ static void refuse_hopeless(const queue *q) {
 
 void dispatch(subpool *sub) {
     subpool_check_fork(sub);
-    if (!subpool_waiting(sub))
+    if (!subpool_waiting(sub) && !growth_is_short(sub))
         return;
     double now = pgev_now();
     growth_review(sub, now);

@@ -1,26 +1,43 @@
 #include "pool/growth.h"
 
+#include <math.h>
+
 #include "base/random.h"
 #include "pool/subpool.h"
 
 enum {
     /* A handshake costs milliseconds of CPU that cannot be sliced. */
-    MOST_DIALS = 4
+    MOST_DIALS = 4,
+    /* With no call waiting, a server that keeps failing is tried less and less often. */
+    IDLE_BACKOFF_STEP_MS = 100,
+    MOST_IDLE_BACKOFF_STEPS = 100
 };
+
+static size_t short_by(const subpool *sub) {
+    size_t least = sub->servers.least, alive = sub->size - sub->servers.in_state[SERVER_CLOSED];
+    return least > alive && sub->context->phase == POOL_OPEN ? least - alive : 0;
+}
+
+bool growth_is_short(const subpool *sub) {
+    return short_by(sub) > 0;
+}
 
 static size_t dials_wanted(const subpool *sub) {
     const size_t *in = sub->servers.in_state;
     size_t ready = in[SERVER_IDLE] + in[SERVER_CONNECTING] + in[SERVER_RESETTING];
-    size_t waiting = subpool_waiting(sub);
-    return waiting > ready ? waiting - ready : 0;
+    size_t waiting = subpool_waiting(sub), for_calls = waiting > ready ? waiting - ready : 0;
+    return for_calls > short_by(sub) ? for_calls : short_by(sub);
 }
 
 void growth_review(subpool *sub, double now) {
     const size_t *in = sub->servers.in_state;
-    if (!in[SERVER_CLOSED] || subpool_waiting(sub) <= in[SERVER_IDLE])
+    bool calls_wait = subpool_waiting(sub) > in[SERVER_IDLE];
+    if (!in[SERVER_CLOSED] || (!calls_wait && !growth_is_short(sub)))
         return;
-    if (now < sub->growth.retry_at) {
-        subpool_wake_at(sub, sub->growth.retry_at);
+    double steps = calls_wait ? 0 : fmin(sub->growth.failures, MOST_IDLE_BACKOFF_STEPS);
+    double retry_at = sub->growth.retry_at + steps * IDLE_BACKOFF_STEP_MS;
+    if (now < retry_at) {
+        subpool_wake_at(sub, retry_at);
         return;
     }
     /* The pool at most doubles at a time, and probes a failing server with one connect. */

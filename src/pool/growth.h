@@ -12,8 +12,10 @@ typedef struct growth {
     unsigned failures; /* in a row */
 } growth;
 
-/* Opens connections if the waiting calls could use them. */
+/* Opens connections if the waiting calls could use them, or min_size asks for them. */
 void growth_review(subpool *sub, double now);
+/* Whether fewer than min_size are open or opening. */
+bool growth_is_short(const subpool *sub);
 void growth_note_connected(subpool *sub);
 /* Takes error, which lasts until the next connect ends. */
 void growth_note_failure(subpool *sub, pgev_error *error);

@@ -186,6 +186,10 @@ void pgev_pool_set_hooks(pgev_pool *pool, const pgev_hooks *hooks) {
     context_set_hooks(&pool->context, hooks);
 }
 
+void pgev_pool_give_password(pgev_pool *pool, uint64_t request, const char *password) {
+    connector_give_password(&pool->context, request, password);
+}
+
 pgev_pool *pgev_pool_retain(pgev_pool *pool) {
     context_retain(&pool->context);
     return pool;

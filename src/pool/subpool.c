@@ -4,7 +4,8 @@
 #include "server/review.h"
 
 enum {
-    LOOK_AGAIN_MS = 50
+    LOOK_AGAIN_MS = 50,
+    REFILL_AFTER_MS = 5
 };
 
 static void fail_waiters(subpool *sub, const pgev_error *why) {
@@ -90,6 +91,9 @@ static void on_finished(pgev_call *call, pgev_lease *lease) {
         subpool_wake(sub);
     if (!call->kind->leases)
         context_count_latency(sub->context, call->ended - call->submitted);
+    if (sub->context->config->slow_query_ms)
+        log_if_slow(&sub->servers.logger, call_sql(call), pgev_call_ms(call),
+                    pgev_call_wait_ms(call));
     if (lease && call->error)
         lease_note_failure(lease, call);
 }
@@ -112,6 +116,10 @@ static pgev_error *why_unsent(const pgev_call *call, bool past_deadline) {
         return error_copy(g->error);
     if (past_deadline)
         return error_new(PGEV_E_TIMEOUT, "timed out after %.0f ms, waiting for a connection", ms);
+    if (!connected && !list_empty(&sub->context->password_requests))
+        return error_new(PGEV_E_CONNECTION_FAILED,
+                         "could not connect within %.0f ms: the password function has not returned",
+                         ms);
     if (!connected)
         return error_new(PGEV_E_CONNECTION_FAILED, "could not connect within %.0f ms", ms);
     return error_new(PGEV_E_POOL_EXHAUSTED,
@@ -161,6 +169,8 @@ static void on_moved(server *s, server_state from) {
     if ((is_free || from == SERVER_LEASED) &&
         (subpool_waiting(sub) || sub->context->phase != POOL_OPEN))
         subpool_wake(sub);
+    else if (growth_is_short(sub)) /* not at once, in case each new one is closed too */
+        subpool_wake_at(sub, pgev_now() + REFILL_AFTER_MS);
 }
 
 static void on_connected(server *s) {
@@ -214,6 +224,8 @@ bool subpool_init(subpool *sub, context *ctx, pgev_loop *loop, bool blocking,
         server_init(&m->server, &sub->servers, &m->transaction, &m->executor);
         lifecycle_init(&m->server);
     }
+    if (growth_is_short(sub))
+        subpool_wake(sub);
     return true;
 }
 

@@ -12,7 +12,6 @@ enum {
 static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
     connector *c = data;
     c->dial = NULL;
-    c->wanted = false;
     c->done(c->data, connection, failure);
 }
 
@@ -28,45 +27,80 @@ static void begin_dial(connector *c, const char *password) {
         fail(c, "out of memory", false);
 }
 
-static void ask(loop_task *task) {
-    connector *c = OWNER(task, connector, asking);
-    context *ctx = c->context;
-    if (!ctx->hooks.password) {
-        begin_dial(c, NULL);
-        return;
-    }
-    context_retain(ctx); /* the hook may close or free the pool */
-    char *password = ctx->hooks.password(ctx->hooks.data);
-    if (context_has_other_owners(ctx) && c->wanted && !c->dial) {
-        loop_task_stop(&c->asking);
+/* ---- The password ---- */
+
+static void stop_waiting(connector *c) {
+    list_remove(&c->link);
+    loop_timer_stop(c->loop, &c->patience);
+}
+
+static void on_no_answer(loop_timer *timer) {
+    connector *c = OWNER(timer, connector, patience);
+    stop_waiting(c);
+    fail(c, "the password function did not return within connect_timeout_ms", false);
+}
+
+void connector_give_password(context *ctx, uint64_t request, const char *password) {
+    LIST_EACH (node, &ctx->password_requests) {
+        connector *c = OWNER(node, connector, link);
+        if (c->request != request)
+            continue;
+        stop_waiting(c);
         if (password)
             begin_dial(c, password);
         else
             fail(c, "the password function raised (see the log) or gave no string", true);
+        return;
     }
+}
+
+static void ask_at_once(context *ctx, uint64_t request) {
+    char *password = ctx->hooks.password(ctx->hooks.data);
+    if (context_has_other_owners(ctx))
+        connector_give_password(ctx, request, password);
     if (password)
         explicit_bzero(password, strlen(password));
     free(password);
+}
+
+static void ask(loop_task *task) {
+    connector *c = OWNER(task, connector, asking);
+    context *ctx = c->context;
+    if (!ctx->hooks.password && !ctx->hooks.request_password) {
+        begin_dial(c, NULL);
+        return;
+    }
+    c->request = context_request_password(ctx, &c->link);
+    loop_timer_start(c->loop, &c->patience, pgev_now() + (double)ctx->config->connect_timeout_ms);
+    context_retain(ctx); /* the hook may close or free the pool */
+    if (ctx->hooks.request_password)
+        ctx->hooks.request_password(ctx->hooks.data, c->request,
+                                    c->loop == loop_for_blocking(c->loop));
+    else
+        ask_at_once(ctx, c->request);
     context_release(ctx);
 }
+
+/* ---- Lifetime ---- */
 
 void connector_init(connector *c, context *ctx, pgev_loop *loop, const conn_options *options,
                     dial_done *done, void *data) {
     *c = (connector){.context = ctx, .loop = loop, .options = options, .done = done, .data = data};
     loop_task_init(&c->asking, ask);
+    list_init(&c->link);
+    c->patience.fire = on_no_answer;
 }
 
 void connector_start(connector *c) {
-    c->wanted = true;
     loop_defer(c->loop, &c->asking);
 }
 
 void connector_stop(connector *c) {
     loop_task_stop(&c->asking);
+    stop_waiting(c);
     if (c->dial)
         dial_stop(c->dial);
     c->dial = NULL;
-    c->wanted = false;
 }
 
 double connector_backoff_ms(unsigned failures, double chance) {

@@ -12,8 +12,11 @@ typedef struct connector {
     dial_done *done;
     void *data;
     loop_task asking;
+    /* While it waits for a password. */
+    list link;
+    uint64_t request;
+    loop_timer patience;
     dial *dial;
-    bool wanted;
 } connector;
 
 void connector_init(connector *c, context *ctx, pgev_loop *loop, const conn_options *options,
@@ -21,6 +24,7 @@ void connector_init(connector *c, context *ctx, pgev_loop *loop, const conn_opti
 void connector_start(connector *c);
 /* done never runs after this. Safe when stopped. */
 void connector_stop(connector *c);
+void connector_give_password(context *ctx, uint64_t request, const char *password);
 
 /* The wait after that many failed connects in a row. chance is from 0 to 1. */
 double connector_backoff_ms(unsigned failures, double chance);

@@ -6,6 +6,12 @@ void copy_mode_begin(server *s, int depth) {
     s->copy = (copy_mode){.depth = depth};
 }
 
+void copy_mode_keep_command(server *s, buf *command, double began) {
+    s->copy.command = *command;
+    s->copy.began = began;
+    *command = (buf){0};
+}
+
 void copy_mode_move(server *s, copy_state to) {
     s->copy.state = to;
 }
@@ -40,5 +46,6 @@ void copy_mode_abort(server *s) {
 
 void copy_mode_end(server *s) {
     copy_columns_free(&s->copy.columns);
+    buf_free(&s->copy.command);
     s->copy = (copy_mode){0};
 }

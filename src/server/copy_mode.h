@@ -22,10 +22,14 @@ typedef struct copy_mode {
     bool tagged;     /* the server has said that it is complete */
     int64_t affected;
     copy_columns columns;
+    buf command; /* with began, for slow_query_ms */
+    double began;
 } copy_mode;
 
 /* Its command is about to be sent. */
 void copy_mode_begin(server *s, int depth);
+/* Takes command. */
+void copy_mode_keep_command(server *s, buf *command, double began);
 void copy_mode_move(server *s, copy_state to);
 void copy_mode_note_tag(server *s, int64_t affected);
 void copy_mode_note_refused_piece(server *s);

@@ -124,7 +124,8 @@ static void on_expiry(loop_timer *timer) {
                      false);
         return;
     }
-    double idle_until = (s->state == SERVER_IDLE ? s->used : now) + s->lifecycle.idle_limit;
+    bool is_spare = s->state == SERVER_IDLE && server_set_open(s->set) > s->set->least;
+    double idle_until = (is_spare ? s->used : now) + s->lifecycle.idle_limit;
     double next = fmin(s->lifecycle.retire_at, idle_until);
     if (now < next)
         loop_timer_start(s->loop, timer, next);

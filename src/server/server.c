@@ -9,6 +9,8 @@ void server_set_init(server_set *set, context *ctx, pgev_loop *loop, const serve
     *set = (server_set){.events = events, .blocking = blocking};
     logger_init(&set->logger, ctx, loop);
     list_init(&set->idle);
+    if (blocking == (ctx->config->mode != PGEV_MODE_ASYNC))
+        set->least = (size_t)ctx->config->min_size;
 }
 
 void server_init(server *s, server_set *set, struct transaction_state *transaction,

@@ -39,6 +39,7 @@ typedef struct server_set {
     const server_events *events;
     logger logger;
     bool blocking; /* its loop runs only while a caller blocks */
+    size_t least;  /* min_size, in the set that the pool's calls normally use; else 0 */
     size_t in_state[SERVER_STATES];
     list idle;         /* the latest first, so that spare ones grow old and retire */
     double round_trip; /* the quickest answer since a connection was last opened */

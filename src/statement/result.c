@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "codec/decode.h"
+#include "codec/type.h"
 
 enum {
     LENGTH_BYTES = 4,
@@ -131,6 +132,12 @@ static cell cell_at(const pgev_result *result, int row, int column) {
 const char *pgev_result_text(const pgev_result *result, size_t row, size_t column) {
     bool exists = row < pgev_result_rows(result) && column < pgev_result_columns(result);
     return exists ? cell_at(result, (int)row, (int)column).bytes : NULL;
+}
+
+bool pgev_result_is_json(const pgev_result *result, size_t column, bool of_elements) {
+    const type *t = column < pgev_result_columns(result) ? result->types[column] : NULL;
+    t = t && of_elements ? type_element(t) : t;
+    return t && type_is_json(t) && !t->as_text;
 }
 
 static pgev_error *blame_column(const pgev_result *result, size_t column, pgev_error *cause) {
