@@ -146,11 +146,18 @@ PGEV_API pgev_loop *pgev_loop_new(struct ev_loop *host);
 /* The loop lasts until its pools and calls are freed too. Free all before destroying host. */
 PGEV_API void pgev_loop_free(pgev_loop *loop);
 
-/* These four are for a loop with no host. */
+/* These five are for a loop with no host. */
 PGEV_API void pgev_loop_run(pgev_loop *loop); /* until nothing is pending, or pgev_loop_stop */
 PGEV_API void pgev_loop_stop(pgev_loop *loop);
 PGEV_API bool pgev_loop_step(pgev_loop *loop); /* never waits; true while something is pending */
 PGEV_API int pgev_loop_fd(pgev_loop *loop);    /* readable when a step has work; -1 and errno */
+/* For a host that can watch a descriptor only by reading it. It gives 8 bytes when a step has work,
+ * and no more until the next step. -1 and errno where Linux AIO is not allowed. */
+PGEV_API int pgev_loop_read_fd(pgev_loop *loop);
+
+/* Asked before pgev sleeps, and so after a signal. While it gives true, pgev_loop_run and
+ * pgev_call_wait return at once, and their calls stay pending. NULL removes it. */
+PGEV_API void pgev_loop_set_interrupt(pgev_loop *loop, bool (*interrupted)(void *data), void *data);
 
 /* Monotonic milliseconds. */
 PGEV_API double pgev_now(void);
@@ -181,7 +188,7 @@ typedef struct pgev_options {
 PGEV_API const pgev_error *pgev_call_error(const pgev_call *call);
 /* Blocks until the callback has run. A PGEV_BLOCKING call, or one on a lease taken so, runs nothing
  * but other such calls meanwhile; any other runs its loop. False if the call cannot end that way:
- * the loop is a host's, or nothing is pending. */
+ * the loop is a host's, nothing is pending, or it was interrupted. */
 PGEV_API PGEV_MUST_CHECK bool pgev_call_wait(pgev_call *call);
 /* Ends a pending call with `cancelled`, and stops its work on the server. */
 PGEV_API void pgev_call_cancel(pgev_call *call);
