@@ -141,6 +141,7 @@ static pgev_error *set_keyword(pgev_config *config, const char *key, const char 
 }
 
 pgev_error *pgev_config_set(pgev_config *config, const char *key, const char *value) {
+    config->query_timeout_given |= is(key, "query_timeout_ms");
 #define AS_SETTER(name, standard, least, most) \
     if (is(key, #name))                        \
         return set_number(&config->name, key, value, least, most);

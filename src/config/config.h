@@ -37,7 +37,7 @@ struct pgev_config {
     pgev_mode mode;
     config_pooler pooler;
     bool pipeline;
-    bool acquire_timeout_given;
+    bool acquire_timeout_given, query_timeout_given;
 };
 
 /* Fills in what depends on other keys. Returns NULL or a misuse error. */

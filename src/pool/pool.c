@@ -153,13 +153,14 @@ static bool pool_init(pgev_pool *pool, pgev_config *config, pgev_loop *loop) {
 
 static void warn_of_budgets(pgev_pool *pool) {
     const pgev_config *config = pool->context.config;
-    char warning[200];
-    (void)snprintf(warning, sizeof warning,
-                   "call_timeout_ms (%d) is not below query_timeout_ms (%d), so the server may "
-                   "stop a statement before its caller stops waiting",
-                   (int)config->call_timeout_ms, (int)config->query_timeout_ms);
-    if (config->call_timeout_ms >= config->query_timeout_ms)
-        pgev_pool_log(pool, PGEV_WARN, warning);
+    if (config->call_timeout_ms == config->query_timeout_ms)
+        pgev_pool_log(pool, PGEV_WARN,
+                      "call_timeout_ms equals query_timeout_ms, so the driver gives up just before "
+                      "the server can say that it rolled back: make call_timeout_ms longer");
+    else if (config->call_timeout_ms > config->query_timeout_ms && !config->query_timeout_given)
+        pgev_pool_log(pool, PGEV_WARN,
+                      "call_timeout_ms gives a statement no more time: the server still stops it "
+                      "at the default query_timeout_ms, so set that too");
 }
 
 pgev_error *pgev_pool_new(pgev_loop *loop, pgev_config *config, const pgev_hooks *hooks,

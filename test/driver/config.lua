@@ -174,9 +174,11 @@ t.test("numbers may be quoted, or whole floats, as in a config file", function()
   t.ok(t.pool({ port = t.server.port + 0.0 }):ping())
 end)
 
-t.test("a call budget that is not below the statement's logs one warning", function()
+t.test("budgets that nest log nothing, and equal ones log one warning", function()
   t.ok(t.pool({ query_timeout_ms = 4000, call_timeout_ms = 3999 }):ping())
   t.ok(t.pool({ query_timeout_ms = 4000 }):ping())
+  t.ok(t.pool({ query_timeout_ms = 1000, call_timeout_ms = 1500 }):ping())
+  t.ok(t.pool({ query_timeout_ms = 5000, call_timeout_ms = 5500 }):ping())
   t.equal(t.logs, {})
   t.ok(t.pool({ query_timeout_ms = 4000, call_timeout_ms = 4000 }):ping())
   t.logged "call_timeout_ms"
