@@ -261,25 +261,28 @@ typedef enum pgev_mode {
 PGEV_API pgev_mode pgev_pool_mode(const pgev_pool *pool);
 
 /* X(name, Prometheus type, meaning). New ones go at the end. */
-#define PGEV_STATS(X)                                                              \
-    X(max_size, "gauge", "The pool_size setting.")                                 \
-    X(size, "gauge", "Open connections, not counting the one for LISTEN.")         \
-    X(idle, "gauge", "Connections with nothing to do.")                            \
-    X(in_use, "gauge", "Connections that are working or leased.")                  \
-    X(waiters, "gauge", "Calls waiting for a connection.")                         \
-    X(pending_async, "gauge", "Non-blocking calls, queued and running.")           \
-    X(holding, "gauge", "Leased connections.")                                     \
-    X(acquire_total, "counter", "Calls and leases that were given a connection.")  \
-    X(acquire_timeout_total, "counter", "Calls that got no connection in time.")   \
-    X(create_total, "counter", "Connections opened.")                              \
-    X(destroy_total, "counter", "Connections closed.")                             \
-    X(eviction_total, "counter", "Healthy connections that were retired.")         \
-    X(health_check_failures_total, "counter", "Connections found dead or silent.") \
-    X(last_error_epoch_ms, "gauge", "When a connection last failed; 0 for never.") \
-    X(timeout_total, "counter", "Calls that timed out.")                           \
-    X(late_result_total, "counter", "Answers that came after their caller left.")  \
-    X(cancel_total, "counter", "Cancel requests sent to the server.")              \
-    X(rerun_total, "counter", "Calls run again after the server rolled them back.")
+#define PGEV_STATS(X)                                                               \
+    X(max_size, "gauge", "The pool_size setting.")                                  \
+    X(size, "gauge", "Open connections, not counting the one for LISTEN.")          \
+    X(idle, "gauge", "Connections with nothing to do.")                             \
+    X(in_use, "gauge", "Connections that are working or leased.")                   \
+    X(waiters, "gauge", "Calls waiting for a connection.")                          \
+    X(pending_async, "gauge", "Non-blocking calls, queued and running.")            \
+    X(holding, "gauge", "Leased connections.")                                      \
+    X(acquire_total, "counter", "Calls and leases that were given a connection.")   \
+    X(acquire_timeout_total, "counter", "Calls that got no connection in time.")    \
+    X(create_total, "counter", "Connections opened.")                               \
+    X(destroy_total, "counter", "Connections closed.")                              \
+    X(eviction_total, "counter", "Healthy connections that were retired.")          \
+    X(health_check_failures_total, "counter", "Connections found dead or silent.")  \
+    X(last_error_epoch_ms, "gauge", "When a connection last failed; 0 for never.")  \
+    X(timeout_total, "counter", "Calls that timed out.")                            \
+    X(late_result_total, "counter", "Answers that came after their caller left.")   \
+    X(cancel_total, "counter", "Cancel requests sent to the server.")               \
+    X(rerun_total, "counter", "Calls run again after the server rolled them back.") \
+    X(streams, "gauge", "Open change streams.")                                     \
+    X(stream_lag_ms, "gauge", "How far the slowest change stream is behind.")       \
+    X(change_total, "counter", "Changes that streams have handed out.")
 
 #define PGEV_LATENCY_BOUNDS_MS \
     { 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000 }

@@ -17,6 +17,7 @@ bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ct
                      .destroy = destroy,
                      .known = types_new(&config->decode),
                      .behind_pooler = config->pooler == POOLER_YES};
+    list_init(&ctx->companions);
     log_init(&ctx->log);
     list_init(&ctx->password_requests);
     return cache_init(&ctx->cache, places ? places : UNNAMED_CACHE_SIZE) && ctx->known;
@@ -44,9 +45,18 @@ void context_set_hooks(context *ctx, const pgev_hooks *hooks) {
     ctx->hooks = hooks ? *hooks : (pgev_hooks){0};
 }
 
+void context_add_companion(context *ctx, companion *c) {
+    list_init(&c->link);
+    list_append(&ctx->companions, &c->link);
+}
+
 void context_enter_phase(context *ctx, pool_phase phase) {
     if (phase > ctx->phase)
         ctx->phase = phase;
+    while (!list_empty(&ctx->companions)) {
+        companion *c = OWNER(list_pop(&ctx->companions), companion, link);
+        c->close(c);
+    }
 }
 
 uint64_t context_request_password(context *ctx, list *link) {

@@ -13,6 +13,14 @@ typedef enum pool_phase {
     POOL_CLOSED
 } pool_phase;
 
+/* Something of a higher layer that lives beside the pool's connections, such as a change stream. */
+typedef struct companion {
+    list link;
+    /* The pool has begun to close, and has taken it off its list. */
+    void (*close)(struct companion *c);
+    void (*add_stats)(const struct companion *c, pgev_stats *stats); /* may be NULL */
+} companion;
+
 struct context {
     pgev_config *config;
     pgev_hooks hooks;
@@ -23,6 +31,7 @@ struct context {
     list password_requests; /* connectors that wait for the hook's answer */
     uint64_t last_password_request;
     pool_phase phase;
+    list companions;
     size_t owners;
     void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
     bool behind_pooler;
@@ -43,7 +52,9 @@ static inline bool context_has_other_owners(const context *ctx) {
 }
 
 void context_set_hooks(context *ctx, const pgev_hooks *hooks);
-/* A phase is never left for an earlier one. */
+/* Only while the pool is open. It leaves by taking its link off the list. */
+void context_add_companion(context *ctx, companion *c);
+/* A phase is never left for an earlier one. It closes the companions. */
 void context_enter_phase(context *ctx, pool_phase phase);
 /* Puts link among the password_requests, and gives the request a number. */
 uint64_t context_request_password(context *ctx, list *link);

@@ -12,4 +12,9 @@ void pgev_pool_stats(const pgev_pool *pool, pgev_stats *stats) {
         stats->waiters += (int64_t)subpool_waiting(sub);
     }
     stats->size = stats->idle + stats->in_use;
+    LIST_EACH (node, &pool->context.companions) {
+        const companion *c = OWNER(node, companion, link);
+        if (c->add_stats)
+            c->add_stats(c, stats);
+    }
 }
