@@ -75,7 +75,9 @@ typedef struct pgev_error {
     const char *message;
     /* From the server; NULL when absent. */
     const char *sqlstate, *detail, *hint, *context, *schema, *table, *column, *constraint;
-    void *reserved[4];
+    const char *sql; /* the start of the failed statement, with its strings left out; or NULL */
+    const struct pgev_error *cause; /* the earlier failure that rolled its transaction back */
+    void *reserved[2];
 } pgev_error;
 
 PGEV_API const char *pgev_code_name(pgev_code code);
@@ -96,7 +98,8 @@ typedef enum pgev_kind {
     PGEV_MAP,    /* size pairs follow: a key (STRING or INT), then its value */
     PGEV_EMPTY,  /* an empty container of no stated kind: {} in JSON, else an empty array */
     PGEV_JSON,   /* one value follows, to be written as JSON whatever it is */
-    PGEV_UNFIT   /* size bytes name what could not be copied; sending it is invalid_parameter */
+    PGEV_UNFIT,  /* size bytes name what could not be copied; sending it is invalid_parameter */
+    PGEV_TAGGED  /* see pgev_scratch_tag */
 } pgev_kind;
 
 /* A nested value is a flat run of these, each container before its contents:
@@ -131,6 +134,9 @@ PGEV_API pgev_scratch *pgev_scratch_new(void);
 PGEV_API void pgev_scratch_free(pgev_scratch *scratch);
 /* Gives back what a large value made it allocate. */
 PGEV_API void pgev_scratch_trim(pgev_scratch *scratch);
+/* For decoders of your own. With tags, each text that a `decode` key asked for comes after a
+ * PGEV_TAGGED, whose as.bytes is that key as a C string. The two count as one value. */
+PGEV_API void pgev_scratch_tag(pgev_scratch *scratch, bool tags);
 
 /* These return NULL, or an error to free. Decoded strings may point into text. */
 PGEV_API PGEV_MUST_CHECK pgev_error *
@@ -229,7 +235,11 @@ typedef struct pgev_hooks {
     /* In place of password, where fetching one takes time. Answer with pgev_pool_give_password, at
      * once or within connect_timeout_ms. With `blocking`, the loop may not run until you have. */
     void (*request_password)(void *data, uint64_t request, bool blocking);
-    void *reserved[7];
+    /* Gives the text of a value, not NULL, whose type has a key such as ("encode.point", "hook").
+     * The pool frees the string, which with *failed set is the reason. It may also run inside the
+     * function that makes the call. A container's as.integer arrives as its caller left it. */
+    char *(*encode)(void *data, const char *key, const pgev_value *value, bool *failed);
+    void *reserved[6];
 } pgev_hooks;
 
 /* Takes config, also on failure. Connects lazily, but for min_size. Returns NULL, or an error to
@@ -352,7 +362,8 @@ PGEV_API size_t pgev_result_rows(const pgev_result *result);
 PGEV_API size_t pgev_result_columns(const pgev_result *result);
 PGEV_API size_t pgev_result_bytes(const pgev_result *result); /* about its size on the wire */
 PGEV_API const char *pgev_result_name(const pgev_result *result, size_t column);
-/* The type's name in pg_type. For an array that is decoded as a list, *element is its elements'. */
+/* The type's name in pg_type, or NULL if there is no such column. For an array that is decoded as a
+ * list, *element is its elements'. */
 PGEV_API const char *pgev_result_type(const pgev_result *result, size_t column,
                                       const char **element);
 /* Whether the column's type (or its elements') is the one that name spells, as `decode` would. */
@@ -387,8 +398,8 @@ typedef struct pgev_transaction {
 /* Leases a connection, which is reset afterwards. */
 PGEV_API pgev_call *pgev_acquire(pgev_pool *pool, const pgev_options *options);
 /* Leases a transaction or, when options->lease is in one, a savepoint. Until the new lease ends,
- * calls on options->lease wait. Once one of its calls has failed, the rest give that error.
- * transaction may be NULL. */
+ * calls on options->lease wait. Once one of its calls has failed, the rest give
+ * transaction_rolled_back, with that error as their cause. transaction may be NULL. */
 PGEV_API pgev_call *pgev_begin(pgev_pool *pool, const pgev_transaction *transaction,
                                const pgev_options *options);
 /* Takes the lease that pgev_acquire or pgev_begin got. End it with pgev_lease_free. */
