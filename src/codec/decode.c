@@ -1,6 +1,7 @@
 #include "codec/decode.h"
 
 #include "base/error.h"
+#include "codec/decode_simple.h"
 #include "codec/formats.h"
 
 const char MALFORMED[] = "the server sent a malformed value";
@@ -20,6 +21,21 @@ pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool bi
     if (scratch->values.failed)
         problem = OUT_OF_MEMORY;
     return problem ? error_new(PGEV_E_DECODE_FAILED, "%s (type %s)", problem, t->name) : NULL;
+}
+
+pgev_error *decode_cells(pgev_scratch *scratch, const type *const *column_types, const cell *cells,
+                         size_t *count, bool binary) {
+    for (size_t i = 0, all = *count; i < all; i++) {
+        const type *t = column_types[i];
+        if (binary && cells[i].bytes && push_simple(scratch, t, cells[i].bytes, cells[i].size))
+            continue;
+        pgev_error *error = decode_cell(scratch, t, cells[i], binary);
+        if (error) {
+            *count = i;
+            return error;
+        }
+    }
+    return NULL;
 }
 
 const pgev_value *decode_values(const pgev_scratch *scratch) {

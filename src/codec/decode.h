@@ -13,6 +13,9 @@ typedef struct cell {
 void decode_begin(pgev_scratch *scratch);
 /* Appends one value, whose strings may point into the cell. Returns NULL or decode_failed. */
 pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool binary);
+/* The same for *count cells. A failure leaves the index of its cell there. */
+pgev_error *decode_cells(pgev_scratch *scratch, const type *const *column_types, const cell *cells,
+                         size_t *count, bool binary);
 /* The run of values appended since decode_begin. */
 const pgev_value *decode_values(const pgev_scratch *scratch);
 

@@ -1,6 +1,4 @@
-#include <math.h>
-
-#include "codec/bytes.h"
+#include "codec/decode_simple.h"
 #include "codec/formats.h"
 
 enum {
@@ -22,23 +20,7 @@ typedef struct array_reader {
     const char *at, *end;
 } array_reader;
 
-static inline uint16_t read16(const char *at) {
-    uint16_t bits;
-    memcpy(&bits, at, sizeof bits);
-    return be16toh(bits);
-}
-
-static inline uint32_t read32(const char *at) {
-    uint32_t bits;
-    memcpy(&bits, at, sizeof bits);
-    return be32toh(bits);
-}
-
-static inline uint64_t read64(const char *at) {
-    return __builtin_bswap64(eight_bytes(at));
-}
-
-static const char *decode_uuid(pgev_scratch *scratch, const char *bytes) {
+static const char *decode_uuid(pgev_scratch *scratch, const type *t, const char *bytes) {
     static const size_t groups[] = {4, 2, 2, 2, 6};
     char *text = scratch_bytes(scratch, UUID_TEXT + 1);
     if (!text)
@@ -48,8 +30,7 @@ static const char *decode_uuid(pgev_scratch *scratch, const char *bytes) {
         at = hex_write(at, bytes, groups[i]);
         *at++ = '-';
     }
-    scratch_push_string(scratch, text, UUID_TEXT);
-    return NULL;
+    return decode_text(scratch, t, text, UUID_TEXT);
 }
 
 /* Writes digits `from` to `to`, of base 10000. Those that were not sent are zeros. */
@@ -101,13 +82,6 @@ static const char *decode_numeric(pgev_scratch *scratch, const type *t, const ch
     }
 }
 
-static inline double read_float(const char *bytes) {
-    uint64_t bits = read64(bytes);
-    double real;
-    memcpy(&real, &bits, sizeof real);
-    return isnan(real) ? NAN : real; /* text has only one NaN */
-}
-
 static const char *decode_epoch(pgev_scratch *scratch, int64_t micros) {
     if (micros == INT64_MAX || micros == INT64_MIN)
         scratch_push_float(scratch, micros > 0 ? INFINITY : -INFINITY);
@@ -116,29 +90,7 @@ static const char *decode_epoch(pgev_scratch *scratch, int64_t micros) {
     return NULL;
 }
 
-/* The types that need no call: false for any other, and for a wrong size. */
-static inline bool decode_simple(pgev_scratch *scratch, form f, const char *bytes, size_t size) {
-    if (f == FORM_INT4 && size == 4)
-        scratch_push_int(scratch, (int32_t)read32(bytes));
-    else if (f == FORM_INT8 && size == 8)
-        scratch_push_int(scratch, (int64_t)read64(bytes));
-    else if (f == FORM_TEXT || f == FORM_BYTEA)
-        scratch_push_string(scratch, bytes, size);
-    else if (f == FORM_FLOAT8 && size == 8)
-        scratch_push_float(scratch, read_float(bytes));
-    else if (f == FORM_BOOL && size == 1)
-        scratch_push_bool(scratch, *bytes != 0);
-    else if (f == FORM_INT2 && size == 2)
-        scratch_push_int(scratch, (int16_t)read16(bytes));
-    else if (f == FORM_OID && size == 4)
-        scratch_push_int(scratch, read32(bytes));
-    else
-        return false;
-    return true;
-}
-
 static const char *read_elements(array_reader *r, uint32_t count) {
-    const form f = r->element->form;
     const char *at = r->at;
     const char *problem = NULL;
     for (; count && !problem; count--) {
@@ -152,7 +104,7 @@ static const char *read_elements(array_reader *r, uint32_t count) {
         }
         if ((size_t)(r->end - at) < size)
             return MALFORMED;
-        if (!decode_simple(r->scratch, f, at, size))
+        if (!push_simple(r->scratch, r->element, at, size))
             problem = decode_binary(r->scratch, r->element, at, size);
         at += size;
     }
@@ -188,11 +140,13 @@ static const char *decode_array(pgev_scratch *scratch, const type *t, const char
 }
 
 const char *decode_binary(pgev_scratch *scratch, const type *t, const char *bytes, size_t size) {
-    if (decode_simple(scratch, t->form, bytes, size))
+    if (push_simple(scratch, t, bytes, size))
         return NULL;
     switch (t->form) {
+    case FORM_TEXT:
+        return decode_text(scratch, t, bytes, size);
     case FORM_UUID:
-        return size == UUID_BYTES ? decode_uuid(scratch, bytes) : MALFORMED;
+        return size == UUID_BYTES ? decode_uuid(scratch, t, bytes) : MALFORMED;
     case FORM_NUMERIC:
         return decode_numeric(scratch, t, bytes, size);
     case FORM_TIMESTAMPTZ:

@@ -51,6 +51,7 @@ struct type {
     form form;
     char delimiter; /* between values of this type in an array */
     /* The rules for decoding it. */
+    const char *text_rule; /* the key that asks for its text, or NULL */
     bool as_text, as_table, as_epoch, numeric_as_float, integer_json_keys;
     const char *name;
     const type *element; /* of an array */

@@ -70,7 +70,6 @@ static const struct builtin {
     {"float4", 700, 1021, FORM_FLOAT4},
     {"float8", 701, 1022, FORM_FLOAT8},
     {"unknown", 705, 0, FORM_STRING},
-    {"money", 790, 791, FORM_MONEY},
     {"macaddr", 829, 1040, FORM_OTHER},
     {"inet", 869, 1041, FORM_OTHER},
     {"bpchar", 1042, 1014, FORM_TEXT},
@@ -134,8 +133,9 @@ static const struct {
 };
 
 /* Columns: oid, name, kind, what it is built on, delimiter. The kind is pg_type's typtype or, for a
- * base type, a for an array, h for hstore, and else its category (a capital). A domain or an array
- * is built on an oid, and a composite on a JSON object of its fields' oids. */
+ * base type, a for an array, h for hstore, $ for money where lc_monetary has no decimal point, and
+ * else its category (a capital). A domain or an array is built on an oid, and a composite on a JSON
+ * object of its fields' oids. */
 const char types_query[] =
     "WITH RECURSIVE wanted(id) AS ("
     "SELECT pg_catalog.unnest($1::pg_catalog.oid[]) "
@@ -145,6 +145,7 @@ const char types_query[] =
     "SELECT id, coalesce(typname, 'unknown'), "
     "CASE WHEN typtype <> 'b' THEN typtype "
     "WHEN typinput = 'pg_catalog.array_in'::pg_catalog.regproc AND typelem <> 0 THEN 'a' "
+    "WHEN id = 790 AND 1000.5::pg_catalog.money::pg_catalog.text NOT LIKE '%0.5%' THEN '$' "
     "WHEN typname = 'hstore' THEN 'h' ELSE coalesce(typcategory, 'X') END, "
     "CASE typtype WHEN 'c' THEN (SELECT coalesce(pg_catalog.json_object_agg("
     "attname, atttypid::pg_catalog.int8 ORDER BY attnum), '{}') FROM pg_catalog.pg_attribute "
@@ -176,8 +177,11 @@ static void apply_rules(const decode_rules *rules, type *t) {
     t->integer_json_keys = rules->integer_json_keys;
     t->as_epoch = t->form == FORM_TIMESTAMPTZ && rules->timestamptz_as_epoch;
     t->as_text = t->element && rules->arrays_as_text;
+    t->text_rule = NULL;
     for (size_t i = 0; i < rules->as_text_count; i++)
-        t->as_text |= type_has_name(t, rules->as_text[i]);
+        if (type_has_name(t, rules->as_text[i]))
+            t->text_rule = rules->as_text[i];
+    t->as_text |= t->text_rule != NULL;
 }
 
 static entry *find_entry(const types *known, uint32_t oid) {
@@ -351,6 +355,8 @@ static form form_of_kind(char kind) {
         return FORM_TEXT;
     case 'h':
         return FORM_HSTORE;
+    case '$':
+        return FORM_MONEY;
     case 'N':
         return FORM_QUANTITY;
     case 'S':

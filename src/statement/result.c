@@ -11,6 +11,7 @@ enum {
     LENGTH_BYTES = 4,
     CELL_OVERHEAD = 13, /* of a PGresult over the wire format */
     COUNTED_BYTES = 32 << 10,
+    CELLS_AT_ONCE = 32,
     TEXT_OID = 25
 };
 
@@ -112,19 +113,21 @@ const char *pgev_result_name(const pgev_result *result, size_t column) {
 }
 
 const char *pgev_result_type(const pgev_result *result, size_t column, const char **element) {
-    const type *t = result->types[column];
+    const type *t = column < pgev_result_columns(result) ? result->types[column] : NULL;
     if (element)
-        *element = type_element(t) ? type_name(type_element(t)) : NULL;
-    return type_name(t);
+        *element = t && type_element(t) ? type_name(type_element(t)) : NULL;
+    return t ? type_name(t) : NULL;
 }
 
 bool pgev_result_has_type(const pgev_result *result, size_t column, const char *name,
                           bool of_elements) {
+    if (column >= pgev_result_columns(result))
+        return false;
     const type *t = of_elements ? type_element(result->types[column]) : result->types[column];
     return t && type_has_name(t, name);
 }
 
-static cell cell_at(const pgev_result *result, int row, int column) {
+static inline cell cell_at(const pgev_result *result, int row, int column) {
     return result->small ? packed_cell(result->small, row, column)
                          : unpacked_cell(result->rows, row, column);
 }
@@ -152,11 +155,16 @@ pgev_error *pgev_result_row(const pgev_result *result, size_t row, pgev_scratch 
     if (row >= pgev_result_rows(result))
         return error_new(PGEV_E_MISUSE, "the result has no row %zu", row);
     decode_begin(scratch);
-    for (size_t i = 0, columns = pgev_result_columns(result); i < columns; i++) {
-        pgev_error *error = decode_cell(scratch, result->types[i],
-                                        cell_at(result, (int)row, (int)i), result->binary);
+    for (size_t first = 0, columns = pgev_result_columns(result), count; first < columns;
+         first += count) {
+        cell cells[CELLS_AT_ONCE];
+        count = columns - first < CELLS_AT_ONCE ? columns - first : CELLS_AT_ONCE;
+        for (size_t i = 0; i < count; i++)
+            cells[i] = cell_at(result, (int)row, (int)(first + i));
+        pgev_error *error =
+            decode_cells(scratch, result->types + first, cells, &count, result->binary);
         if (error)
-            return blame_column(result, i, error);
+            return blame_column(result, first + count, error);
     }
     *values = decode_values(scratch);
     return NULL;

@@ -47,11 +47,11 @@ local KINDS = {
   [document] = "json jsonb",
   [integers(-1 << 15, (1 << 15) - 1)] = "int2",
   [integers(-1 << 31, (1 << 31) - 1)] = "int4",
-  [integers(math.mininteger, math.maxinteger)] = "int8 money",
+  [integers(math.mininteger, math.maxinteger)] = "int8",
   [integers(0, math.maxinteger)] = "xid8",
   [integers(0, (1 << 32) - 1)] = "oid xid cid regclass regcollation regconfig regdictionary regnamespace regoper "
     .. "regoperator regproc regprocedure regrole regtype",
-  [numbers(cast)] = "float4 float8 numeric",
+  [numbers(cast)] = "float4 float8 numeric money",
   [numbers(function(literal) return ("to_timestamp(%s)"):format(literal) end)] = "timestamptz",
   [numbers(function(literal) return ("make_interval(secs => %s)"):format(literal) end)] = "interval",
 }
@@ -120,4 +120,15 @@ t.test("seconds are seconds in a COPY to an interval of days", function(db)
   t.ok(db:execute "CREATE TABLE waits (v interval day to hour)")
   t.ok(db:copy_rows("waits", { "v" }, { { 7200 } }))
   t.equal(t.ok(db:query "TABLE waits"), { { v = "02:00:00" } })
+end)
+
+t.test("where lc_monetary has a decimal comma, a fraction of money is right or refused", function()
+  t.shell.run(("localedef -i de_DE -f UTF-8 %s/de_DE.UTF-8 && chmod -R a+rX %s"):format(t.tmp, t.tmp))
+  t.setenv("LOCPATH", t.tmp)
+  local db = t.pool { url = t.new_server().url, settings = { lc_monetary = "de_DE.UTF-8" } }
+  t.ok(db:execute "CREATE TABLE prices (v money)")
+  t.ok(db:execute("INSERT INTO prices VALUES (?)", { 1.5 }))
+  t.ok(db:copy_rows("prices", { "v" }, { { 2.0 } }))
+  t.contains(t.fails("invalid_parameter", db:copy_rows("prices", { "v" }, { { 1.5 } })).message, "as text")
+  t.equal(t.ok(db:query_one "SELECT sum(v)::numeric AS v FROM prices"), { v = 3.5 })
 end)
