@@ -48,6 +48,8 @@ static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size
         refusal = add_part(call, statements, number++, &room);
     if (refusal && kind->numbered)
         refusal = error_place(refusal, number, false);
+    if (!refusal && !call->lease && count <= PIPELINE_STATEMENTS) /* it may share a pipeline */
+        call_refresh_statements(call, call->submitted);
     return pool_submit(call, options_timeout(options), refusal);
 }
 

@@ -205,16 +205,24 @@ void call_leave_lease(pgev_call *call) {
     call->lease = NULL;
 }
 
+static pgev_error *refresh_statement(part *p, cache *c, double now) {
+    if (p->stmt->stale) {
+        stmt *current;
+        pgev_error *error = cache_get(c, p->stmt->sql, p->stmt->style, now, &current);
+        if (error)
+            return error;
+        part_set_statement(p, current);
+    }
+    return part_choose_variant(p, c, NULL);
+}
+
 void call_refresh_statements(pgev_call *call, double now) {
     for (part *p = call->parts; p < call->parts + call->count; p++) {
-        if (!p->stmt->stale)
-            continue;
-        stmt *current;
-        pgev_error *error =
-            cache_get(&call->context->cache, p->stmt->sql, p->stmt->style, now, &current);
-        if (!error)
-            part_set_statement(p, current);
-        pgev_error_free(error);
+        pgev_error *error = refresh_statement(p, &call->context->cache, now);
+        if (error) { /* by itself it tries again, or fails */
+            call_learn(call, CALL_ALONE);
+            pgev_error_free(error);
+        }
     }
 }
 

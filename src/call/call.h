@@ -136,7 +136,7 @@ void call_requeue(pgev_call *call);
 void call_learn(pgev_call *call, unsigned lessons);
 /* From now on, its failure is not its lease's. */
 void call_leave_lease(pgev_call *call);
-/* Replaces statements that the cache has since found stale. */
+/* Replaces statements that the cache has since found stale, or whose variants are now known. */
 void call_refresh_statements(pgev_call *call, double now);
 
 /* ---- Its outcome ---- */

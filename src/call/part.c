@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "statement/literals.h"
 
 /* ---- Values ---- */
 
@@ -98,6 +99,10 @@ pgev_error *part_bind(part *p, const pgev_value *params, storage *room) {
 void part_set_statement(part *p, stmt *st) {
     stmt_release(p->stmt);
     p->stmt = st;
+}
+
+pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour) {
+    return p->stmt->open ? literals_choose(c, &p->stmt, p->params, p->given, neighbour) : NULL;
 }
 
 void part_free(part *p) {

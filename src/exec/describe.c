@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "exec/executor.h"
+#include "statement/literals.h"
 
 enum {
     /* libpq 15.18 hangs up on a description of more. */
@@ -10,12 +11,17 @@ enum {
 
 /* ---- Types ---- */
 
+static describer *describer_of(const server *s) {
+    return &s->executor->describer;
+}
+
 static buf *unknown_types(const server *s) {
-    return &s->executor->describer.unknown_types;
+    return &describer_of(s)->unknown_types;
 }
 
 void describe_restart(server *s) {
     buf_reset(unknown_types(s));
+    describer_of(s)->trusted = describer_of(s)->count = 0;
 }
 
 void describer_free(describer *d) {
@@ -82,6 +88,16 @@ static pgev_error *count_mismatch(const pgev_call *call, size_t index, size_t fo
     return error_place(error, call->kind->numbered ? index + 1 : 0, false);
 }
 
+/* Whether another connection has tried the part's variant since this one was sent. */
+static bool trial_is_outdated(const server *s, size_t index) {
+    const describer *d = describer_of(s);
+    const literal_search *search = s->call->parts[index].stmt->search;
+    size_t i = 0;
+    while (d->parts[i] != index)
+        i++;
+    return search && search->trials != d->trials[i];
+}
+
 /* Takes oids, an array of found, which is NULL if memory ran out. */
 static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
     pgev_call *call = asked->call;
@@ -92,14 +108,19 @@ static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
         free(oids);
         return;
     }
-    if (st->types) { /* another connection was quicker */
+    /* Another connection was quicker, or the variant needs another trial. */
+    if (st->types || trial_is_outdated(s, asked->index) || (st->search && literals_accepted(st))) {
         free(oids);
-    } else {
-        stmt_describe(st, oids, pgev_now());
-        if (!st->cached && !s->session.renamed)
-            cache_compare(&s->context->cache, st);
+        return;
     }
-    need_parameter_types(s, st);
+    if (!st->search && !literals_find_open(st, oids)) {
+        server_fail_early(call, error_no_memory());
+        free(oids);
+        return;
+    }
+    stmt_describe(st, oids, pgev_now());
+    if (!st->cached && !s->session.renamed)
+        cache_compare(&s->context->cache, st);
 }
 
 static void read_description(server *s, const step *asked, PGresult **result) {
@@ -123,13 +144,19 @@ static void read_listed_types(server *s, const step *asked, PGresult **result) {
     keep_types(s, asked, oids, (size_t)found);
 }
 
+static void send_parse(server *s, size_t index, const char *name) {
+    const stmt *st = s->call->parts[index].stmt;
+    conn_prepare(&s->conn, name, stmt_text(st), st->search ? (int)st->scan.count : 0,
+                 st->search ? st->search->declared : NULL);
+    pending_expect(s, NULL, s->call, index);
+}
+
 static void ask_the_catalog(server *s, size_t index) {
     cache *c = &s->context->cache;
     char deallocate[sizeof "DEALLOCATE " + STMT_NAME_SIZE];
     char *name = stpcpy(deallocate, "DEALLOCATE ");
     cache_name(c, cache_spare_id(c), name);
-    conn_prepare(&s->conn, name, stmt_text(s->call->parts[index].stmt), 0, NULL);
-    pending_expect(s, NULL, s->call, index);
+    send_parse(s, index, name);
     conn_query(&s->conn,
                "SELECT pg_catalog.unnest(parameter_types)::pg_catalog.oid"
                " FROM pg_catalog.pg_prepared_statements WHERE name = $1",
@@ -139,18 +166,67 @@ static void ask_the_catalog(server *s, size_t index) {
     pending_expect(s, NULL, s->call, NO_PART);
 }
 
-void describe_send(server *s, const describe_batch *batch) {
-    for (const size_t *index = batch->parts; index < batch->parts + batch->count; index++) {
-        const stmt *st = s->call->parts[*index].stmt;
+static bool may_be_tried_again(const server *s) {
+    const describer *d = describer_of(s);
+    for (size_t i = 0; i < d->count; i++) {
+        const part *p = &s->call->parts[d->parts[i]];
+        if (literals_among(p->params, p->given))
+            return true;
+    }
+    return false;
+}
+
+size_t describe_batch_size(const server *s) {
+    return describer_of(s)->count;
+}
+
+void describe_send(server *s) {
+    describer *d = describer_of(s);
+    /* A trial that fails must not take the transaction with it. */
+    d->in_savepoint = s->session.in_transaction && may_be_tried_again(s);
+    if (d->in_savepoint)
+        pending_command(s, "SAVEPOINT pgev_describe");
+    for (size_t i = 0; i < d->count; i++) {
+        const stmt *st = s->call->parts[d->parts[i]].stmt;
+        d->trials[i] = st->search ? st->search->trials : 0;
         if (st->scan.count > MOST_DESCRIBED_PARAMS) {
-            ask_the_catalog(s, *index);
+            ask_the_catalog(s, d->parts[i]);
             continue;
         }
-        conn_prepare(&s->conn, "", stmt_text(st), 0, NULL);
-        pending_expect(s, NULL, s->call, *index);
+        send_parse(s, d->parts[i], "");
         conn_describe(&s->conn, "");
-        pending_expect(s, read_description, s->call, *index);
+        pending_expect(s, read_description, s->call, d->parts[i]);
     }
+    if (d->in_savepoint)
+        pending_command(s, "RELEASE SAVEPOINT pgev_describe");
+}
+
+static bool has_another_trial(server *s, size_t index, const pgev_error *error) {
+    part *p = &s->call->parts[index];
+    stmt *st = p->stmt;
+    if (!st->search)
+        return !st->types && literals_find_open(st, NULL) &&
+               literals_need_variant(st, p->params, p->given);
+    if (st->types || trial_is_outdated(s, index) || literals_refused(st, error))
+        return true;
+    cache_drop(&s->context->cache, st); /* so that the next call starts its search afresh */
+    return false;
+}
+
+bool describe_survives(server *s, const segment_error *f) {
+    if (!f->error || f->call != s->call || f->index == NO_PART || call_is_done(s->call) ||
+        !literals_may_explain(f->error) || !has_another_trial(s, f->index, f->error))
+        return false;
+    if (describer_of(s)->in_savepoint) {
+        pending_command(s, "ROLLBACK TO SAVEPOINT pgev_describe");
+        pending_command(s, "RELEASE SAVEPOINT pgev_describe");
+    }
+    return true;
+}
+
+size_t describe_end_batch(server *s) {
+    describer_of(s)->count = 0;
+    return describer_of(s)->parts[0];
 }
 
 static bool same_text(const stmt *a, const stmt *b) {
@@ -166,7 +242,7 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
         return NULL;
     stmt *chosen = NULL;
     pgev_error *error = NULL;
-    if (index > first && same_text(p[-1].stmt, old))
+    if (index > first && !p[-1].stmt->search && same_text(p[-1].stmt, old))
         chosen = stmt_retain(p[-1].stmt);
     else if (private)
         error = stmt_new(old->sql, old->style, &chosen);
@@ -177,19 +253,24 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     return error;
 }
 
-pgev_error *describe_consider(server *s, size_t first, size_t index, describe_batch *batch) {
-    const part *parts = s->call->parts;
-    pgev_error *error = choose_stmt(s, first, index);
+pgev_error *describe_consider(server *s, size_t first, size_t index) {
+    describer *d = describer_of(s);
+    part *parts = s->call->parts;
+    stmt *neighbour = index > first ? parts[index - 1].stmt : NULL;
+    pgev_error *error = index < d->trusted ? NULL : choose_stmt(s, first, index);
+    d->trusted += index == d->trusted;
+    if (!error)
+        error = part_choose_variant(&parts[index], &s->context->cache, neighbour);
     const stmt *st = parts[index].stmt;
-    if (error || (index > first && parts[index - 1].stmt == st))
+    if (error || st == neighbour)
         return error;
     if (stmt_described(st)) {
         need_parameter_types(s, st);
         return NULL;
     }
-    for (size_t i = 0; i < batch->count; i++)
-        if (parts[batch->parts[i]].stmt == st)
+    for (size_t i = 0; i < d->count; i++)
+        if (parts[d->parts[i]].stmt == st)
             return NULL;
-    batch->parts[batch->count++] = index;
+    d->parts[d->count++] = index;
     return NULL;
 }

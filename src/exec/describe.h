@@ -8,13 +8,13 @@ enum {
     DESCRIBE_AT_ONCE = 64
 };
 
-/* Parts whose statements the server must be asked about. */
-typedef struct describe_batch {
-    size_t count, parts[DESCRIBE_AT_ONCE];
-} describe_batch;
-
 typedef struct describer {
     buf unknown_types; /* their oids, as an array literal that is still open */
+    size_t trusted;    /* the parts before this have statements that this session may trust */
+    /* The batch: parts whose statements the server must be asked about. */
+    size_t count, parts[DESCRIBE_AT_ONCE];
+    unsigned trials[DESCRIBE_AT_ONCE]; /* of each variant, when it was sent */
+    bool in_savepoint;
 } describer;
 
 /* As a call starts. */
@@ -23,8 +23,14 @@ void describer_free(describer *d);
 
 /* Gives the part a statement that this session may trust, and notes what is unknown of it. Fails
  * only when memory ran out. The parts from first up to it have been considered. */
-pgev_error *describe_consider(server *s, size_t first, size_t index, describe_batch *batch);
-void describe_send(server *s, const describe_batch *batch);
+pgev_error *describe_consider(server *s, size_t first, size_t index);
+size_t describe_batch_size(const server *s);
+void describe_send(server *s);
+/* Whether the batch failed only for the types that its numbers and booleans were given, so that
+ * another may do better. If so, this has sent what undoes the failure, if anything must. */
+bool describe_survives(server *s, const segment_error *f);
+/* Ends the batch, and gives the part to consider next: its first, which may now need a variant. */
+size_t describe_end_batch(server *s);
 void describe_consider_results(server *s);
 
 bool describe_lacks_types(const server *s);

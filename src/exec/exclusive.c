@@ -120,25 +120,32 @@ static bool learn_types(server *s) {
     return false;
 }
 
+static void end_description(server *s, size_t index, const segment_error *f) {
+    bool survives = describe_survives(s, f);
+    run_of(s)->next = describe_end_batch(s);
+    if (survives && s->pending.count)
+        wait_for(s, end_step);
+    else
+        end_step(s, index, survives ? &(segment_error){0} : f);
+}
+
 static bool describe(server *s) {
     pgev_call *call = s->call;
     exclusive *run = run_of(s);
-    describe_batch batch;
-    batch.count = 0;
-    for (double until = 0; run->next < run->end && batch.count < DESCRIBE_AT_ONCE;) {
-        pgev_error *error = describe_consider(s, run->first, run->next++, &batch);
+    for (double until = 0; run->next < run->end && describe_batch_size(s) < DESCRIBE_AT_ONCE;) {
+        pgev_error *error = describe_consider(s, run->first, run->next++);
         if (error) {
             leave(s);
             server_conclude(call, error);
             return false;
         }
-        if (!batch.count && run->next < run->end && slice_is_over(s, &until))
+        if (!describe_batch_size(s) && run->next < run->end && slice_is_over(s, &until))
             return false;
     }
-    if (batch.count) {
+    if (describe_batch_size(s)) {
         transaction_enter(s, timeout_of(s), run->wrapped);
-        describe_send(s, &batch);
-        wait_for(s, end_step);
+        describe_send(s);
+        wait_for(s, end_description);
         return false;
     }
     if (!learn_types(s))

@@ -13,15 +13,14 @@ enum {
     LONGEST_CACHED_SQL = 256 << 10
 };
 
-pgev_error *stmt_new(const char *sql, sql_style style, stmt **made) {
-    size_t size = strlen(sql) + 1;
-    stmt *s = malloc(sizeof *s + size);
+pgev_error *stmt_new_keyed(const char *key, size_t size, sql_style style, stmt **made) {
+    stmt *s = malloc(sizeof *s + size + 1);
     if (!s)
         return error_no_memory();
-    *s = (stmt){.references = 1, .style = style};
+    *s = (stmt){.references = 1, .style = style, .key_size = size};
     list_init(&s->lru);
-    memcpy(s->sql, sql, size);
-    pgev_error *error = sql_scan_text(sql, style, &s->scan);
+    memcpy(s->sql, key, size + 1);
+    pgev_error *error = sql_scan_text(s->sql, style, &s->scan);
     if (error)
         free(s);
     else
@@ -29,11 +28,17 @@ pgev_error *stmt_new(const char *sql, sql_style style, stmt **made) {
     return error;
 }
 
+pgev_error *stmt_new(const char *sql, sql_style style, stmt **made) {
+    return stmt_new_keyed(sql, strlen(sql), style, made);
+}
+
 void stmt_release(stmt *s) {
     if (!s || --s->references > 0)
         return;
     sql_scan_free(&s->scan);
     free(s->types);
+    free(s->open);
+    free(s->search);
     free(s);
 }
 
@@ -108,17 +113,17 @@ void cache_drop(cache *c, stmt *s) {
         evict(c, s);
 }
 
-pgev_error *cache_get(cache *c, const char *sql, sql_style style, double now, stmt **found) {
-    size_t size = strlen(sql);
+pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, double now,
+                            stmt **found) {
     if (size > LONGEST_CACHED_SQL)
-        return stmt_new(sql, style, found);
-    stmt *old = find(c, sql, size, style);
+        return stmt_new_keyed(key, size, style, found);
+    stmt *old = find(c, key, size, style);
     if (old && now < old->expires) {
         list_append(&c->lru, &old->lru);
         *found = stmt_retain(old);
         return NULL;
     }
-    pgev_error *error = stmt_new(sql, style, found);
+    pgev_error *error = stmt_new_keyed(key, size, style, found);
     if (error)
         return error;
     if (old) {
@@ -129,8 +134,12 @@ pgev_error *cache_get(cache *c, const char *sql, sql_style style, double now, st
     return NULL;
 }
 
+pgev_error *cache_get(cache *c, const char *sql, sql_style style, double now, stmt **found) {
+    return cache_get_keyed(c, sql, strlen(sql), style, now, found);
+}
+
 void cache_compare(cache *c, const stmt *described) {
-    stmt *s = find(c, described->sql, strlen(described->sql), described->style);
+    stmt *s = find(c, described->sql, described->key_size, described->style);
     if (s && s->types && memcmp(s->types, described->types, s->scan.count * sizeof(Oid)) != 0)
         cache_drop(c, s);
 }

@@ -30,6 +30,10 @@ typedef struct stmt {
     history history;
     bool cleared;       /* it may share a transaction with other callers' reads */
     double group_after; /* until then it is neither grouped nor examined for that */
+    /* See literals.h. A variant has a search, and more of its key after the SQL's NUL. */
+    unsigned char *open;
+    struct literal_search *search;
+    size_t key_size;
     char sql[];
 } stmt;
 
@@ -48,6 +52,9 @@ void cache_free(cache *c);
 void cache_flush(cache *c);
 /* Gives a reference, or returns an error. */
 pgev_error *cache_get(cache *c, const char *sql, sql_style style, double now, stmt **found);
+/* The same for a key that starts with the SQL, and has a NUL after its size. */
+pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, double now,
+                            stmt **found);
 /* Marks it stale. */
 void cache_drop(cache *c, stmt *s);
 /* Drops the entry for described's text, if it has other parameter types. */
@@ -58,6 +65,7 @@ void cache_name(const cache *c, uint64_t id, char name[STMT_NAME_SIZE]);
 
 /* One that no other call shares. */
 pgev_error *stmt_new(const char *sql, sql_style style, stmt **made);
+pgev_error *stmt_new_keyed(const char *key, size_t size, sql_style style, stmt **made);
 void stmt_release(stmt *s);
 /* Takes types, which the server has just inferred for its parameters. */
 void stmt_describe(stmt *s, Oid *types, double now);

@@ -2,6 +2,7 @@ engine_sources += files(
   'cache.c',
   'copy_columns.c',
   'history.c',
+  'literals.c',
   'packed.c',
   'result.c',
 )

@@ -10,3 +10,4 @@ suites += {'file': 'decode_option.lua'}
 suites += {'file': 'random_values.lua'}
 suites += {'file': 'random_sql.lua'}
 suites += {'file': 'number_table.lua'}
+suites += {'file': 'literals.lua'}
