@@ -13,6 +13,13 @@ typedef struct reader {
 
 /* ---- Scalars ---- */
 
+static const char *keep_text(pgev_scratch *scratch, const type *t, const char *text, size_t size) {
+    if (t->text_rule && scratch->tags)
+        scratch_push(scratch, (pgev_value){.kind = PGEV_TAGGED, .as.bytes = t->text_rule});
+    scratch_push_string(scratch, text, size);
+    return NULL;
+}
+
 static const char *decode_integer(pgev_scratch *scratch, const char *text, size_t size) {
     int64_t integer;
     if (!int_parse(text, size, &integer))
@@ -251,7 +258,9 @@ static const char *decode_composite(pgev_scratch *scratch, const type *t, const 
 
 const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, size_t size) {
     size_t stop;
-    switch (t->as_text ? FORM_TEXT : t->form) {
+    if (t->as_text)
+        return keep_text(scratch, t, text, size);
+    switch (t->form) {
     case FORM_BOOL:
         scratch_push_bool(scratch, size && *text == 't');
         return size == 1 && (*text == 't' || *text == 'f') ? NULL : MALFORMED;
@@ -280,6 +289,5 @@ const char *decode_text(pgev_scratch *scratch, const type *t, const char *text, 
     if (t->as_table)
         return t->form == FORM_HSTORE ? decode_hstore(scratch, text, size)
                                       : decode_composite(scratch, t, text, size);
-    scratch_push_string(scratch, text, size);
-    return NULL;
+    return keep_text(scratch, t, text, size);
 }

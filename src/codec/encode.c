@@ -66,7 +66,7 @@ static const pgev_value *refuse_kind(writer *w, const type *t, const pgev_value 
         [PGEV_NULL] = "NULL",         [PGEV_BOOL] = "a boolean",        [PGEV_INT] = "a number",
         [PGEV_FLOAT] = "a number",    [PGEV_STRING] = "a string",       [PGEV_NUMBER] = "a number",
         [PGEV_LIST] = "a table",      [PGEV_MAP] = "a table with keys", [PGEV_EMPTY] = "a table",
-        [PGEV_JSON] = "a JSON value",
+        [PGEV_JSON] = "a JSON value", [PGEV_TAGGED] = "a tag",
     };
     if (value->kind == PGEV_UNFIT)
         return refuse_unfit(w, value);

@@ -112,7 +112,7 @@ static const pgev_value *write_container(writer *w, const pgev_value *value, boo
 
 static const pgev_value *write_value(writer *w, const pgev_value *value, bool for_jsonb,
                                      int depth) {
-    while (value->kind == PGEV_JSON)
+    while (value->kind == PGEV_JSON || value->kind == PGEV_TAGGED)
         value++;
     switch (value->kind) {
     case PGEV_NULL:

@@ -43,6 +43,10 @@ void pgev_scratch_trim(pgev_scratch *scratch) {
         free_chunks(&scratch->chunks);
 }
 
+void pgev_scratch_tag(pgev_scratch *scratch, bool tags) {
+    scratch->tags = tags;
+}
+
 void scratch_clear(pgev_scratch *scratch) {
     scratch->values.size = 0;
     scratch->values.failed = false;

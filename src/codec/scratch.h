@@ -11,6 +11,7 @@ struct pgev_scratch {
     buf values;    /* may move, so a container is known by its offset while it is being filled */
     chunk *chunks; /* strings, which never move; the newest and largest first */
     buf text;      /* what pgev_json_encode wrote */
+    bool tags;
 };
 
 extern const char OUT_OF_MEMORY[];

@@ -44,7 +44,7 @@ const pgev_value *pgev_value_next(const pgev_value *value) {
             left += value->size;
         else if (value->kind == PGEV_MAP)
             left += 2 * (size_t)value->size;
-        else if (value->kind == PGEV_JSON)
+        else if (value->kind == PGEV_JSON || value->kind == PGEV_TAGGED)
             left++;
     }
     return value;

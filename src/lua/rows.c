@@ -12,14 +12,22 @@ enum {
 
 /* ---- Values ---- */
 
+typedef struct builder {
+    lua_State *L;
+    const binding *b;
+    /* Stack slots, where the pool has decode functions: their table, and the name of the column. */
+    int decoders, column;
+    bool failed; /* then the message has taken the table's slot */
+} builder;
+
 static void mark(lua_State *L, const binding *b, kept kind) {
     push_kept(L, b, kind);
     lua_setmetatable(L, -2);
 }
 
-static const pgev_value *push_container(lua_State *L, const binding *b, const pgev_value *value);
+static const pgev_value *push_compound(builder *to, const pgev_value *value);
 
-static inline const pgev_value *push_any(lua_State *L, const binding *b, const pgev_value *value) {
+static inline const pgev_value *push_any(lua_State *L, builder *to, const pgev_value *value) {
     if (value->kind == PGEV_INT)
         lua_pushinteger(L, value->as.integer);
     else if (value->kind == PGEV_STRING)
@@ -29,63 +37,91 @@ static inline const pgev_value *push_any(lua_State *L, const binding *b, const p
     else if (value->kind == PGEV_BOOL)
         lua_pushboolean(L, value->as.boolean);
     else if (value->kind == PGEV_NULL)
-        push_kept(L, b, KEPT_NULL);
+        push_kept(L, to->b, KEPT_NULL);
     else
-        return push_container(L, b, value);
+        return push_compound(to, value);
     return value + 1;
 }
 
 /* It is marked even when full, so that it is still an array once it has been emptied. */
-static const pgev_value *push_list(lua_State *L, const binding *b, const pgev_value *value) {
+static const pgev_value *push_list(lua_State *L, builder *to, const pgev_value *value) {
     uint32_t size = value++->size;
     lua_createtable(L, (int)size, 0);
     for (uint32_t i = 1; i <= size; i++) {
-        value = push_any(L, b, value);
+        value = push_any(L, to, value);
+        if (to->decoders && lua_isnil(L, -1)) {
+            lua_pop(L, 1);
+            push_kept(L, to->b, KEPT_NULL);
+        }
         lua_rawseti(L, -2, i);
     }
-    mark(L, b, KEPT_ARRAY);
+    mark(L, to->b, KEPT_ARRAY);
     return value;
 }
 
-static const pgev_value *push_map(lua_State *L, const binding *b, const pgev_value *value) {
+static const pgev_value *push_map(lua_State *L, builder *to, const pgev_value *value) {
     uint32_t size = value++->size;
     bool integer_keys = false;
     lua_createtable(L, 0, (int)size);
     for (uint32_t i = 0; i < size; i++) {
         integer_keys |= value->kind == PGEV_INT;
-        value = push_any(L, b, push_any(L, b, value));
+        value = push_any(L, to, push_any(L, to, value));
         lua_rawset(L, -3);
     }
     if (integer_keys)
-        mark(L, b, KEPT_OBJECT);
+        mark(L, to->b, KEPT_OBJECT);
     return value;
 }
 
-static const pgev_value *push_container(lua_State *L, const binding *b, const pgev_value *value) {
+/* Pushes what the key's function, if it has one, makes of the text. The Lua half's wrapper gives
+ * `true, value` or `false, message`. */
+static void push_decoded(lua_State *L, builder *to, const char *key, const pgev_value *text) {
+    lua_pushlstring(L, text->as.bytes, text->size);
+    if (to->failed)
+        return;
+    if (lua_getfield(L, to->decoders, key) == LUA_TNIL) {
+        lua_pop(L, 1);
+        return;
+    }
+    lua_insert(L, -2);
+    lua_pushvalue(L, to->column);
+    lua_call(L, 2, 2);
+    to->failed = !lua_toboolean(L, -2);
+    if (to->failed)
+        lua_copy(L, -1, to->decoders);
+    lua_remove(L, -2);
+}
+
+static const pgev_value *push_compound(builder *to, const pgev_value *value) {
+    lua_State *L = to->L;
     luaL_checkstack(L, STACK_PER_LEVEL, NULL);
     if (value->kind == PGEV_LIST)
-        return push_list(L, b, value);
+        return push_list(L, to, value);
     if (value->kind == PGEV_MAP)
-        return push_map(L, b, value);
+        return push_map(L, to, value);
+    if (value->kind == PGEV_TAGGED) {
+        push_decoded(L, to, value->as.bytes, value + 1);
+        return value + 2;
+    }
     lua_createtable(L, 0, 1);
     lua_pushlstring(L, value->as.bytes, value->size);
     lua_setfield(L, -2, "value");
-    mark(L, b, KEPT_NUMBER);
+    mark(L, to->b, KEPT_NUMBER);
     return value + 1;
 }
 
 const pgev_value *push_value(lua_State *L, const binding *b, const pgev_value *value) {
-    return push_any(L, b, value);
+    return push_any(L, &(builder){.L = L, .b = b}, value);
 }
 
 /* ---- Columns ---- */
 
-/* A result, with its columns' names on the stack from `names`, and their decoders from `decoders`.
- */
+/* A result, with its columns' names on the stack from `names`. */
 typedef struct layout {
     const pgev_result *result;
-    int count, names, decoders;
+    int count, names;
     pgev_scratch *scratch;
+    builder builder;
 } layout;
 
 static rows_status fail(lua_State *L, wait *w, const pgev_error *error) {
@@ -99,19 +135,6 @@ static rows_status fail(lua_State *L, wait *w, const pgev_error *error) {
 /* The message is on top. */
 static rows_status fail_decoding(lua_State *L, wait *w) {
     return fail(L, w, &(pgev_error){.code = PGEV_E_DECODE_FAILED, .message = lua_tostring(L, -1)});
-}
-
-/* Pushes the function for the column, or nil. The table of them is at index all. */
-static void push_decoder(lua_State *L, const layout *columns, size_t column, int all) {
-    for (int of_elements = 0; of_elements < 2; of_elements++) {
-        for (lua_pushnil(L); lua_next(L, all); lua_pop(L, 1)) {
-            if (pgev_result_has_type(columns->result, column, lua_tostring(L, -2), of_elements)) {
-                lua_remove(L, -2);
-                return;
-            }
-        }
-    }
-    lua_pushnil(L);
 }
 
 static bool top_repeats(lua_State *L, int first) {
@@ -139,8 +162,8 @@ static const char *push_names(lua_State *L, const layout *columns, bool must_dif
 
 static rows_status lay_out(lua_State *L, wait *w, const pgev_result *result, layout *columns) {
     int count = (int)pgev_result_columns(result);
-    *columns = (layout){result, count, lua_gettop(L) + 1, 0, wait_scratch(L, w)};
-    luaL_checkstack(L, 2 * count + 2 * STACK_PER_LEVEL, NULL);
+    *columns = (layout){result, count, lua_gettop(L) + 1, wait_scratch(L, w), {.L = L, .b = w->b}};
+    luaL_checkstack(L, count + 2 * STACK_PER_LEVEL, NULL);
     const char *repeated = push_names(L, columns, !w->positional && w->row == 0);
     if (repeated) {
         lua_pushfstring(L,
@@ -148,55 +171,45 @@ static rows_status lay_out(lua_State *L, wait *w, const pgev_result *result, lay
                         repeated);
         return fail_decoding(L, w);
     }
+    pgev_scratch_tag(columns->scratch, w->handle->db->decodes);
     if (w->handle->db->decodes) {
         hooks_push(L, "decode");
-        columns->decoders = lua_gettop(L) + 1;
-        for (int i = 0; i < count; i++)
-            push_decoder(L, columns, (size_t)i, columns->decoders - 1);
+        columns->builder.decoders = lua_gettop(L);
     }
     return ROWS_DONE;
 }
 
 /* ---- Rows ---- */
 
-/* Replaces the value on top by what the column's function makes of it. The Lua half's wrapper walks
- * arrays, and gives `true, value` or `false, message`. */
-static bool run_decoder(lua_State *L, const layout *columns, int column) {
-    lua_pushvalue(L, columns->decoders + column);
-    lua_insert(L, -2);
-    lua_pushvalue(L, columns->names + column);
-    lua_call(L, 2, 2);
-    bool decoded = lua_toboolean(L, -2);
-    lua_remove(L, -2);
-    return decoded;
-}
-
-static rows_status push_row(lua_State *L, wait *w, const layout *columns, size_t *work) {
+static rows_status push_row(lua_State *L, wait *w, layout *columns, size_t *work) {
     const pgev_value *value;
     if ((w->error = pgev_result_row(columns->result, w->row++, columns->scratch, &value)))
         return fail(L, w, w->error);
     const pgev_value *first = value;
-    bool positional = w->positional;
-    lua_createtable(L, positional ? columns->count : 0, positional ? 0 : columns->count);
-    for (int i = 0; i < columns->count; i++) {
-        bool is_null = value->kind == PGEV_NULL && !value->size;
-        if (is_null && !positional) {
+    const bool positional = w->positional;
+    const int count = columns->count, names = columns->names;
+    builder *to = &columns->builder;
+    size_t bytes = 0;
+    lua_createtable(L, positional ? count : 0, positional ? 0 : count);
+    for (int i = 0; i < count; i++) {
+        to->column = names + i;
+        bytes += value->size;
+        if (positional) {
+            value = push_any(L, to, value);
+            lua_rawseti(L, -2, i + 1);
+        } else if (value->kind != PGEV_NULL || value->size) {
+            lua_pushvalue(L, names + i);
+            value = push_any(L, to, value);
+            lua_rawset(L, -3);
+        } else {
             value++;
-            continue;
         }
-        if (positional)
-            lua_pushinteger(L, i + 1);
-        else
-            lua_pushvalue(L, columns->names + i);
-        *work += value->kind == PGEV_STRING ? value->size / BYTES_PER_WORK : 0;
-        value = push_any(L, w->b, value);
-        if (columns->decoders && !is_null && !lua_isnil(L, columns->decoders + i) &&
-            !run_decoder(L, columns, i))
-            return fail_decoding(L, w);
-        lua_rawset(L, -3);
     }
-    *work += (size_t)(value - first) + 1;
-    return ROWS_DONE;
+    *work += (size_t)(value - first) + 1 + bytes / BYTES_PER_WORK;
+    if (!to->failed)
+        return ROWS_DONE;
+    lua_pushvalue(L, to->decoders);
+    return fail_decoding(L, w);
 }
 
 rows_status rows_fill(lua_State *L, wait *w, const pgev_result *result) {
