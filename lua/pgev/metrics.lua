@@ -27,7 +27,7 @@ function metrics.quote(text)
 end
 
 local function label_of(name)
-  if not utf8.len(name) then
+  if not core.json_encode(name) then -- it is not UTF-8
     name = name:gsub("[\x80-\xff]", "?")
   end
   return "pool=" .. metrics.quote(name)
