@@ -1,6 +1,7 @@
 -- Splits a pool's config into the text that the engine reads and the functions that it calls.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
+local task = require "pgev.task"
 
 local config = {}
 
@@ -21,9 +22,11 @@ local config = {}
 ---@field database? string
 ---@field username? string
 ---@field user? string
----@field password? string|fun(): string
+---@field password? string|fun(): string A function is asked at each connect, and may yield.
 ---@field name? string
 ---@field pool_size? integer
+---@field min_size? integer
+---@field slow_query_ms? integer
 ---@field connect_timeout_ms? integer
 ---@field query_timeout_ms? integer
 ---@field call_timeout_ms? integer
@@ -132,12 +135,20 @@ function wrappers.on_query(on_query, hooks)
 end
 
 function wrappers.password(ask, hooks)
-  return function()
-    local ok, password = pcall(ask)
+  local function answer(request)
+    local ok, password, traceback = errors.try(ask)
     if not ok then
-      errors.log(hooks.db, "error", "the password function raised: " .. errors.describe(password))
-    elseif math.type(password) == "integer" or type(password) == "string" and not password:find "\0" then
-      return tostring(password)
+      errors.log(hooks.db, "error", "the password function raised: " .. errors.describe_raise(password, traceback))
+    end
+    local fits = ok and (math.type(password) == "integer" or type(password) == "string" and not password:find "\0")
+    core.give_password(hooks.db, request, fits and tostring(password) or nil)
+  end
+  -- While a call blocks, no coroutine is resumed. So there the function's own calls block too.
+  return function(request, blocking)
+    if blocking then
+      answer(request)
+    else
+      task.launch(answer, request)
     end
   end
 end

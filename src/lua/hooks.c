@@ -1,8 +1,5 @@
 #include "lua/hooks.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "lua/errors.h"
 
 const char *const level_names[] = {"debug", "info", "warn", "error", NULL};
@@ -11,7 +8,8 @@ typedef struct request {
     const handle *db;
     const char *hook, *first, *second;
     const pgev_error *notice;
-    char *answer;
+    uint64_t number; /* of a request for a password */
+    bool blocking;
 } request;
 
 int hooks_push(lua_State *L, const char *name) {
@@ -33,32 +31,42 @@ static int call_hook(lua_State *L) {
         return 0;
     lua_replace(L, 1);
     hooks_push(L, r->hook);
-    lua_pushstring(L, r->first);
-    if (r->notice)
-        push_error(L, r->db->b, r->notice);
-    else
-        lua_pushstring(L, r->second);
-    lua_call(L, 2, 1);
-    if (lua_type(L, -1) == LUA_TSTRING)
-        r->answer = strdup(lua_tostring(L, -1));
+    if (r->number) {
+        lua_pushinteger(L, (lua_Integer)r->number);
+        lua_pushboolean(L, r->blocking);
+    } else {
+        lua_pushstring(L, r->first);
+        if (r->notice)
+            push_error(L, r->db->b, r->notice);
+        else
+            lua_pushstring(L, r->second);
+    }
+    lua_call(L, 2, 0);
     return 0;
 }
 
-static char *ask(request r) {
+static void tell(request r) {
     wait_protected(r.db->b, call_hook, &r);
-    return r.answer;
 }
 
 static void on_log(void *db, pgev_level level, const char *message) {
-    free(ask((request){.db = db, .hook = "log", .first = level_names[level], .second = message}));
+    tell((request){.db = db, .hook = "log", .first = level_names[level], .second = message});
 }
 
 static void on_notice(void *db, const char *severity, const pgev_error *notice) {
-    free(ask((request){.db = db, .hook = "on_notice", .first = severity, .notice = notice}));
+    tell((request){.db = db, .hook = "on_notice", .first = severity, .notice = notice});
 }
 
-static char *on_password(void *db) {
-    return ask((request){.db = db, .hook = "password"});
+static void on_password(void *db, uint64_t number, bool blocking) {
+    tell((request){.db = db, .hook = "password", .number = number, .blocking = blocking});
+}
+
+/* give_password(db, request, password?) */
+static int give_password(lua_State *L) {
+    const handle *db = handle_check(L);
+    if (db->pool)
+        pgev_pool_give_password(db->pool, (uint64_t)lua_tointeger(L, 2), lua_tostring(L, 3));
+    return 0;
 }
 
 void hooks_register(lua_State *L, int index) {
@@ -84,7 +92,7 @@ pgev_hooks hooks_for(lua_State *L, int index) {
     db->reports = has(L, "on_query");
     pgev_hooks hooks = {.log = has(L, "log") ? on_log : NULL,
                         .notice = has(L, "on_notice") ? on_notice : NULL,
-                        .password = has(L, "password") ? on_password : NULL,
+                        .request_password = has(L, "password") ? on_password : NULL,
                         .data = db};
     lua_pop(L, 1);
     return hooks;
@@ -149,6 +157,6 @@ static int report(lua_State *L) {
 }
 
 void hooks_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"report", report}, {0}};
+    static const luaL_Reg functions[] = {{"report", report}, {"give_password", give_password}, {0}};
     binding_add(L, functions);
 }

@@ -18,7 +18,7 @@ void hooks_push_tag(lua_State *L, int options);
 int hooks_report(lua_State *L, const wait *w, int count);
 /* The same for one of the driver's own commands, which has the tag of the handle at index. */
 int hooks_report_command(lua_State *L, const wait *w, const char *sql, int index, int count);
-/* Adds report to the module's table. */
+/* Adds report and give_password to the module's table. */
 void hooks_open(lua_State *L);
 
 extern const char *const level_names[];
