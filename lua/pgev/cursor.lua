@@ -145,7 +145,7 @@ function Cursor:fetch(count)
     return false, self.failure
   end
   local held = math.min(#self.buffer - self.taken, count)
-  local rows = table.move(self.buffer, self.taken + 1, self.taken + held, 1, {})
+  local rows = table.move(self.buffer, self.taken + 1, self.taken + held, 1, setmetatable({}, core.Array))
   self.taken = self.taken + held
   if held < count and not self.ended then
     local ok, more = fetch_from_server(self, count - held)

@@ -15,11 +15,13 @@ local values = require "pgev.values"
 ---@field update? boolean|string[] With on_conflict: `true` is all other written columns.
 ---@field where? pgev.Fragment With update.
 ---@field returning? string|string[] "*", a column or a list.
+---@field names? boolean
 ---@field timeout_ms? number For each statement.
 ---@field tag? any
 
 ---@class pgev.Inserted: pgev.Affected
 ---@field rows table[]? With `returning`.
+---@field names string[]? Their columns, with `names`.
 
 local insert = {}
 
@@ -60,11 +62,12 @@ local function send(handle, job, part)
     call_options.prepare = false
   end
   local rows = job.outcome.rows
-  local ok, result = (rows and core.query or core.execute)(handle, query, nil, call_options)
+  local ok, result, names = (rows and core.query or core.execute)(handle, query, nil, call_options)
   if not ok then
     return false, statement.blame(result, job, part.first, locate)
   elseif rows then
     table.move(result, 1, #result, #rows + 1, rows)
+    job.outcome.names = names
   end
   job.outcome.affected = job.outcome.affected + (rows and #result or result.affected)
   return true, job.outcome

@@ -50,7 +50,7 @@ static void apply_prepare(lua_State *L, wait *w) {
 static const option all_options[] = {{"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
                                      {"tag", EVERYTHING, ANY_TYPE, NULL}, /* see hooks_push_tag */
                                      {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
-                                     {"names", CALL | CURSOR, TYPE(BOOLEAN), apply_names},
+                                     {"names", CALL | CURSOR | INSERT, TYPE(BOOLEAN), apply_names},
                                      {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
                                      {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
                                      {"isolation", TRANSACTION, TYPE(STRING), NULL},

@@ -92,6 +92,26 @@ static int finish_failed(lua_State *L, wait *w) {
     return report(L, w, push_failure(L, w->b, pgev_call_error(w->call)));
 }
 
+/* For pgev.orm: the names on top get a metatable, whose `json` tells which columns were JSON. */
+static void mark_json_columns(lua_State *L, const pgev_result *result) {
+    int names = lua_gettop(L);
+    for (size_t i = 0, count = pgev_result_columns(result); i < count; i++) {
+        bool is_list = pgev_result_is_json(result, i, true);
+        if (!is_list && !pgev_result_is_json(result, i, false))
+            continue;
+        if (lua_gettop(L) == names)
+            lua_newtable(L);
+        lua_pushstring(L, is_list ? "list" : "document");
+        lua_setfield(L, -2, pgev_result_name(result, i));
+    }
+    if (lua_gettop(L) == names)
+        return;
+    lua_createtable(L, 0, 1);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "json");
+    lua_setmetatable(L, names);
+}
+
 /* Puts ok under the value on top, and the names over it if they were asked for. */
 static int finish_with(lua_State *L, wait *w, bool ok, const pgev_result *named) {
     lua_pushboolean(L, ok);
@@ -99,6 +119,7 @@ static int finish_with(lua_State *L, wait *w, bool ok, const pgev_result *named)
     if (!ok || !named || !w->names)
         return report(L, w, 2);
     rows_push_names(L, named);
+    mark_json_columns(L, named);
     return report(L, w, 3);
 }
 
@@ -179,8 +200,11 @@ static int finish_batch(lua_State *L, wait *w) {
     };
     if (pgev_call_error(w->call))
         return finish_failed(L, w);
-    if (w->part == 0 && !w->building)
+    if (w->part == 0 && !w->building) {
         lua_newtable(L);
+        push_kept(L, w->b, KEPT_ARRAY);
+        lua_setmetatable(L, -2);
+    }
     for (const pgev_result *result; (result = pgev_call_result(w->call, w->part));) {
         push_rows_table(L, w, result);
         rows_status status =

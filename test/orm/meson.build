@@ -1,3 +1,3 @@
-foreach name : ['futures', 'resultsets', 'rows', 'prefetch', 'names', 'transactions', 'twins']
+foreach name : ['futures', 'resultsets', 'rows', 'prefetch', 'names', 'transactions', 'twins', 'values', 'extras']
   suites += {'file': name + '.lua'}
 endforeach

@@ -238,7 +238,7 @@ test("bad attributes and conditions raise, and name the cause", function(game)
     { "rows must be", nil, { rows = "1; DROP TABLE players" } },
     { "offset must be", nil, { offset = 1.5 } },
     { "page must be", nil, { page = 0 } },
-    { "for_update must be", nil, { for_update = "nowait" } },
+    { "for_update must be", nil, { for_update = "wait" } },
     { "at least one column", nil, { columns = {} } },
     { "no relation 'pets'", nil, { prefetch = "pets" } },
     { "items has no relation 'mail'", nil, { prefetch = { items = "mail" } } },

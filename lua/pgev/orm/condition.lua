@@ -1,11 +1,12 @@
 -- Turns a condition table into SQL. Each function appends a copy of its values to params.
 local pg = require "pgev"
+local core = require "pgev.core"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
 
 local function bind(params, value)
   params[#params + 1] = tables.snapshot(value)
-  return "?"
+  return core.is_fragment(value) and "(?)" or "?"
 end
 
 local function compare(operator, with_null)
@@ -31,13 +32,16 @@ end
 
 -- One array parameter holds a list of any length. PostgreSQL has no arrays of arrays, though.
 local function among(column, list, params)
+  if core.is_fragment(list) then
+    return ("%s IN %s"):format(column, bind(params, list))
+  end
   local values, has_null, has_container = {}, false, false
   for _, value in ipairs(tables.check_list(list, "the values of " .. column)) do
     if value == pg.null then
       has_null = true
     else
       values[#values + 1] = value
-      has_container = has_container or tables.is_container(value)
+      has_container = has_container or tables.is_container(value) or core.is_fragment(value)
     end
   end
   local text
@@ -123,7 +127,8 @@ local function group_named(key, value)
   if GROUPS[name] then
     return name
   end
-  return GROUPS["-" .. name] and tables.is_container(value) and tables.is_container(value[1]) and "-" .. name
+  local first = GROUPS["-" .. name] and tables.is_container(value) and value[1]
+  return (tables.is_container(first) or core.is_fragment(first)) and "-" .. name
 end
 
 local function group(key, conditions, params, depth)
@@ -143,6 +148,9 @@ end
 ---@param depth? integer
 ---@return string? sql nil for an empty condition
 function compile(condition, params, depth)
+  if core.is_fragment(condition) then
+    return bind(params, condition)
+  end
   local parts = {}
   for i, key in ipairs(tables.keys(condition, "a condition")) do
     local joined = group_named(key, condition[key])

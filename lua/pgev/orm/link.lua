@@ -1,8 +1,12 @@
 -- Where result sets and rows send their statements, and what makes a plain table a row.
 local pg = require "pgev"
+local documents = require "pgev.orm.documents"
+local options = require "pgev.options"
+local run = require "pgev.future.run"
+local tables = require "pgev.orm.tables"
 
 ---@alias pgev.orm.Executor pgev.Pool|pgev.Transaction|pgev.Connection
----@alias pgev.orm.Job fun(executor: pgev.orm.Executor): boolean, any
+---@alias pgev.orm.Job fun(): boolean, any
 
 ---A row's metatable. A row's own fields are its columns and relations, and nothing else.
 ---@class pgev.orm.RowClass
@@ -13,13 +17,17 @@ local pg = require "pgev"
 ---@class pgev.orm.Link
 ---@field executor pgev.orm.Executor
 ---@field pool pgev.Pool the schema's
----@field committed? boolean
+---@field options table those of the driver's that its result set was given
+---@field package fetching table the same, for statements that give rows
+---@field package outcome? { committed: boolean } of its transaction
 ---@field package classes table<boolean, table<pgev.orm.Source, pgev.orm.RowClass>>
 local Link = {}
 Link.__index = Link
 
-local ROW = "pgev.orm.row"
-local CACHED, REPLANNED = { names = true }, { names = true, prepare = false }
+local ROW = tables.ROW
+local NO_OPTIONS, FETCHING = {}, { names = true }
+-- The loop has a turn after each so many rows.
+local SLICE = 4096
 
 ---@param executor pgev.orm.Executor
 ---@param pool? pgev.Pool
@@ -28,8 +36,25 @@ function Link.new(executor, pool)
   if not ((type(executor) == "table" or type(executor) == "userdata") and executor.query) then
     pg.misuse("expected a pool, a transaction or a connection, got " .. tostring(executor))
   end
-  local classes = { [true] = {}, [false] = {} }
-  return setmetatable({ executor = executor, pool = pool or executor, classes = classes }, Link)
+  local link = { executor = executor, pool = pool or executor, options = NO_OPTIONS, fetching = FETCHING }
+  link.classes = { [true] = {}, [false] = {} }
+  return setmetatable(link, Link)
+end
+
+local function redirect(from, executor)
+  local link = Link.new(executor, from.pool)
+  link.options, link.fetching = from.options, from.fetching
+  return link
+end
+
+---Gives the same link, with these options added to its own.
+---@param given table
+---@return pgev.orm.Link
+function Link:with(given)
+  local link = redirect(self, self.executor)
+  link.options = tables.copy(options.check(given, "result set"), tables.copy(self.options))
+  link.fetching, link.outcome = tables.copy(FETCHING, tables.copy(link.options)), self.outcome
+  return link
 end
 
 ---Gives a link to another executor. Its rows pass to the pool once their transaction commits.
@@ -39,11 +64,12 @@ function Link:to(executor)
   if executor == self.executor then
     return self
   end
-  local link = Link.new(executor, self.pool)
+  local link = redirect(self, executor)
   -- At level 0 it is another pool's transaction, whose rows are not in this pool's database.
   if link:in_transaction() and self.pool:transaction_level() > 0 then
+    link.outcome = { committed = false }
     executor:after_commit(function()
-      link.committed = true
+      link.outcome.committed = true
     end)
   end
   return link
@@ -56,7 +82,7 @@ end
 
 ---@return pgev.orm.Link
 function Link:for_rows()
-  return self.committed and Link.new(self.pool) or self
+  return self.outcome and self.outcome.committed and redirect(self, self.pool) or self
 end
 
 ---@param source pgev.orm.Source
@@ -76,23 +102,55 @@ function Link.class_of(value)
   return type(class) == "table" and class.__name == ROW and class or nil
 end
 
----Runs a statement that gives rows of source, as plain tables, and their column names.
----@param executor pgev.orm.Executor
+---Lets the loop turn now and then, in work on many rows.
+---@param count integer how many are done
+function Link:rest(count)
+  if count % SLICE == 0 then
+    self.executor:pause(0)
+  end
+end
+
+---Learns what the rows of source that a statement gave, and their column names, show.
 ---@param source pgev.orm.Source
----@param text string
----@param params any[]
----@param replan? boolean whether to plan it afresh, for these parameters
----@return boolean ok, any rows_or_error, string[]? names
-function Link.fetch(executor, source, text, params, replan)
-  local ok, rows, names = executor:query(text, params, replan and REPLANNED or CACHED)
-  for _, name in ipairs(names or {}) do
+---@param rows table[]
+---@param names string[]
+function Link:inspect(source, rows, names)
+  for _, name in ipairs(names) do
     if source.relations[name] then
       pg.misuse(("the relation %s.%s has a column's name; rename it"):format(source.name, name))
     end
     -- Or a NULL, being an absent key, would read as the method of that name.
     source.row_methods[name] = nil
   end
+  local marks = getmetatable(names)
+  for i = 1, marks and #rows or 0 do
+    documents.note(rows[i], marks.json)
+    self:rest(i)
+  end
+end
+
+---Runs a statement that gives rows of source, as plain tables, and their column names.
+---@param source pgev.orm.Source
+---@param text string
+---@param params any[]
+---@param replan? boolean whether to plan it afresh, for these parameters
+---@return boolean ok, any rows_or_error, string[]? names
+function Link:fetch(source, text, params, replan)
+  local given = replan and tables.copy(self.fetching, { prepare = false }) or self.fetching
+  local ok, rows, names = self.executor:query(text, params, given)
+  if ok then
+    self:inspect(source, rows --[[@as table]], names --[[@as table]])
+  end
   return ok, rows, names
+end
+
+---Runs body in a transaction or a savepoint, with a link to that.
+---@param body fun(link: pgev.orm.Link): ...
+---@return boolean ok, any error
+function Link:atomically(body)
+  return self.executor:transaction(function(tx)
+    return body(redirect(self, tx))
+  end, options.pick(self.options, self.executor:transaction_level() > 0 and "savepoint" or "transaction"))
 end
 
 ---Adds a method and its `_async` twin for each plan. A plan checks its arguments, copies those
@@ -103,12 +161,11 @@ end
 function Link.add_methods(class, plans, checked)
   for name, plan in pairs(plans) do
     class[name] = function(self, ...)
-      local job, executor = plan(checked(self), ...)
-      return job(executor)
+      return plan(checked(self), ...)()
     end
     class[name .. "_async"] = function(self, ...)
       local job, executor = plan(checked(self), ...)
-      return executor:async(job, executor)
+      return executor:async(run.own_job, job)
     end
   end
 end

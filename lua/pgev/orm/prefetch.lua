@@ -1,6 +1,6 @@
 -- Fetches rows with their related rows: one statement for each relation, however many parents.
 local pg = require "pgev"
-local Link = require "pgev.orm.link"
+local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
 
 ---@alias pgev.orm.Prefetch string|table a relation, a list of them, or `{ relation = nested }`
@@ -11,8 +11,8 @@ local prefetch = {}
 local PARENT = "pgev.parent"
 -- A cached plan expects ten keys, and with thousands it can take quadratic time.
 local FEW_KEYS = 200
--- The loop has a turn after each so many rows.
-local SLICE = 4096
+-- Link:rest does nothing between multiples of this, and a call for each row would show.
+local REST_STEP = 1024
 
 ---Gives a new tree, with the relations of both tree and spec.
 ---@param source pgev.orm.Source
@@ -39,12 +39,6 @@ function prefetch.merge(source, tree, spec, depth)
   return tree
 end
 
-local function rest(link, count)
-  if count % SLICE == 0 then
-    link.executor:pause(0)
-  end
-end
-
 -- A table key that is the same for rows whose columns are; nil if one of them is NULL.
 local function identity(row, columns)
   local first = rawget(row, columns[1])
@@ -66,7 +60,7 @@ end
 local function distinct(link, rows, columns)
   local samples, slots, seen = {}, {}, {}
   for i, row in ipairs(rows) do
-    rest(link, i)
+    link:rest(i)
     local id = identity(row, columns)
     if id ~= nil and not seen[id] then
       samples[#samples + 1] = row
@@ -81,7 +75,7 @@ end
 local function key_column(link, source, own, theirs, samples)
   local values, has_container = {}, false
   for i, row in ipairs(samples) do
-    rest(link, i)
+    link:rest(i)
     values[i] = row[own]
     has_container = has_container or tables.is_container(values[i])
   end
@@ -111,20 +105,21 @@ local function statement(link, source, relation, samples)
     params[i + 1] = values
   end
   -- By parent first, or to save the sort the planner might try every key on every row.
-  local order = relation.order and ' ORDER BY parent."pgev.parent", ' .. relation.order or ""
+  local terms = sql.order_terms(relation.order, params)
+  local order = terms and ' ORDER BY parent."pgev.parent", ' .. terms or ""
   return JOIN:format(relation.target.table, table.concat(lists, ", "), table.concat(tests, " AND "), order), params
 end
 
 local function fold(link, parents, slots, name, many, related)
   local lists = {}
   for i, row in ipairs(related) do
-    rest(link, i)
+    link:rest(i)
     local slot = tonumber(row[PARENT]) --[[@as integer]]
     local list = lists[slot] or {}
     row[PARENT], list[#list + 1], lists[slot] = nil, row, list
   end
   for i, parent in ipairs(parents) do
-    rest(link, i)
+    link:rest(i)
     local list = lists[slots[i]]
     if many then
       parent[name] = list or pg.array({})
@@ -134,7 +129,7 @@ local function fold(link, parents, slots, name, many, related)
   end
 end
 
----Makes rows of what Link.fetch gave, and adds the relations in tree.
+---Makes rows of what Link:fetch gave, and adds the relations in tree.
 ---@param link pgev.orm.Link
 ---@param source pgev.orm.Source
 ---@param rows table[]
@@ -144,8 +139,8 @@ function prefetch.complete(link, source, rows, tree)
   local class = link:class(source, true)
   for i = 1, #rows do
     setmetatable(rows[i], class)
-    if i % SLICE == 0 then
-      rest(link, i)
+    if i % REST_STEP == 0 then
+      link:rest(i)
     end
   end
   for name, nested in next, tree do
@@ -153,7 +148,7 @@ function prefetch.complete(link, source, rows, tree)
     local samples, slots = distinct(link, rows, relation.own)
     if #samples > 0 then
       local text, params = statement(link, source, relation, samples)
-      ok, related = Link.fetch(link.executor, relation.target, text, params, #samples > FEW_KEYS)
+      ok, related = link:fetch(relation.target, text, params, #samples > FEW_KEYS)
     end
     if ok then
       fold(link, rows, slots, name, relation.many, related)

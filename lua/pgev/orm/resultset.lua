@@ -2,20 +2,27 @@
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
 local compile = require "pgev.orm.condition"
+local documents = require "pgev.orm.documents"
 local errors = require "pgev.errors"
+local options = require "pgev.options"
 local prefetch = require "pgev.orm.prefetch"
 local row = require "pgev.orm.row"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
 
+---@alias pgev.orm.Order string|pgev.Fragment|(string|pgev.Fragment)[]
+
+---It also takes the options of a call that are not about its rows.
 ---@class pgev.orm.Attrs
 ---@field columns? string|string[]
----@field order_by? string|string[] as in "gold desc nulls last, nickname"
+---@field order_by? pgev.orm.Order as in "gold desc nulls last, nickname"
 ---@field rows? integer
 ---@field offset? integer
 ---@field page? integer from 1; needs rows
 ---@field prefetch? pgev.orm.Prefetch
----@field for_update? boolean needs a transaction
+---@field for_update? boolean|"skip locked"|"nowait" to read, it needs a transaction
+---@field timeout_ms? number for each statement
+---@field tag? any
 
 ---@class pgev.orm.ResultSet
 ---@field package source pgev.orm.Source
@@ -24,6 +31,7 @@ local tables = require "pgev.orm.tables"
 ---@field package where? string
 ---@field package params any[]
 ---@field package blank? boolean whether one of its searches had nothing in it
+---@field package emptied? boolean whether one of its conditions was an empty table
 ---@field package find_sql? string
 ---@field all fun(self): boolean, pgev.orm.Row[]|pgev.Error
 ---@field first fun(self): boolean, pgev.orm.Row|pgev.Error|nil
@@ -31,6 +39,7 @@ local tables = require "pgev.orm.tables"
 ---@field find fun(self, ...: any): boolean, pgev.orm.Row|pgev.Error|nil
 ---@field count fun(self): boolean, integer|pgev.Error
 ---@field create fun(self, values: table): boolean, pgev.orm.Row|pgev.Error
+---@field create_many fun(self, rows: table[], options?: pgev.InsertOptions): boolean, pgev.Inserted|pgev.Error
 ---@field update fun(self, values: table): boolean, { affected: integer }|pgev.Error
 ---@field update_all fun(self, values: table): boolean, { affected: integer }|pgev.Error
 ---@field delete fun(self): boolean, { affected: integer }|pgev.Error
@@ -41,6 +50,7 @@ local tables = require "pgev.orm.tables"
 ---@field find_async fun(self, ...: any): pgev.Future
 ---@field count_async fun(self): pgev.Future
 ---@field create_async fun(self, values: table): pgev.Future
+---@field create_many_async fun(self, rows: table[], options?: pgev.InsertOptions): pgev.Future
 ---@field update_async fun(self, values: table): pgev.Future
 ---@field update_all_async fun(self, values: table): pgev.Future
 ---@field delete_async fun(self): pgev.Future
@@ -58,6 +68,8 @@ local function whole_number(name, least)
   end
 end
 
+local LOCK, LOCKS = " FOR UPDATE", { ["skip locked"] = " SKIP LOCKED", nowait = " NOWAIT" }
+
 local ATTRS = {
   rows = whole_number("rows", 0),
   offset = whole_number("offset", 0),
@@ -70,10 +82,16 @@ local ATTRS = {
     return prefetch.merge(rs.source, rs.attrs.prefetch, value)
   end,
   for_update = function(value)
-    errors.check(value, "boolean", "for_update")
-    return value
+    if type(value) == "boolean" then
+      return value and LOCK
+    end
+    local manner = type(value) == "string" and LOCKS[value:lower():gsub("_", " ")]
+    return LOCK .. (manner or pg.misuse 'for_update must be a boolean, "skip locked" or "nowait"')
   end,
 }
+
+-- The driver's own options are attributes too, and go with each statement.
+local KNOWN = tables.copy(options.names["result set"], tables.copy(ATTRS))
 
 local function checked(rs)
   return getmetatable(rs) == ResultSet and rs or pg.misuse("call a result set's methods with a colon, as in rs:all()")
@@ -90,16 +108,24 @@ local function both(left, right)
 end
 
 ---Narrows the set. Conditions and prefetches add up; other attributes replace earlier ones.
----@param condition? table
+---@param condition? table|pgev.Fragment
 ---@param attrs? pgev.orm.Attrs
 ---@return pgev.orm.ResultSet
 function ResultSet:search(condition, attrs)
   local rs = derive(self)
   local where = compile(condition == nil and {} or condition, rs.params)
   rs.where, rs.blank = both(self.where, where), self.blank or not (where or attrs)
-  for name, value in pairs(tables.check_map(attrs or {}, "the attributes", ATTRS)) do
-    rs.attrs[name] = ATTRS[name](value, self)
+  rs.emptied = self.emptied or condition ~= nil and not where
+  local passed
+  for name, value in pairs(tables.check_map(attrs or {}, "the attributes", KNOWN)) do
+    if ATTRS[name] then
+      rs.attrs[name] = ATTRS[name](value, self)
+    else
+      passed = passed or {}
+      passed[name] = value
+    end
   end
+  rs.link = passed and self.link:with(passed) or self.link
   return rs
 end
 
@@ -117,7 +143,7 @@ end
 ---@return pgev.orm.Row
 function ResultSet:new_result(values)
   local new = tables.copy(tables.check_map(values, "a row of " .. checked(self).source.name))
-  return setmetatable(new, self.link:class(self.source, false))
+  return setmetatable(documents.pass_on(values, new), self.link:class(self.source, false))
 end
 
 local function where_clause(where)
@@ -149,7 +175,8 @@ end
 
 -- The primary key breaks ties in a window, or pages could overlap.
 local function ordered_rows(rs, params, cap)
-  local limits, terms = window(rs, params, cap), { rs.attrs.order_by }
+  local terms = { sql.order_terms(rs.attrs.order_by, params) }
+  local limits = window(rs, params, cap)
   terms[#terms + 1] = limits ~= "" and rs.source.key_list or nil
   return from(rs, rs.where) .. (terms[1] and " ORDER BY " .. table.concat(terms, ", ") or "") .. limits
 end
@@ -176,13 +203,13 @@ local function select_sql(rs, tail)
   if rs.attrs.for_update and not rs.link:in_transaction() then
     pg.misuse("for_update locks nothing outside a transaction; add :using(tx)")
   end
-  return "SELECT " .. select_list(rs) .. tail .. (rs.attrs.for_update and " FOR UPDATE" or "")
+  return "SELECT " .. select_list(rs) .. tail .. (rs.attrs.for_update or "")
 end
 
 -- With one, the job gives a row or nil instead of a list, and fails on a second row.
 local function plan_select(rs, text, params, one)
-  return function(executor)
-    local ok, rows = Link.fetch(executor, rs.source, text, params)
+  return function()
+    local ok, rows = rs.link:fetch(rs.source, text, params)
     if not ok then
       return false, rows
     elseif one and rows[2] then
@@ -228,7 +255,7 @@ function plans.find(rs, ...)
   local count = select("#", ...)
   local last = count > 1 and select(count, ...)
   local after_key = last and (count > #(rs.source.key or {}) or tables.is_container((...)))
-  if after_key and tables.is_container(last) and ATTRS[next(last)] then
+  if after_key and tables.is_container(last) and KNOWN[next(last)] then
     return plans.find(rs:search(nil, last), table.unpack({ ... }, 1, count - 1))
   end
   local params = bind_key(rs.source, tables.copy(rs.params), ...)
@@ -241,8 +268,8 @@ function plans.count(rs)
   local rows = from(rs, rs.where) .. window(rs, params)
   -- As text, so that the pool's `decode` for int8 does not apply.
   local text = "SELECT count(*)::text AS n FROM (SELECT 1" .. rows .. ") AS counted"
-  return function(executor)
-    local ok, result = executor:query_one(text, params)
+  return function()
+    local ok, result = rs.link.executor:query_one(text, params, rs.link.options)
     return ok, ok and tonumber(result.n) or result
   end, rs.link.executor
 end
@@ -251,22 +278,38 @@ function plans.create(rs, values)
   return row.plan_insert(rs:new_result(values), rs.link.executor)
 end
 
--- UPDATE and DELETE have no LIMIT, so a window's rows are picked first. Locking them checks the
--- condition again, against a writer that got there sooner.
+function plans.create_many(rs, rows, given)
+  given = tables.copy(options.check(given, "insert"), options.pick(rs.link.options, "insert"))
+  local wants_names = given.names
+  given.names = true
+  return function()
+    local ok, result = rs.link.executor:insert(rs.source.path, rows, given)
+    if ok and result.names then
+      rs.link:inspect(rs.source, result.rows, result.names)
+      prefetch.complete(rs.link, rs.source, result.rows, {})
+      result.names = wants_names and result.names or nil
+    end
+    return ok, result
+  end, rs.link.executor
+end
+
+-- UPDATE and DELETE have no LIMIT, SKIP LOCKED or NOWAIT, so for those the rows are picked first.
+-- Locking them checks the condition again, against a writer that got there sooner.
 local function plan_write(rs, head, head_params)
   local text, params
-  if window(rs, {}) == "" then
+  local lock = rs.attrs.for_update or LOCK
+  if lock == LOCK and window(rs, {}) == "" then
     text = head .. where_clause(rs.where)
     params = table.move(rs.params, 1, #rs.params, #head_params + 1, head_params)
   else
     local key = rs.source.key_list or pg.misuse(rs.source.name .. " needs a primary_key")
     params = tables.copy(rs.params)
-    text = ('WITH "pgev.picked" AS (SELECT %s%s FOR UPDATE) '):format(key, ordered_rows(rs, params))
+    text = ('WITH "pgev.picked" AS (SELECT %s%s%s) '):format(key, ordered_rows(rs, params), lock)
       .. ('%s WHERE (%s) IN (TABLE "pgev.picked")'):format(head, key)
     table.move(head_params, 1, #head_params, #params + 1, params)
   end
-  return function(executor)
-    return executor:execute(text, params)
+  return function()
+    return rs.link.executor:execute(text, params, rs.link.options)
   end, rs.link.executor
 end
 
@@ -281,9 +324,20 @@ end
 
 for name, unguarded in pairs { update = plans.update_all, delete = plans.delete_all } do
   plans[name] = function(rs, ...)
-    if rs.blank or not rs.where then
-      local message = "%s after a search with no condition: is a value nil? If not, use %s_all"
+    if rs.blank or rs.emptied or not rs.where then
+      local message = "%s after a search with no condition, or an empty one: is a value nil? If not, use %s_all"
       pg.misuse(message:format(name, name))
+    end
+    return unguarded(rs, ...)
+  end
+end
+
+-- `{ uid = nil }` is `{}`, and these would give whichever row came first.
+for _, name in ipairs { "first", "single", "find" } do
+  local unguarded = plans[name]
+  plans[name] = function(rs, ...)
+    if rs.emptied then
+      pg.misuse(name .. " after a search with an empty condition: is a value nil? For no condition, pass nil")
     end
     return unguarded(rs, ...)
   end

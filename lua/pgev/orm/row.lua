@@ -1,6 +1,7 @@
 -- The methods of rows. A row changes only once the server has accepted the whole of a change.
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
+local documents = require "pgev.orm.documents"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
 
@@ -35,7 +36,7 @@ local function key_value(row, column)
   if value == nil then
     pg.misuse(("the row has no value for its key '%s'; add it to `columns`"):format(column))
   end
-  return value
+  return documents.as_read(row, column, value)
 end
 
 local function where_key(row, source, params)
@@ -45,17 +46,35 @@ local function where_key(row, source, params)
   return " WHERE " .. source.key_test
 end
 
-local function no_row(source, verb)
-  return false, pg.error("db_query_failed", ("no row of %s was %s"):format(source.name, verb))
+-- Whether a rule or a trigger may do something though a statement on the table reaches no row.
+-- In tgtype, 1 is FOR EACH ROW, 2 is BEFORE and 64 is INSTEAD OF.
+local INTERCEPTED = [[
+WITH RECURSIVE tree(oid) AS (
+  SELECT ?::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid)
+SELECT FROM pg_catalog.pg_class c JOIN tree USING (oid)
+WHERE relhasrules OR relkind = 'f' OR EXISTS (
+  SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & ?::int <> 0 AND tgtype & 67 <> 1)]]
+local TRIGGER_EVENTS = { deleted = 8, updated = 16 }
+
+-- The statement has succeeded, so whatever a trigger did in the row's place stands.
+local function no_row(link, source, verb)
+  local intercepted = true
+  if TRIGGER_EVENTS[verb] then
+    local ok, found = link.executor:execute(INTERCEPTED, { source.table, TRIGGER_EVENTS[verb] }, link.options)
+    intercepted = not ok or found.affected > 0
+  end
+  local message = ("no row of %s was %s"):format(source.name, verb)
+    .. (intercepted and ", but a trigger or a rule may have acted in its place" or "")
+  return false, pg.error("db_query_failed", message, { maybe_applied = intercepted })
 end
 
 -- Runs an INSERT or UPDATE of one row, and gives what store_back needs.
-local function write(executor, source, text, params, verb)
-  local ok, rows, names = Link.fetch(executor, source, text .. " RETURNING *", params)
+local function write(link, source, text, params, verb)
+  local ok, rows, names = link:fetch(source, text .. " RETURNING *", params)
   if not ok then
     return false, rows
   elseif #rows == 0 then
-    return no_row(source, verb)
+    return no_row(link, source, verb)
   end
   return true, { values = rows[1], names = names }
 end
@@ -64,12 +83,13 @@ local function store_back(row, written)
   for _, name in ipairs(written.names) do
     row[name] = written.values[name]
   end
+  documents.pass_on(written.values, row)
 end
 
 local function copy_key(from, from_columns, into, into_columns)
   for i, column in ipairs(from_columns) do
     local value = from[column]
-    into[into_columns[i]] = value == nil and pg.null or value
+    into[into_columns[i]] = value == nil and pg.null or documents.as_read(from, column, value)
   end
 end
 
@@ -101,7 +121,7 @@ function draft_row(source, given, seen, depth)
     local relation = source.relations[name]
     if not relation then
       pg.ident(name) -- raises now, rather than halfway
-      draft.values[name] = tables.snapshot(given[name])
+      draft.values[name] = tables.snapshot(documents.as_read(given, name, given[name]))
     elseif relation.many then
       draft.children[name] = {}
       for i, child in ipairs(tables.check_list(given[name], name)) do
@@ -114,27 +134,27 @@ function draft_row(source, given, seen, depth)
   return draft
 end
 
-local function insert_values(executor, source, values)
+local function insert_values(link, source, values)
   local columns, params = tables.keys(values, "a row"), {}
   for i, column in ipairs(columns) do
     params[i] = values[column]
   end
   local text = #columns == 0 and "DEFAULT VALUES"
     or ("(%s) VALUES (%s)"):format(sql.names(columns), sql.placeholders(#columns))
-  return write(executor, source, ("INSERT INTO %s %s"):format(source.table, text), params, "inserted")
+  return write(link, source, ("INSERT INTO %s %s"):format(source.table, text), params, "inserted")
 end
 
 -- Inserts the row's owners, the row and its children, in that order.
-local function insert_draft(executor, draft)
+local function insert_draft(link, draft)
   local relations = draft.source.relations
   for name, owner in pairs(draft.owners) do
-    local ok, err = insert_draft(executor, owner)
+    local ok, err = insert_draft(link, owner)
     if not ok then
       return false, err
     end
     copy_key(owner.written.values, relations[name].theirs, draft.values, relations[name].own)
   end
-  local ok, written = insert_values(executor, draft.source, draft.values)
+  local ok, written = insert_values(link, draft.source, draft.values)
   if not ok then
     return false, written
   end
@@ -142,7 +162,7 @@ local function insert_draft(executor, draft)
   for name, children in pairs(draft.children) do
     for _, child in ipairs(children) do
       copy_key(written.values, relations[name].own, child.values, relations[name].theirs)
-      local inserted, err = insert_draft(executor, child)
+      local inserted, err = insert_draft(link, child)
       if not inserted then
         return false, err
       end
@@ -169,14 +189,14 @@ end
 function plans.insert(row, tx)
   local source, link = locate(row, "insert", false, tx)
   local draft = draft_row(source, row, {}, 0)
-  return function(executor)
+  return function()
     local ok, err
     if next(draft.owners) or next(draft.children) then
-      ok, err = executor:transaction(function(inner)
+      ok, err = link:atomically(function(inner)
         return insert_draft(inner, draft)
       end)
     else
-      ok, err = insert_draft(executor, draft)
+      ok, err = insert_draft(link, draft)
     end
     return ok, ok and store_draft(draft, link) or err
   end, link.executor
@@ -184,10 +204,10 @@ end
 
 function plans.update(row, values, tx)
   local source, link = locate(row, "update", true, tx)
-  local set, params = sql.assignments(values)
+  local set, params = sql.assignments(values, row)
   local text = ("UPDATE %s %s%s"):format(source.table, set, where_key(row, source, params))
-  return function(executor)
-    local ok, written = write(executor, source, text, params, "updated")
+  return function()
+    local ok, written = write(link, source, text, params, "updated")
     if not ok then
       return false, written
     end
@@ -200,10 +220,10 @@ function plans.delete(row, tx)
   local source, link = locate(row, "delete", true, tx)
   local params = {}
   local text = "DELETE FROM " .. source.table .. where_key(row, source, params)
-  return function(executor)
-    local ok, result = executor:execute(text, params)
+  return function()
+    local ok, result = link.executor:execute(text, params, link.options)
     if ok and result.affected == 0 then
-      return no_row(source, "deleted")
+      return no_row(link, source, "deleted")
     end
     return ok, result
   end, link.executor
@@ -214,7 +234,7 @@ Link.add_methods(Row, plans, checked)
 ---Gives a deep copy of the columns and related rows, as plain tables.
 ---@return table
 function Row:to_table()
-  return tables.snapshot(checked(self))
+  return tables.plain(checked(self))
 end
 
 return { methods = Row, plan_insert = plans.insert }

@@ -15,10 +15,11 @@ local tables = require "pgev.orm.tables"
 ---@field table string the other side's name in the schema
 ---@field key string|string[] the foreign key
 ---@field references? string|string[] what it refers to; by default the primary key
----@field order_by? string|string[] of a has_many; by default the children's primary key
+---@field order_by? pgev.orm.Order of a has_many; by default the children's primary key
 
 ---@class pgev.orm.Source
 ---@field name string
+---@field path pgev.TableName
 ---@field table string as SQL
 ---@field key? string[]
 ---@field key_list? string as SQL
@@ -31,7 +32,7 @@ local tables = require "pgev.orm.tables"
 ---@field target pgev.orm.Source
 ---@field own string[] columns of the source that has the relation
 ---@field theirs string[] the target's columns that equal them
----@field order? string as SQL
+---@field order? string|pgev.Fragment as SQL
 
 local source = {}
 
@@ -41,20 +42,22 @@ local RELATIONS = {
   belongs_to = { table = 1, key = 1, references = 1 },
 }
 
-local function table_name(schema, name)
+local function table_path(schema, name)
   if schema == nil and type(name) == "string" and name:find(".", 1, true) then
     schema, name = name:match("^(.-)%.(.*)$")
   end
-  return schema ~= nil and pg.ident(schema, name) or pg.ident(name)
+  return schema ~= nil and { schema, name } or name
 end
 
 local function new_source(name, definition)
   tables.check_map(definition, "the definition of " .. name, DEFINITION)
   local key = definition.primary_key
   key = key and sql.columns(key, "the primary_key of " .. name)
+  local path = table_path(definition.schema, definition.table or name)
   return {
     name = name,
-    table = table_name(definition.schema, definition.table or name),
+    path = path,
+    table = type(path) == "table" and pg.ident(path[1], path[2]) or pg.ident(path),
     key = key,
     key_list = key and sql.names(key),
     key_test = key and sql.names(key, " = ?", " AND "),

@@ -1,5 +1,7 @@
 -- The pieces of SQL that hold lists of names.
 local pg = require "pgev"
+local core = require "pgev.core"
+local documents = require "pgev.orm.documents"
 local errors = require "pgev.errors"
 local tables = require "pgev.orm.tables"
 
@@ -45,14 +47,16 @@ end
 
 ---Gives `SET "a" = ?, ...`, and the values for it.
 ---@param values any
+---@param row? table the one that is being changed
 ---@return string, any[]
-function sql.assignments(values)
+function sql.assignments(values, row)
   local columns, params = tables.keys(values, "the values to update"), {}
   if #columns == 0 then
     pg.misuse("update needs a column to set; a nil is no value, so write pg.null for NULL")
   end
   for i, column in ipairs(columns) do
-    params[i] = values[column]
+    local value = documents.as_read(values, column, values[column])
+    params[i] = row and documents.as_read(row, column, value) or value
   end
   return "SET " .. sql.names(columns, " = ?"), params
 end
@@ -86,17 +90,34 @@ local function read_order(text, terms)
   until comma == ""
 end
 
----Parses an `order_by`, and writes it afresh: none of its text is passed on.
+---Parses an `order_by`, and writes it afresh: none of its text is passed on, but for fragments.
 ---@param value any
----@return string? terms nil for an empty list
+---@return pgev.Fragment|string|nil terms nil for an empty list
 function sql.order(value)
-  local terms = {}
-  local texts = type(value) == "string" and { value } or tables.check_list(value, "order_by")
-  for _, text in ipairs(texts) do
-    errors.check(text, "string", "each term of order_by")
-    read_order(text, terms)
+  local terms, fragments = {}, {}
+  local is_one = type(value) == "string" or core.is_fragment(value)
+  for _, item in ipairs(is_one and { value } or tables.check_list(value, "order_by")) do
+    if core.is_fragment(item) then
+      terms[#terms + 1], fragments[#fragments + 1] = "?", item
+    else
+      errors.check(item, "string", "each term of order_by, if not a pg.sql,")
+      read_order(item, terms)
+    end
   end
-  return terms[1] and table.concat(terms, ", ")
+  local text = terms[1] and table.concat(terms, ", ")
+  return fragments[1] and pg.sql(text, fragments) or text
+end
+
+---Gives the text for what sql.order gave, and adds to params if it needs to.
+---@param order pgev.Fragment|string|nil
+---@param params any[]
+---@return string?
+function sql.order_terms(order, params)
+  if not core.is_fragment(order) then
+    return order --[[@as string?]]
+  end
+  params[#params + 1] = order
+  return "?"
 end
 
 return sql

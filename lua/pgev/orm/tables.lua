@@ -1,17 +1,32 @@
 -- Checks and copies the tables that callers pass in.
 local pg = require "pgev"
+local core = require "pgev.core"
+local documents = require "pgev.orm.documents"
 local errors = require "pgev.errors"
 
 local tables = {}
 
-local MAX_VALUE_DEPTH = 512
 local MAX_NESTING = 100
+
+tables.ROW = "pgev.orm.row"
+
+-- A row's __index holds only its methods.
+local function is_proxy(value)
+  local class = getmetatable(value)
+  return class and core.is_proxy(value) and not (type(class) == "table" and class.__name == tables.ROW)
+end
+
+local function refuse_proxy(value, what)
+  if is_proxy(value) then
+    pg.misuse(what .. " keeps its contents behind a metatable: copy it into a plain table")
+  end
+end
 
 ---Whether value is a map or a list, rather than one value such as pg.null or a pg.json.
 ---@param value any
 ---@return boolean
 function tables.is_container(value)
-  return type(value) == "table" and (pg.kind(value) or "array") == "array"
+  return type(value) == "table" and (pg.kind(value) or "array") == "array" and not is_proxy(value)
 end
 
 ---Gives value if it is a sequence. A nil in the middle would otherwise cut it short unnoticed.
@@ -19,6 +34,7 @@ end
 ---@param what string
 ---@return any[]
 function tables.check_list(value, what)
+  refuse_proxy(value, what)
   errors.check_list(value, what)
   return value
 end
@@ -29,6 +45,7 @@ end
 ---@return string[]
 function tables.keys(value, what)
   if not tables.is_container(value) then
+    refuse_proxy(value, what)
     pg.misuse(("%s must be a table keyed by name"):format(what))
   end
   local keys = {}
@@ -80,30 +97,34 @@ function tables.copy(from, into)
   return into
 end
 
--- What is too deep or cyclic stays so, for the driver to refuse.
-local function snapshot(value, copies, depth)
+---A parameter that no later change to value affects. A fragment holds the driver's own copy.
+---@param value any
+---@return any
+function tables.snapshot(value)
+  return type(value) == "table" and pg.sql("?", { value }) or value
+end
+
+local function plain(value, copies)
   local kind = pg.kind(value)
   if kind == "json" then
-    return pg.json(snapshot(value.value, copies, depth))
-  elseif type(value) ~= "table" or kind == "null" or kind == "number" then
+    return pg.json(plain(value.value, copies))
+  elseif type(value) ~= "table" or kind == "number" or is_proxy(value) then
     return value
-  elseif copies[value] or depth > MAX_VALUE_DEPTH then
-    return copies[value] or value
+  elseif not copies[value] then
+    local copy = documents.pass_on(value, kind and pg[kind]({}) or {})
+    copies[value] = copy
+    for key, field in next, value do
+      copy[key] = plain(field, copies)
+    end
   end
-  local copy = kind and pg[kind]({}) or {}
-  copies[value] = copy
-  for key, field in next, value do
-    copy[key] = snapshot(field, copies, depth + 1)
-  end
-  return copy
+  return copies[value]
 end
 
 ---Copies every level, keeping the driver's marks and dropping other metatables.
----@generic T
----@param value T
----@return T
-function tables.snapshot(value)
-  return type(value) == "table" and snapshot(value, {}, 0) or value
+---@param value table
+---@return table
+function tables.plain(value)
+  return plain(value, {})
 end
 
 return tables
