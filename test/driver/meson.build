@@ -1,6 +1,7 @@
 suites += {'file': 'cache.lua'}
 suites += {'file': 'calls.lua'}
 suites += {'file': 'config.lua'}
+suites += {'file': 'connecting.lua'}
 suites += {'file': 'coroutines.lua'}
 suites += {'file': 'errors.lua'}
 suites += {'file': 'fragments.lua'}
@@ -12,3 +13,4 @@ suites += {'file': 'pipeline.lua'}
 suites += {'file': 'pool.lua'}
 suites += {'file': 'surface.lua'}
 suites += {'file': 'timeouts.lua'}
+suites += {'file': 'watching.lua'}

@@ -1,6 +1,6 @@
 foreach name : [
   'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
-  'batch', 'insert', 'connection', 'cursor', 'copy', 'csv', 'volume',
+  'batch', 'insert', 'connection', 'cursor', 'copy', 'csv', 'dump', 'volume',
   'listen', 'gap', 'mistakes',
 ]
   suites += {'file': name + '.lua'}
