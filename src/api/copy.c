@@ -40,7 +40,7 @@ static void read_command(server *s, const step *asked, PGresult **result) {
 }
 
 /* The server tells where in the data it stopped only in the last line of the context. */
-static pgev_error *with_its_line(const pgev_error *error) {
+pgev_error *copy_error_with_line(const pgev_error *error) {
     const char *last = error_outer_context(error);
     if (!*last)
         return error_copy(error);
@@ -60,12 +60,13 @@ static void end_command(server *s, size_t index, const segment_error *f) {
     /* Outside a transaction the tag follows the commit, and a cancel can come after both. */
     bool committed = s->copy.tagged && !s->session.in_transaction;
     bool failed = f->error && !(committed && error_is(f->error, "57014"));
+    log_if_slow(&s->set->logger, s->copy.command.data, pgev_now() - s->copy.began, 0);
     copy_mode_end(s);
     if (!call)
         return;
     if (failed) {
         maybe_applied_failed(call, f->error, false);
-        server_conclude(call, with_its_line(f->error));
+        server_conclude(call, copy_error_with_line(f->error));
         return;
     }
     call_add_affected(call, affected);
@@ -92,6 +93,7 @@ static void go(server *s, size_t index, const segment_error *f) {
         copy_columns_init(&s->copy.columns, call->parts[0].stmt, call->known, &own->names);
     session_note(s, call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION));
     pending_plain(s, own->command.data, read_command, end_command);
+    copy_mode_keep_command(s, &own->command, call->submitted);
 }
 
 /* The budget is for each wait, so the server has none. */

@@ -25,6 +25,8 @@ static inline copy_call *copy_call_of(const pgev_call *call) {
     return call_detail(call);
 }
 
+/* A copy of a COPY's error, whose message names the line of the data. */
+pgev_error *copy_error_with_line(const pgev_error *error);
 /* pool_submit for these calls. */
 pgev_call *copy_submit(pgev_call *call, const pgev_options *options, pgev_error *refusal);
 

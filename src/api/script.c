@@ -13,6 +13,7 @@ typedef struct script {
     int prefix;       /* characters of the driver's own, sent ahead of the SQL */
     /* The rows of its COPYs. */
     size_t next_cut, sent, end; /* end is that of the COPY that is open, in text.data */
+    bool in_copy;               /* the latest statement to answer was one */
 } script;
 
 /* Sends the open COPY its rows, for as long as the socket has room. */
@@ -41,8 +42,11 @@ static void resume_script(pgev_call *call, server *s) {
 static void read_result(server *s, const step *asked, PGresult **result) {
     (void)asked;
     script *run = call_detail(s->call);
-    if (PQresultStatus(*result) != PGRES_COPY_IN) {
-        run->completed += *result != NULL;
+    if (!*result)
+        return;
+    run->in_copy = PQresultStatus(*result) == PGRES_COPY_IN;
+    if (!run->in_copy) {
+        run->completed++;
         return;
     }
     const psql_cut *rows = psql_next_data(&run->text, &run->next_cut);
@@ -65,7 +69,7 @@ static void end_script(server *s, size_t index, const segment_error *f) {
         error.position = error.position > run->prefix ? error.position - run->prefix : 0;
         error.position = psql_source_position(&run->text, error.position);
         maybe_applied_failed(call, &error, run->completed > 0);
-        server_conclude(call, error_copy(&error));
+        server_conclude(call, (run->in_copy ? copy_error_with_line : error_copy)(&error));
         return;
     }
     if (s->state == SERVER_LEASED && !left_open) {
