@@ -27,6 +27,7 @@ typedef struct handle {
     lua_State *owner; /* NULL if any coroutine may use it */
     int depth;        /* of transactions; 0 for a connection */
     bool blocking, ending, abandoned;
+    bool ends_with_job; /* its owner has a hook for that */
 } handle;
 
 static inline bool handle_is_pool(const handle *h) {
@@ -58,6 +59,8 @@ void handle_release(handle *h);
 /* The same with a warning, for a holder that went away. */
 void handle_abandon(handle *h, const char *how);
 void handle_release_owned(binding *b, const lua_State *owner);
+/* Whether the coroutine owns a transaction with that flag. */
+bool handle_ends_with_job(const binding *b, const lua_State *owner);
 /* Lua tells no one when a coroutine ends, so while leases are open this looks now and then. */
 void handle_watch_owners(binding *b);
 
