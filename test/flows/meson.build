@@ -1,7 +1,7 @@
 foreach name : [
   'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
   'batch', 'insert', 'connection', 'cursor', 'copy', 'csv', 'dump', 'volume',
-  'listen', 'gap', 'mistakes',
+  'listen', 'gap', 'mistakes', 'recipes',
 ]
   suites += {'file': name + '.lua'}
 endforeach

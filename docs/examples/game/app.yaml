@@ -10,7 +10,9 @@ plugins:
         username: ${PGUSER:game}
         password: ${PGPASSWORD:}
         pool_size: 4
+        min_size: 4
         query_timeout_ms: 1000
+        slow_query_ms: 500
   bindings:
     database.default: main
 

@@ -11,10 +11,8 @@ end
 -- Safe to repeat after a timeout: only the first run of an order takes gold.
 function M.debit(order_id, uid, item, price)
   return db:transaction(function(tx)
-    local ok, result = tx:execute(
-      "INSERT INTO purchases (order_id, uid, item, price) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-      { order_id, uid, item, price }
-    )
+    local purchase = { order_id = order_id, uid = uid, item = item, price = price }
+    local ok, result = tx:insert("purchases", { purchase }, { on_conflict = "order_id" })
     if ok and result.affected == 0 then
       return "already paid"
     end
