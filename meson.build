@@ -22,7 +22,23 @@ add_project_arguments(
 libpq = dependency('libpq')
 cares = dependency('libcares')
 libm = cc.find_library('m')
-lua = dependency('lua5.4', 'lua-5.4', 'lua', version: ['>= 5.4', '< 5.5'])
+
+lua_version = get_option('lua')
+hosts_own_lua = get_option('lua_headers') != ''
+if hosts_own_lua
+  lua = declare_dependency(compile_args: '-I' + get_option('lua_headers'))
+  number = cc.compute_int('LUA_VERSION_NUM', prefix: '#include <lua.h>', dependencies: lua)
+  lua_version = '@0@.@1@'.format(number / 100, number % 100)
+  assert(lua_version in ['5.4', '5.5'], 'pgev needs Lua 5.4 or 5.5, not ' + lua_version)
+else
+  lua = dependency(
+    'lua' + lua_version,
+    'lua-' + lua_version,
+    'lua',
+    version: ['>= ' + lua_version, '< @0@.99'.format(lua_version)],
+    allow_fallback: lua_version == '5.4',
+  )
+endif
 lua_headers = lua.partial_dependency(compile_args: true, includes: true)
 
 # libev installs no pkg-config file: take a parent project's, then the system's, then the wrap.
@@ -35,8 +51,9 @@ if not libev.found()
 endif
 
 # A project that embeds pgev gets only the driver, unless it asks for more.
-host_feature = get_option('host').disable_auto_if(meson.is_subproject())
-tests_feature = get_option('tests').disable_auto_if(meson.is_subproject())
+driver_only = meson.is_subproject() or hosts_own_lua
+host_feature = get_option('host').disable_auto_if(driver_only)
+tests_feature = get_option('tests').disable_auto_if(driver_only)
 microhttpd = dependency('libmicrohttpd', required: host_feature)
 cmocka = dependency('cmocka', required: tests_feature)
 
@@ -60,5 +77,7 @@ shared_module(
 if cmocka.found()
   subdir('test/support/proxy')
   subdir('test')
-  subdir('bench')
+  if lua_version == '5.4' # its peers are Debian's
+    subdir('bench')
+  endif
 endif

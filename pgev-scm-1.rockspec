@@ -11,12 +11,13 @@ description = {
 }
 
 supported_platforms = { "linux" }
-dependencies = { "lua >= 5.4, < 5.5" }
+dependencies = { "lua >= 5.4, < 5.6" }
 
 build = {
   type = "command",
   build_command = [[
-    meson setup build-rock --buildtype=release -Dhost=disabled -Dtests=disabled &&
+    rm -rf build-rock &&
+    meson setup build-rock --buildtype=release -Dlua_headers="$(LUA_INCDIR)" &&
     meson compile -C build-rock pgev_core_standalone]],
   install_command = [[
     mkdir -p "$(LUADIR)" "$(LIBDIR)/pgev" &&

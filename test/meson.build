@@ -3,13 +3,14 @@ folders = ['support', 'codec', 'conn', 'pool', 'driver', 'flows', 'faults', 'hos
 
 root = meson.project_source_root()
 build = meson.project_build_root()
+lua_suffix = lua_version.underscorify()
 test_env = {
   'PGEV_ROOT': root,
   'PGEV_BUILD': build,
   'PGEV_PROXY': proxy.full_path(),
   'PGEV_LUA': build / 'test/support/lua',
-  'LUA_PATH_5_4': '@0@/lua/?.lua;@0@/lua/?/init.lua;@0@/test/?.lua;@0@/test/?/init.lua;;'.format(root),
-  'LUA_CPATH_5_4': build / 'src/lua/?.so;;',
+  'LUA_PATH_' + lua_suffix: '@0@/lua/?.lua;@0@/lua/?/init.lua;@0@/test/?.lua;@0@/test/?/init.lua;;'.format(root),
+  'LUA_CPATH_' + lua_suffix: build / 'src/lua/?.so;;',
   'CMOCKA_MESSAGE_OUTPUT': 'TAP',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }

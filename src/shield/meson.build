@@ -6,7 +6,7 @@ endforeach
 if get_option('libdir').startswith('/')
   prefix_from_libdir = get_option('prefix')
 endif
-installed_lua_dir = prefix_from_libdir / get_option('datadir') / 'lua' / '5.4'
+installed_lua_dir = prefix_from_libdir / get_option('datadir') / 'lua' / lua_version
 
 # What the plugin and pgev-host have in common.
 shield_common_dep = declare_dependency(

@@ -27,6 +27,6 @@ void add_installed_paths(lua_State *L) {
     if (lua_getglobal(L, LUA_LOADLIBNAME) != LUA_TTABLE)
         luaL_error(L, "pgev needs Lua's package library");
     prepend(L, "path", PGEV_LUA_DIR "/?.lua;" PGEV_LUA_DIR "/?/init.lua;");
-    prepend(L, "cpath", "@/lua/5.4/?.so;");
+    prepend(L, "cpath", "@/lua/" LUA_VERSION_MAJOR "." LUA_VERSION_MINOR "/?.so;");
     lua_pop(L, 2);
 }

@@ -7,6 +7,6 @@ lua_module = shared_module(
   link_with: libpgev,
   gnu_symbol_visibility: 'hidden',
   install: true,
-  install_dir: get_option('libdir') / 'lua' / '5.4' / 'pgev',
+  install_dir: get_option('libdir') / 'lua' / lua_version / 'pgev',
   install_rpath: '$ORIGIN/../../..',
 )
