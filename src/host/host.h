@@ -60,7 +60,8 @@ void service_free(service *s);
 /* api.c: opens the module pgev.host.core, for the service that is its upvalue. */
 int api_open(lua_State *L);
 
-/* values.c. Both may raise. Packing pushes the bytes' owner, and takes the stack from first up. */
+/* values.c. All may raise. Packing pushes the bytes' owner, and takes the stack from first up. */
+void values_load_helpers(lua_State *L);
 const char *values_pack(lua_State *L, int first, size_t *size);
 int values_unpack(lua_State *L, const char *bytes, size_t size);
 

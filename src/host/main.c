@@ -36,19 +36,26 @@ static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events) {
     free(service_invoke(watcher->data, "signal", NULL));
 }
 
+static bool is_ignored(int number) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 /* Returns when the supervisor calls core.finish. */
 static void supervise(host *h, const char *job, const char *path) {
-    ev_signal term, interrupt;
-    ev_signal_init(&term, on_signal, SIGTERM);
-    ev_signal_init(&interrupt, on_signal, SIGINT);
-    term.data = interrupt.data = h->supervisor;
-    ev_signal_start(h->ev, &term);
-    ev_signal_start(h->ev, &interrupt);
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    ev_signal watchers[sizeof numbers / sizeof *numbers];
+    size_t count = sizeof numbers / sizeof *numbers - is_ignored(SIGHUP); /* as under nohup */
+    for (size_t i = 0; i < count; i++) {
+        ev_signal_init(&watchers[i], on_signal, numbers[i]);
+        watchers[i].data = h->supervisor;
+        ev_signal_start(h->ev, &watchers[i]);
+    }
     free(service_invoke(h->supervisor, job, path));
     if (h->status < 0)
         ev_run(h->ev, 0);
-    ev_signal_stop(h->ev, &term);
-    ev_signal_stop(h->ev, &interrupt);
+    for (size_t i = 0; i < count; i++)
+        ev_signal_stop(h->ev, &watchers[i]);
 }
 
 /* A closed state leaves cancels and rollbacks behind, and closing waits for those. */

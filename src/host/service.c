@@ -98,6 +98,7 @@ static int boot(lua_State *L) {
     lua_pushcclosure(L, api_open, 1);
     lua_setfield(L, -2, "pgev.host.core");
 
+    values_load_helpers(L);
     lua_getglobal(L, "require");
     lua_pushstring(L, lua_touserdata(L, 2));
     lua_call(L, 1, 1);

@@ -20,12 +20,20 @@ typedef enum tag {
     SPECIAL /* two values: the kind, and its contents */
 } tag;
 
+/* Not package.loaded, which a script may clear. */
+#define HELPERS_KEY "pgev.host.values"
+
+void values_load_helpers(lua_State *L) {
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "pgev.host.values");
+    lua_call(L, 1, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, HELPERS_KEY);
+}
+
 static void push_helper(lua_State *L, const char *name) {
-    lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    lua_getfield(L, -1, "pgev.host.values");
+    lua_getfield(L, LUA_REGISTRYINDEX, HELPERS_KEY);
     lua_getfield(L, -1, name);
-    lua_replace(L, -3);
-    lua_pop(L, 1);
+    lua_remove(L, -2);
 }
 
 /* ---- Packing ---- */

@@ -130,6 +130,36 @@ t.test("--check reads the file but neither connects nor runs it", function()
   t.equal((run(edit("size: 3", "size: 0"), "--check")), 1)
 end)
 
+for _, slip in ipairs {
+  { "    script: show.lua", "    instaces: 4", "actors[1].instaces: this key is ignored; did you mean 'instances'?" },
+  { "    script: show.lua", "    Options: {}", "did you mean 'options'" },
+  { "    game: main", "shutdown-timeout: 5", "did you mean 'shutdown_timeout_ms'" },
+  { "    game: main", "ops: { litsen: ':1' }", "ops.litsen" },
+} do
+  t.test("--check fails on a misspelt key, and a start warns once: " .. slip[2], function()
+    local yaml = edit(slip[1], slip[1] .. "\n" .. slip[2])
+    local status, output = run(yaml, "--check")
+    t.equal(status, 1)
+    t.contains(output, slip[3])
+    status, output = run(yaml)
+    t.equal({ status, select(2, output:gsub("did you mean", "")) }, { 0, 1 })
+  end)
+end
+
+t.test("--check passes the keys of Shield's own files", function()
+  local status, output = run(GOOD .. [[
+    restart: { policy: on-failure }
+    network: { tcp: "0.0.0.0:8001" }
+app: { name: game }
+log: { level: info }
+lua: { module_path: "?.lua" }
+net: {}
+http: {}
+shutdown: { timeout: { total: 1 } }
+]], "--check")
+  t.equal({ status, output:match "did you mean" }, { 0 })
+end)
+
 t.test("a missing file, a folder and no argument each get a plain message", function()
   t.contains(select(2, t.shell.try { app.program, "gone.yaml" }), "gone.yaml: No such file")
   t.contains(select(2, t.shell.try { app.program, t.tmp }), "Is a directory")

@@ -144,3 +144,30 @@ plugins:
   t.contains(output, "password authentication failed")
   t.lacks(output, "hunter2")
 end)
+
+t.test("ORM rows cross services as plain tables, and a result set does not", function()
+  t.sql [[CREATE TABLE heroes (id int PRIMARY KEY, name text); INSERT INTO heroes VALUES (1, 'Ada');
+    CREATE TABLE mounts (id int PRIMARY KEY, hero int); INSERT INTO mounts VALUES (7, 1)]]
+  app.scenario({ { "store", [[
+    local heroes = require("pgev.orm").schema(db, {
+      heroes = { primary_key = "id", has_many = { mounts = { table = "mounts", key = "hero" } } },
+      mounts = { primary_key = "id" },
+    }):resultset "heroes"
+    function M.all() return t.ok(heroes:search(nil, { prefetch = "mounts" }):all()) end
+    function M.set() return heroes end
+  ]] } }, [[
+    local rows = t.ok(shield.call("store", "all"))
+    t.equal(rows, { { id = 1, name = "Ada", mounts = { { id = 7, hero = 1 } } } })
+    assert(not getmetatable(rows[1]) and not getmetatable(rows[1].mounts[1]))
+    t.fails("encode_failed", shield.call("store", "set"))
+  ]])
+end)
+
+t.test("a service that clears package.loaded can still query and send pgev's values", function()
+  app.scenario({ { "echo", "function M.echo(...) return ... end" } }, [[
+    for name in pairs(package.loaded) do package.loaded[name] = nil end
+    t.equal(t.ok(shield.call("echo", "echo", pg.null)), pg.null)
+    assert(require "pgev" == pg)
+    t.ok(db:transaction(function(tx) return tx:query_async("SELECT 1"):await() end))
+  ]])
+end)

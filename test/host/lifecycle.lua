@@ -60,6 +60,44 @@ t.test("on_shutdown runs last service first, may query and call, and precedes ev
   t.equal(saved(), "4")
 end)
 
+for _, signal in ipairs { "TERM", "HUP" } do
+  t.test(("on SIG%s timers stop before on_shutdown, so what it saves is final"):format(signal), function()
+    local host = app.start { { "player", [[
+      local level = 0
+      local function level_up_slowly()
+        t.ok(db:query "SELECT pg_sleep(0.05)")
+        level = level + 1
+        shield.timer_once(0, level_up_slowly)
+        print "playing"
+      end
+      function M.on_init()
+        shield.timer(1, function() level = level + 1 end)
+        shield.timer_once(0, level_up_slowly)
+      end
+      function M.on_shutdown()
+        local own_timer_fired
+        shield.timer_once(1, function() own_timer_fired = true end)
+        t.ok(db:execute("INSERT INTO saves SELECT ?::int FROM pg_sleep(0.2)", { level }))
+        assert(own_timer_fired)
+      end
+      function M.on_exit() print("level " .. level) end
+    ]] } }
+    host:wait_for "playing"
+    host:signal(signal)
+    t.equal(host:expect(0):match "level (%d+)", t.sql "TABLE saves")
+  end)
+end
+
+t.test("a timer's callback that never ends leaves time for on_shutdown", function()
+  local output = app.scenario({ yaml = "shutdown_timeout_ms: 2000" }, [[
+    shield.timer_once(0, function() shield.sleep(1e9) end)
+    shield.sleep(20)
+    function M.on_shutdown() t.ok(db:execute "INSERT INTO saves VALUES (1)") end
+  ]])
+  t.contains(output, "still running")
+  t.equal(saved(), "1")
+end)
+
 t.test("timers, subscriptions and sleeping forks do not hold up the stop", function()
   app.scenario({ yaml = "shutdown_timeout_ms: 600000" }, [[
     shield.timer(1, db.ping)

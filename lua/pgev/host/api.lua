@@ -88,6 +88,7 @@ end
 local forks = setmetatable({}, { __mode = "k" })
 local subscriptions = setmetatable({}, { __mode = "k" })
 local timers, last_id, wound_down = {}, 0, false
+local running_callbacks = 0
 
 local function next_id()
   last_id = last_id + 1
@@ -126,7 +127,9 @@ local function run_timer(id, timer, due)
       return
     end
     timers[id] = timer.interval and timer
+    running_callbacks = running_callbacks + 1
     xpcall(timer.callback, M.caught)
+    running_callbacks = running_callbacks - 1
     if timer.interval then
       due = due + timer.interval * (1 + math.max(0, (pg.now() - due) // timer.interval))
     end
@@ -171,6 +174,22 @@ function shield.cancel_timer(id)
     timer.alarm:cancel()
   end
   return true
+end
+
+---Cancels the timers, and waits for the callbacks that are under way, which may set more.
+---@param deadline number
+function M.stop_timers(deadline)
+  while true do
+    for id in pairs(timers) do
+      shield.cancel_timer(id)
+    end
+    if running_callbacks == 0 then
+      return
+    elseif pg.now() >= deadline then
+      return core.log("warn", "a timer's callback is still running as on_shutdown begins")
+    end
+    pg.sleep(1)
+  end
 end
 
 ---Ends timers and subscriptions now, and forks at their next shield.sleep.

@@ -1,6 +1,7 @@
 -- app.yaml, checked and with its variables expanded. A pool's own keys are checked by the driver.
 local core = require "pgev.host.core"
 local pg = require "pgev"
+local spelling = require "pgev.host.spelling"
 local yaml = require "pgev.host.yaml"
 
 local PACKAGE = "database.postgresql"
@@ -35,7 +36,7 @@ function Node:child(name, key)
   if value == yaml.null then
     value = nil
   end
-  return setmetatable({ path = self.path, key = key, value = value }, Node)
+  return setmetatable({ path = self.path, slips = self.slips, key = key, value = value }, Node)
 end
 
 function Node:check_map()
@@ -44,9 +45,26 @@ function Node:check_map()
   end
 end
 
+function Node:key_of(name)
+  return self.key == "" and name or ("%s.%s"):format(self.key, name)
+end
+
+-- Unknown keys are ignored, since Shield's files have many. One like a missing key is probably a slip.
+function Node:note_slips(missing)
+  for name in pairs(self.value or {}) do
+    if type(name) == "string" and not self.slips[self:key_of(name)] and spelling.looks_like(name, missing) then
+      self.slips[self:key_of(name)] = true
+      core.log("warn", ("%s: %s: this key is ignored; did you mean '%s'?"):format(self.path, self:key_of(name), missing))
+    end
+  end
+end
+
 function Node:get(name)
   self:check_map()
-  return self:child(name, self.key == "" and name or ("%s.%s"):format(self.key, name))
+  if (self.value or {})[name] == nil then
+    self:note_slips(name)
+  end
+  return self:child(name, self:key_of(name))
 end
 
 function Node:names()
@@ -150,7 +168,7 @@ local function read_pool_config(node)
   for _, name in ipairs(node:names()) do
     local field = node:get(name)
     if name:find("[:=]") then -- what follows may be a password
-      node:get(name:match("^[^:=]*")):refuse("write `key: value`, with a space after the colon")
+      node:child(name, node:key_of(name:match "^[^:=]*")):refuse("write `key: value`, with a space after the colon")
     elseif field.value == nil and not MAY_BE_EMPTY[name] then
       field:refuse("has no value")
     end
@@ -268,8 +286,9 @@ local function read_file(path)
   elseif written == nil or written == yaml.null then
     error(path .. ": the file is empty", 0)
   end
+  local slips = {}
   local function root(value)
-    return setmetatable({ path = path, key = "", value = value }, Node)
+    return setmetatable({ path = path, slips = slips, key = "", value = value }, Node)
   end
   return root(written), root(typed)
 end
@@ -282,6 +301,7 @@ function M.load(path)
   local instances, served = read_instances(root:get("plugins"):get("instances"))
   return {
     path = path,
+    slips = root.slips,
     instances = instances,
     bindings = read_bindings(root:get("plugins"):get("bindings"), served),
     actors = read_actors(root:get("actors"), typed:get("actors")),

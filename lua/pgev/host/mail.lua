@@ -1,7 +1,6 @@
 -- Messages between services. Each is: sender, kind, call id, deadline, method, arguments.
 local core = require "pgev.host.core"
 local pg = require "pgev"
-require "pgev.host.values"
 
 local M = {}
 

@@ -117,6 +117,7 @@ function orders.init(args)
 end
 
 function orders.shutdown(context)
+  api.stop_timers((pg.now() + context.deadline_ms) / 2) -- half of the time is left for saving
   return hook("on_shutdown", context)
 end
 

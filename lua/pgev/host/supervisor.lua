@@ -232,10 +232,12 @@ end
 ---@param path string
 function M.check(path)
   local ok, problem = pcall(configure, path)
-  if ok then
-    print(path .. ": ok")
-  else
+  if not ok then
     fail(tostring(problem))
+  elseif next(app.slips) then
+    fail(path .. ": a key looks misspelt")
+  else
+    print(path .. ": ok")
   end
   core.finish(status)
 end

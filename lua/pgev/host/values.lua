@@ -43,7 +43,7 @@ function M.take_apart(value)
   end
   local meta = getmetatable(value)
   local name = type(meta) == "table" and rawget(meta, "__name") or type(value)
-  if type(value) ~= "table" or tostring(name):find("^pgev%.") then
+  if type(value) ~= "table" or tostring(name):find("^pgev%.") and name ~= "pgev.orm.row" then
     error(("a %s cannot be sent to another service"):format(name), 0)
   end
 end
