@@ -46,6 +46,14 @@ static inline pgev_pool *pgev_lua_to_pool(lua_State *L, int index) {
     return db ? *db : NULL;
 }
 
+/* The loop that this state's calls run on. It lasts as long as the state. */
+static inline pgev_loop *pgev_lua_to_loop(lua_State *L) {
+    pgev_lua_require_(L, "pgev.core", "loop");
+    pgev_loop *loop = (pgev_loop *)lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    return loop;
+}
+
 /* pg.scheduler, from C. Both get the token as their argument; suspend may lua_yieldk. */
 static inline void pgev_lua_scheduler(lua_State *L, lua_CFunction suspend, lua_CFunction wake) {
     pgev_lua_require_(L, "pgev", "scheduler");

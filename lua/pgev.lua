@@ -1,4 +1,9 @@
 -- pgev: a non-blocking PostgreSQL driver for Lua coroutines.
+local resident = require "pgev.resident"
+if resident.find "pgev" then
+  return resident.find "pgev"
+end
+
 local core = require "pgev.core"
 local errors = require "pgev.errors"
 local fragment = require "pgev.fragment"
@@ -8,7 +13,7 @@ local pool = require "pgev.pool"
 local task = require "pgev.task"
 local values = require "pgev.values"
 
-core.set_own_source((debug.getinfo(1, "S").source:gsub("%.lua$", "")))
+core.set_own_source((core.source():gsub("%.lua$", "")))
 
 ---@class pgev
 local pg = {
@@ -68,4 +73,4 @@ local pg = {
 
 errors.expose(pg)
 
-return pg
+return resident.keep("pgev", pg)

@@ -3,6 +3,11 @@ folders = ['support', 'codec', 'conn', 'pool', 'driver', 'flows', 'faults', 'hos
 
 root = meson.project_source_root()
 build = meson.project_build_root()
+stock_lua = find_program(
+  'lua' + lua_version,
+  lua.get_variable(pkgconfig: 'prefix', default_value: '') / 'bin/lua',
+  required: false,
+)
 lua_suffix = lua_version.underscorify()
 test_env = {
   'PGEV_ROOT': root,
@@ -11,6 +16,7 @@ test_env = {
   'PGEV_LUA': build / 'test/support/lua',
   'LUA_PATH_' + lua_suffix: '@0@/lua/?.lua;@0@/lua/?/init.lua;@0@/test/?.lua;@0@/test/?/init.lua;;'.format(root),
   'LUA_CPATH_' + lua_suffix: build / 'src/lua/?.so;;',
+  'PGEV_STOCK_LUA': stock_lua.found() ? stock_lua.full_path() : '',
   'CMOCKA_MESSAGE_OUTPUT': 'TAP',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }

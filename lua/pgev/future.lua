@@ -117,11 +117,7 @@ function Future:catch(on_error)
   return self:and_then(nil, on_error)
 end
 
----Waits, and gives `true, ...` or `false, err`.
----@param limit nil
----@return boolean ok
----@return any ...
-function Future:await(limit)
+local function await(self, limit)
   if getmetatable(self) ~= state.metatable or limit ~= nil then
     check_self(self)
     core.misuse "await takes no timeout: give timeout_ms to the call, or cancel the future"
@@ -135,7 +131,9 @@ function Future:await(limit)
   return self.ok, state.values(self)
 end
 
-Future.await = core.awaiter(Future.await)
+---Waits, and gives `true, ...` or `false, err`.
+---@type fun(self: pgev.Future): boolean, ...
+Future.await = core.awaiter(await)
 
 ---@return boolean
 function Future:is_ready()

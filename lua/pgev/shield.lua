@@ -80,28 +80,53 @@ function M.install(find)
   end
 end
 
+---The plugin instances registered in this state, each with its proxy once it has one.
+local members = {}
+
+local function publish_all()
+  local busy = false
+  for member in pairs(members) do
+    busy = member:publish() or busy
+  end
+  return busy
+end
+
+---The scheduler for Shield's own host, or nil if this host lacks the functions that it needs.
+local function schedule_by_timer()
+  local shield = rawget(_G, "shield")
+  if not (shield.sleep and shield.timer and shield.cancel_timer) then
+    return nil
+  end
+  local scheduler = require("pgev.resident").keep("pgev.shield.scheduler", require "pgev.shield.scheduler")
+  scheduler.install(shield, publish_all)
+  return scheduler
+end
+
 ---Shield reads a pool's figures from other threads, so they are published around each call.
 local function plugin_proxy(member)
-  local db, attached = member:open()
+  require "pgev"
+  local core = require "pgev.core"
+  local scheduler = not core.hosted and schedule_by_timer()
+  local suspends = core.hosted or scheduler
+  local db = member:open(core.hosted, suspends)
   local publisher = setmetatable({}, {
     __close = function()
       member:publish()
     end,
   })
   return M.proxy(db, function(name, method, ...)
-    if not attached then
-      if name == "listen" then
-        require("pgev").misuse("listen needs an event loop, and this host has attached none")
-      end
+    if scheduler then
+      scheduler.expect_work()
+    elseif not suspends and name == "listen" then
+      core.misuse "listen needs an event loop or shield.timer, and this host has neither"
+    end
+    if not (core.hosted or suspends and core.can_suspend()) then
       member:publish(true, LEASING[name])
     end
     local _ <close> = publisher
     return method(...)
   end)
 end
-
----The plugin instances registered in this state, each with its proxy once it has one.
-local members = {}
 
 local function find_in_plugin(binding)
   for member, proxy in pairs(members) do

@@ -226,6 +226,7 @@ end
 ---@field suspend fun(token: any) Runs in the caller, and yields until the wake.
 ---@field wake fun(token: any) Runs once, from the loop.
 ---@field spawn? fun(fn: function) Runs fn soon, in a coroutine of the runtime's.
+---@field reused? fun(co: thread): boolean Whether co's first function calls one job after another.
 
 ---Leaves the resuming of the runtime's coroutines to the runtime. nil restores the default.
 ---@param scheduler pgev.Scheduler?
@@ -235,7 +236,9 @@ function task.scheduler(scheduler)
     errors.check(scheduler.suspend, "function", "a scheduler's suspend")
     errors.check(scheduler.wake, "function", "a scheduler's wake")
     errors.check(scheduler.spawn, "function?", "a scheduler's spawn")
+    errors.check(scheduler.reused, "function?", "a scheduler's reused")
   end
+  core.set_reused(scheduler and scheduler.reused)
   local spawn = scheduler and scheduler.spawn
   runtime_spawn = spawn
   core.set_scheduler(scheduler and scheduler.suspend, scheduler and scheduler.wake, spawn and function(co)

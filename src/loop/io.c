@@ -1,5 +1,6 @@
 /* Watching descriptors, and letting go of them in the child of a fork. */
 #include <math.h>
+#include <unistd.h>
 
 #include "loop/shared.h"
 
@@ -8,7 +9,9 @@
 /* The parent shares the sockets and the kernel's side of the watchers, so those must not change. */
 static void disown(loop_shared *f) {
     *f->unforked = true;
+    f->pid = f->pid ? getpid() : 0;
     f->generation++;
+    read_fd_disown(&f->read_fd);
     backend_fd_close(&f->backend_fd);
     if (!f->hosted)
         ev_loop_fork(f->ev);
@@ -19,9 +22,10 @@ static void disown(loop_shared *f) {
 }
 
 loop_shared *loop_shared_of(const pgev_loop *loop) {
-    if (!*loop->shared->unforked)
-        disown(loop->shared);
-    return loop->shared;
+    loop_shared *f = loop->shared;
+    if (!*f->unforked || (f->pid && f->pid != getpid()))
+        disown(f);
+    return f;
 }
 
 unsigned loop_generation(pgev_loop *loop) {
@@ -102,4 +106,10 @@ int pgev_loop_fd(pgev_loop *loop) {
         backend_fd_wake_at(&f->backend_fd, fmin(f->main.alarm_at, f->blocking.alarm_at));
     }
     return f->backend_fd.epoll;
+}
+
+int pgev_loop_read_fd(pgev_loop *loop) {
+    int watched = pgev_loop_fd(loop);
+    read_fd *r = &loop->shared->read_fd;
+    return watched >= 0 && (r->open || read_fd_open(r, watched)) ? r->event : -1;
 }

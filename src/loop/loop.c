@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "loop/heap.h"
 #include "loop/shared.h"
@@ -29,9 +30,13 @@ double loop_next_work(const pgev_loop *loop) {
     return has_tasks(loop) ? AT_ONCE : loop->timers ? loop->timers->at : INFINITY;
 }
 
+bool loop_is_pending(const pgev_loop *loop) {
+    return loop->holds > 0 || has_tasks(loop);
+}
+
 /* Every watcher is unreferenced, so this one reference decides whether ev_run returns. */
 static void update_keep_alive(loop_shared *f) {
-    bool wanted = f->holds > 0 || has_tasks(&f->main) || has_tasks(&f->blocking);
+    bool wanted = loop_is_pending(&f->main) || loop_is_pending(&f->blocking);
     if (wanted != f->keeping_alive)
         (wanted ? ev_ref : ev_unref)(f->ev);
     f->keeping_alive = wanted;
@@ -151,12 +156,12 @@ void loop_task_stop(loop_task *task) {
 }
 
 void loop_hold(pgev_loop *loop) {
-    if (loop->shared->holds++ == 0)
+    if (loop->holds++ == 0)
         update_keep_alive(loop->shared);
 }
 
 void loop_unhold(pgev_loop *loop) {
-    if (--loop->shared->holds == 0)
+    if (--loop->holds == 0)
         update_keep_alive(loop->shared);
 }
 
@@ -186,14 +191,15 @@ static void init_member(pgev_loop *loop, loop_shared *f) {
     ev_set_priority(&loop->alarm, EV_MINPRI);
 }
 
-static bool *new_fork_mark(void) {
+static void mark_process(loop_shared *f) {
     bool *mark =
         mmap(NULL, sizeof *mark, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mark == MAP_FAILED)
-        return NULL;
-    madvise(mark, sizeof *mark, MADV_WIPEONFORK);
+        return;
+    if (madvise(mark, sizeof *mark, MADV_WIPEONFORK) != 0) /* as under gVisor */
+        f->pid = getpid();
     *mark = true;
-    return mark;
+    f->unforked = mark;
 }
 
 static void free_shared(loop_shared *f) {
@@ -206,7 +212,7 @@ pgev_loop *pgev_loop_new(struct ev_loop *host) {
     loop_shared *f = calloc(1, sizeof *f);
     if (!f)
         return NULL;
-    f->unforked = new_fork_mark();
+    mark_process(f);
     if (f->unforked) /* not the default loop, whose SIGCHLD handler reaps the program's children */
         f->ev = host ? host : ev_loop_new(EVFLAG_NOENV | EVFLAG_NOSIGMASK);
     if (!f->ev) {
@@ -235,6 +241,7 @@ void pgev_loop_free(pgev_loop *loop) {
     loop_shared *f = loop->shared;
     loop_end_background_jobs(&f->main);
     loop_end_background_jobs(&f->blocking);
+    read_fd_close(&f->read_fd);
     backend_fd_close(&f->backend_fd);
     loop_set_alarm(&f->main, INFINITY);
     loop_set_alarm(&f->blocking, INFINITY);

@@ -1,1 +1,1 @@
-engine_sources += files('heap.c', 'io.c', 'loop.c', 'backend_fd.c', 'run.c')
+engine_sources += files('backend_fd.c', 'heap.c', 'io.c', 'loop.c', 'read_fd.c', 'run.c')

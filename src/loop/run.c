@@ -10,6 +10,32 @@ enum {
     BACKGROUND_JOB_MS = 100
 };
 
+void pgev_loop_set_interrupt(pgev_loop *loop, bool (*interrupted)(void *data), void *data) {
+    loop->shared->interrupted = interrupted;
+    loop->shared->interrupt_data = data;
+}
+
+static bool is_interrupted(const loop_shared *f) {
+    return f->interrupted && f->interrupted(f->interrupt_data);
+}
+
+/* A signal ends libev's sleep, and this runs before the next. */
+static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events) {
+    (void)events;
+    if (is_interrupted(watcher->data))
+        ev_break(ev, EVBREAK_ONE);
+}
+
+static void run_interruptibly(loop_shared *f) {
+    ev_prepare watcher = {.data = f};
+    ev_prepare_init(&watcher, before_sleep);
+    ev_prepare_start(f->ev, &watcher);
+    ev_unref(f->ev);
+    ev_run(f->ev, 0);
+    ev_ref(f->ev);
+    ev_prepare_stop(f->ev, &watcher);
+}
+
 static void run_ev(loop_shared *f, const bool *done, int flags) {
     run this = {f->running, done};
     bool turning = f->main.turning, lane_turning = f->blocking.turning;
@@ -21,7 +47,10 @@ static void run_ev(loop_shared *f, const bool *done, int flags) {
         loop_set_alarm(&f->blocking, loop_next_work(&f->blocking));
     loop_wake_for_work(&f->main);
     loop_wake_for_work(&f->blocking);
-    ev_run(f->ev, flags);
+    if (flags)
+        ev_run(f->ev, flags);
+    else
+        run_interruptibly(f);
     f->main.turning = turning;
     f->blocking.turning = lane_turning;
     f->running = this.outer;
@@ -76,11 +105,14 @@ static void run_lane(pgev_loop *blocking, const bool *done) {
     /* After a long pause, answers that are waiting must still beat their timeouts. */
     if (blocking->timers && blocking->timers->at <= pgev_now())
         poll_lane(blocking, 0);
-    for (loop_turn(blocking); !*done; loop_turn(blocking))
+    loop_turn(blocking);
+    while (!*done && loop_is_pending(blocking) && !is_interrupted(blocking->shared)) {
         poll_lane(blocking, loop_next_work(blocking));
+        loop_turn(blocking);
+    }
     /* Nothing may run this loop for a while, so let a cancel get as far as it can. */
     finish_background_jobs(blocking);
-    for (int i = 0; i < LINGER_ROUNDS && blocking->shared->holds && poll_lane(blocking, 0); i++)
+    for (int i = 0; i < LINGER_ROUNDS && blocking->holds && poll_lane(blocking, 0); i++)
         loop_turn(blocking);
     blocking->turning = outer_turn;
 }
@@ -109,6 +141,7 @@ void pgev_loop_stop(pgev_loop *loop) {
 bool pgev_loop_step(pgev_loop *loop) {
     loop_shared *f = loop_shared_of(loop_retain(loop));
     run_ev(f, NULL, EVRUN_NOWAIT);
+    read_fd_arm(&f->read_fd);
     bool pending = f->keeping_alive;
     pgev_loop_free(loop);
     return pending;

@@ -5,6 +5,9 @@
 #include "base/list.h"
 #include "pgev_lua.h"
 
+/* Its key in the registry. */
+#define BINDING_KEY "pgev.binding"
+
 /* Lua values that C needs, kept in the registry. */
 typedef enum kept {
     KEPT_NULL,
@@ -31,6 +34,7 @@ typedef enum kept {
     KEPT_SUSPEND,
     KEPT_WAKE,
     KEPT_CARRY,
+    KEPT_REUSED,
     KEPT_DIED,
     KEPT_RESOLVE,
     KEPT_STARVE,
@@ -54,6 +58,8 @@ typedef struct values {
 typedef struct binding {
     pgev_loop *loop;   /* NULL once the state is closing */
     lua_State *runner; /* for what the loop calls */
+    lua_State *main;
+    lua_Hook usual_hook; /* the main thread's, when there has been no Ctrl-C */
     int refs[KEPT_COUNT];
     const void *addresses[KEPT_COUNT];
     bool hosted, scheduled;
@@ -108,6 +114,7 @@ static inline void binding_add(lua_State *L, const luaL_Reg *functions) {
 void wait_open(lua_State *L, binding *b);
 void tasks_open(lua_State *L, binding *b);
 void futures_open(lua_State *L);
+void jobs_open(lua_State *L);
 void values_open(lua_State *L, binding *b);
 void pools_open(lua_State *L, binding *b);
 void leases_open(lua_State *L, binding *b);

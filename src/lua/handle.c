@@ -154,6 +154,13 @@ void handle_touch(const handle *h) {
         pgev_lease_touch(h->lease);
 }
 
+bool handle_ends_with_job(const binding *b, const lua_State *owner) {
+    LIST_EACH (node, &b->leases)
+        if (OWNER(node, handle, link)->ends_with_job && OWNER(node, handle, link)->owner == owner)
+            return true;
+    return false;
+}
+
 void handle_release(handle *outer) {
     if (outer->parent)
         outer->parent->child = NULL;
@@ -164,6 +171,9 @@ void handle_release(handle *outer) {
         h->lease = NULL;
         h->parent = h->child = NULL;
         h->abandoned = outer->abandoned;
+        if (h->ends_with_job && !handle_ends_with_job(h->b, h->owner))
+            lua_sethook(h->owner, NULL, 0, 0);
+        h->ends_with_job = false;
     }
 }
 

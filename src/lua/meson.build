@@ -5,6 +5,7 @@ lua_module_sources = files(
   'fragments.c',
   'handle.c',
   'hooks.c',
+  'interrupt.c',
   'leases.c',
   'listen.c',
   'options.c',

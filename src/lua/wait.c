@@ -2,6 +2,7 @@
 
 #include "lua/errors.h"
 #include "lua/handle.h"
+#include "lua/interrupt.h"
 
 enum {
     MOST_SPARE_WAITS = 2048,
@@ -354,8 +355,11 @@ int wait_for(lua_State *L, wait *w, pgev_call *call, wait_finish *finish) {
         return finish(L, w);
     if (w->manner == SUSPEND)
         return suspend(L, w);
-    if (!pgev_call_wait(call))
+    interrupt_prepare(L, w->b);
+    if (!pgev_call_wait(call)) {
+        interrupt_check(L, w->b, call);
         raise_misuse(L, w->b, "this would wait for ever: nothing is pending that could end it");
+    }
     return finish(L, w);
 }
 

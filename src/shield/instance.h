@@ -13,7 +13,6 @@
 /* What one Lua state has of an instance. It is a userdata there. */
 typedef struct member {
     struct instance *instance;
-    pgev_loop *loop;
     pgev_pool *pool;
     bool attached; /* to a host's loop, which thread runs */
     pthread_t thread;
@@ -45,8 +44,9 @@ int namespace_register(lua_State *L);
 /* A member is counted from when it has a pool until its state closes. */
 void stats_join(member *m);
 void stats_leave(member *m);
-/* in_use and holding are added, for a blocking call that is about to start. */
-void stats_publish(member *m, int in_use, int holding);
+/* in_use and holding are added, for a blocking call that is about to start. True if the
+ * pool has a call or a lease in hand. */
+bool stats_publish(member *m, int in_use, int holding);
 extern const shield_pool_stats_v1 stats_interface;
 
 #endif

@@ -24,44 +24,39 @@ static int serves(lua_State *L) {
     return 1;
 }
 
-static void open_pool(lua_State *L, member *m) {
+static void open_pool(lua_State *L, member *m, bool suspends) {
     instance *self = m->instance;
-    lua_getfield(L, LUA_REGISTRYINDEX, PGEV_LUA_LOOP_KEY);
-    struct ev_loop *host_loop = lua_touserdata(L, -1);
-    m->attached = host_loop;
-    if (!m->loop)
-        m->loop = pgev_loop_new(host_loop);
-
+    pgev_loop *loop = pgev_lua_to_loop(L);
     settings s;
     settings_for_instance(&s, self->id, self->config_json);
-    /* With no loop, nothing would ever resume a suspended call. */
-    if (!m->attached && !s.never_async)
+    /* Nothing would ever resume a suspended call. */
+    if (!suspends && !s.never_async)
         settings_set(&s, "async", "immediate");
-    m->pool = settings_open(&s, m->loop, &(pgev_hooks){.log = instance_log, .data = self});
+    m->pool = settings_open(&s, loop, &(pgev_hooks){.log = instance_log, .data = self});
     if (!m->pool)
         luaL_error(L, "%s: %s", self->id, s.problem);
     stats_join(m);
-    if (!m->attached && !atomic_exchange(&self->warned_of_blocking, true))
-        instance_log(self, PGEV_WARN,
-                     "the host has attached no event loop, so database calls block their service");
+    if (!suspends && !atomic_exchange(&self->warned_of_blocking, true))
+        instance_log(
+            self, PGEV_WARN,
+            "the host has no event loop and no timers, so database calls block their service");
 }
 
-/* member:open() gives the db, and whether its calls can suspend. */
+/* member:open(attached, suspends) gives the db. */
 static int open_db(lua_State *L) {
     member *m = check_member(L);
+    m->attached = lua_toboolean(L, 2);
     if (!m->pool)
-        open_pool(L, m);
+        open_pool(L, m, lua_toboolean(L, 3));
     pgev_lua_push_pool(L, m->pool);
-    lua_pushboolean(L, m->attached);
-    return 2;
+    return 1;
 }
 
-/* member:publish(in_use, holding) */
+/* member:publish(in_use, holding) gives whether the pool has a call or a lease in hand. */
 static int publish(lua_State *L) {
     member *m = luaL_checkudata(L, 1, MEMBER_TYPE);
-    if (m->pool)
-        stats_publish(m, lua_toboolean(L, 2), lua_toboolean(L, 3));
-    return 0;
+    lua_pushboolean(L, m->pool && stats_publish(m, lua_toboolean(L, 2), lua_toboolean(L, 3)));
+    return 1;
 }
 
 static int release(lua_State *L) {
@@ -72,7 +67,6 @@ static int release(lua_State *L) {
         pgev_pool_set_hooks(m->pool, &(pgev_hooks){0}); /* it may outlast the instance */
         pgev_pool_free(m->pool);
     }
-    pgev_loop_free(m->loop);
     if (m->instance)
         instance_release(m->instance);
     *m = (member){0};

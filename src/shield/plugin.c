@@ -61,18 +61,26 @@ static void shut_down(shield_plugin_instance_v1 *abi) {
 
 /* The library links a Lua only so that a program with none can load it for the C interfaces.
  * Touching a state with any code but its own host's would corrupt it. */
-static bool host_exports_our_lua(lua_State *L) {
+static const char *why_lua_is_unusable(lua_State *L) {
     void *program = dlopen(NULL, RTLD_LAZY);
     bool exported = dlsym(program, "lua_version");
     dlclose(program);
-    return exported && lua_version(L) == LUA_VERSION_NUM;
+    if (!L)
+        return "the host gave no Lua state";
+    if (!exported)
+        return "the host exports no Lua functions: link it with -rdynamic (in CMake, set its "
+               "ENABLE_EXPORTS property), with a Lua that is compiled as C";
+    if (lua_version(L) != LUA_VERSION_NUM)
+        return "this plugin is for " LUA_VERSION ", and the host has another: build pgev with "
+               "-Dlua set to the host's version";
+    return lua_checkstack(L, 2) ? NULL : "out of memory";
 }
 
 static int register_lua(shield_plugin_instance_v1 *self, lua_State *L, shield_error_v1 *error) {
     static const char phase[] = "register_lua", code[] = "plugin.lua_register.failed";
-    if (!L || !host_exports_our_lua(L) || !lua_checkstack(L, 2))
-        return fail(error, self->instance_id, phase, code,
-                    "the host must give a " LUA_VERSION " state, and export Lua's functions");
+    const char *problem = why_lua_is_unusable(L);
+    if (problem)
+        return fail(error, self->instance_id, phase, code, problem);
     lua_pushcfunction(L, namespace_register);
     lua_pushlightuserdata(L, self);
     if (lua_pcall(L, 1, 0, 0) == LUA_OK)

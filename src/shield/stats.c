@@ -24,7 +24,7 @@ static void add_gauges(shield_pool_stats *sum, const pgev_stats *part) {
     sum->holding += (int32_t)part->holding;
 }
 
-void stats_publish(member *m, int in_use, int holding) {
+bool stats_publish(member *m, int in_use, int holding) {
     pgev_stats stats;
     pgev_pool_stats(m->pool, &stats);
     stats.in_use += in_use;
@@ -35,6 +35,7 @@ void stats_publish(member *m, int in_use, int holding) {
     m->published = stats;
     m->thread = pthread_self();
     pthread_mutex_unlock(&m->instance->lock);
+    return stats.pending_async > 0 || stats.holding > 0;
 }
 
 void stats_join(member *m) {

@@ -300,7 +300,7 @@ t.main_thread("at the prompt, listen, notify and a sleep print the message", fun
     "pg.sleep(1000)",
   }, "\n"))
   -- The system's interpreter cannot load a sanitized module.
-  local command = t.sys.sanitized and '"$PGEV_LUA" ' or "lua5.4 -i <"
+  local command = t.sys.sanitized and '"$PGEV_LUA" ' or '"$PGEV_STOCK_LUA" -i <'
   t.contains(t.shell.run(command .. t.shell.quote(typed)), "hi\tc\t")
 end)
 

@@ -13,11 +13,12 @@ local lua = 'ASAN_OPTIONS=detect_leaks=0 "$PGEV_LUA" '
 
 local RESULTS = { "100 queries add up to 5050", "a slow query gives timeout", "a notification says hello" }
 
-for _, host in ipairs {
-  { "libev", program "libev" },
-  { "libuv", lua .. "luv_host.lua" },
-  { "cqueues", lua .. "cqueues_host.lua" },
-} do
+local hosts = { { "libev", program "libev" } }
+if _VERSION == "Lua 5.4" then -- Debian has these modules for no later Lua
+  hosts[2], hosts[3] = { "libuv", lua .. "luv_host.lua" }, { "cqueues", lua .. "cqueues_host.lua" }
+end
+
+for _, host in ipairs(hosts) do
   t.test("under " .. host[1] .. ", queries, timeouts and notifications work, and idling costs nothing", function()
     local output = run(host[2])
     for _, result in ipairs(RESULTS) do

@@ -21,11 +21,23 @@ suites += {
   'depends': plugin,
   'env': {'PGEV_PLUGIN': plugin.full_path()},
 }
-if get_option('b_sanitize') == 'none'
+suites += {
+  'file': 'unexported.c',
+  'server': false,
+  'dependencies': dependency('dl'),
+  'depends': plugin,
+  'env': {'PGEV_PLUGIN': plugin.full_path()},
+}
+foreach file : ['interrupt.lua', 'reload.lua', 'scheduler.lua', 'skynet.lua']
+  suites += {'file': file}
+endforeach
+suites += {'file': 'loop.c'}
+if get_option('b_sanitize') == 'none' and lua_version == '5.4'
   suites += {'file': 'races.sh'}
 endif
 
-if microhttpd.found()
+# Debian has lyaml for no later Lua.
+if microhttpd.found() and lua_version == '5.4'
   foreach file : ['config.lua', 'messages.lua', 'lifecycle.lua', 'database.lua', 'ops.lua']
     suites += {'file': file, 'depends': pgev_host}
   endforeach

@@ -330,6 +330,33 @@ static void test_with_a_loop_calls_suspend_and_the_gauges_follow(void **state) {
     assert_true(stats().acquire_total >= after.acquire_total && after.acquire_total > 0);
 }
 
+static int nap(lua_State *L) {
+    double ms = lua_tonumber(L, 1);
+    usleep(ms > 0 ? (useconds_t)(ms * 1000) : 0);
+    return 0;
+}
+
+static int push_pending_calls(lua_State *L) {
+    lua_pushinteger(L, stats().pending_async);
+    return 1;
+}
+
+static void test_in_shields_own_host_calls_suspend_with_only_its_libraries(void **state) {
+    (void)state;
+    static const luaL_Reg libraries[] = {
+        {"_G", luaopen_base},     {"package", luaopen_package}, {"string", luaopen_string},
+        {"table", luaopen_table}, {"math", luaopen_math},       {"coroutine", luaopen_coroutine}};
+    lua_State *L = luaL_newstate();
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
+        luaL_requiref(L, libraries[i].name, libraries[i].func, 1);
+    lua_register(L, "nap", nap);
+    lua_register(L, "pending_calls", push_pending_calls);
+    assert_int_equal(instance->register_lua(instance, L, NULL), 0);
+    run_lua(L, "t = require 'support.check'; require 'host.shield_model'");
+    assert_int_equal(blocking_warnings, 0);
+    lua_close(L);
+}
+
 static void test_stats_fill_only_what_fits(void **state) {
     (void)state;
     shield_pool_stats partial = read_stats(offsetof(shield_pool_stats, pending_async));
@@ -417,6 +444,7 @@ int main(void) {
         TEST(test_a_handle_works_behind_a_pooler),
         TEST(test_with_no_loop_calls_block_even_in_a_coroutine_and_it_warns_once),
         TEST(test_with_a_loop_calls_suspend_and_the_gauges_follow),
+        TEST(test_in_shields_own_host_calls_suspend_with_only_its_libraries),
         TEST(test_stats_fill_only_what_fits),
         TEST(test_instances_share_a_namespace_and_may_register_again),
         TEST(test_a_state_may_outlive_its_instance),

@@ -11,6 +11,7 @@ local t = {
   main_thread = runner.main_thread,
   each_mode = runner.each_mode,
   before_each = runner.before_each,
+  skip = runner.skip,
   defer = runner.defer,
   seed = runner.seed,
   logs = runner.logs,

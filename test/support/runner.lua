@@ -31,6 +31,12 @@ function runner.each_mode(name, body)
   end
 end
 
+-- Ends a suite that cannot run here.
+function runner.skip(reason)
+  print("1..0 # SKIP " .. reason)
+  os.exit(0, true)
+end
+
 function runner.before_each(fn)
   preparations[#preparations + 1] = fn
 end

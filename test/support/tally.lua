@@ -18,9 +18,11 @@ for record in io.lines(arg[1]) do
       print(("FAILED %s: %s"):format(name, line:match "^not ok %d*[ -]*(.*)"))
     end
   end
-  if result == "OK" and passed == passed_before then
+  if result == "SKIP" then
+    print(("SKIPPED %s: %s"):format(name, field(record, "stdout"):match "# SKIP (.-)\\n"))
+  elseif result == "OK" and passed == passed_before then
     passed = passed + 1
-  elseif result ~= "OK" and result ~= "SKIP" and failed == failed_before then
+  elseif result ~= "OK" and failed == failed_before then
     failed = failed + 1
     print(("FAILED %s: %s"):format(name, result))
   end

@@ -2,6 +2,7 @@
 lua_module_sources += files(
   'columns.c',
   'futures.c',
+  'jobs.c',
   'module.c',
   'tasks.c',
 )

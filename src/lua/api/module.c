@@ -1,15 +1,18 @@
 /* pgev.core: the C half of the Lua module. */
 #include <stdlib.h>
 
-#include "lua/binding.h"
+#include "lua/interrupt.h"
 
 #define MODULE_KEY "pgev.core"
+#define SENDABLE_NULL 0x70676576u /* "pgev" */
 
 /* It was made first, so all else of the module has been finalized by now. */
 static int close_binding(lua_State *L) {
     binding *b = lua_touserdata(L, 1);
     pgev_call_free(b->sweep);
     pgev_call_free(b->waking);
+    if (b->loop) /* a host's pool may keep it */
+        pgev_loop_set_interrupt(b->loop, NULL, NULL);
     pgev_loop_free(b->loop);
     pgev_scratch_free(b->spare_scratch);
     free(b->params.items);
@@ -55,6 +58,20 @@ static void keep_weak_table(lua_State *L, binding *b, kept which, const char *mo
     set_kept(L, b, which);
 }
 
+/* skynet cannot send a full userdata to another service. A light one with a fixed address is the
+ * same in every service and on every node. */
+static void make_null_sendable(lua_State *L, binding *b) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    bool in_skynet = lua_getfield(L, -1, "skynet.codecache") != LUA_TNIL;
+    lua_pop(L, 2);
+    if (in_skynet) {
+        lua_pushlightuserdata(L, (void *)SENDABLE_NULL); /* NOLINT(performance-no-int-to-ptr) */
+        lua_pushvalue(L, -1);
+        set_kept(L, b, KEPT_NULL);
+        lua_setfield(L, -2, "null");
+    }
+}
+
 PGEV_API int luaopen_pgev_core(lua_State *L) {
     luaL_checkversion(L);
     if (lua_getfield(L, LUA_REGISTRYINDEX, MODULE_KEY) == LUA_TTABLE)
@@ -70,9 +87,12 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     lua_newtable(L);
     errors_open(L, b);
     values_open(L, b);
+    make_null_sendable(L, b);
+    interrupt_open(L, b);
     wait_open(L, b);
     tasks_open(L, b);
     futures_open(L);
+    jobs_open(L);
     pools_open(L, b);
     leases_open(L, b);
     statements_open(L);
@@ -81,6 +101,12 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     listen_open(L);
     lua_pushstring(L, pgev_version());
     lua_setfield(L, -2, "version");
+    lua_newtable(L);
+    lua_setfield(L, -2, "modules");
+    lua_pushlightuserdata(L, b->loop);
+    lua_setfield(L, -2, "loop");
+    lua_pushvalue(L, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, BINDING_KEY);
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, MODULE_KEY);
     return 1;

@@ -4,6 +4,7 @@
 
 #include "lua/errors.h"
 #include "lua/handle.h"
+#include "lua/interrupt.h"
 #include "lua/signal.h"
 
 static int finish_silently(lua_State *L, wait *w) {
@@ -81,6 +82,7 @@ static int check_own_loop(lua_State *L) {
 }
 
 static int run(lua_State *L) {
+    interrupt_prepare(L, binding_of(L));
     pgev_loop_run(own_loop(L, "pg.run"));
     return 0;
 }
@@ -103,7 +105,28 @@ static int descriptor(lua_State *L) {
     return 1;
 }
 
+static int readable_descriptor(lua_State *L) {
+    int fd = pgev_loop_read_fd(own_loop(L, "pgev.skynet"));
+    if (fd < 0)
+        return luaL_error(L,
+                          "pgev's wake-up needs Linux AIO, which failed: %s. It takes Linux 4.18, "
+                          "a sandbox that allows io_setup, io_submit and io_getevents, and room "
+                          "under the sysctl fs.aio-max-nr",
+                          strerrordesc_np(errno));
+    lua_pushinteger(L, fd);
+    return 1;
+}
+
 /* ---- Coroutines ---- */
+
+/* The chunk name of the caller, for states that have no debug library. */
+static int source(lua_State *L) {
+    lua_Debug frame;
+    if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "S", &frame))
+        return 0;
+    lua_pushstring(L, frame.source);
+    return 1;
+}
 
 static int can_suspend(lua_State *L) {
     lua_pushboolean(L, wait_can_suspend(L, binding_of(L)));
@@ -184,6 +207,8 @@ void tasks_open(lua_State *L, binding *b) {
                                          {"stop", stop},
                                          {"step", step},
                                          {"fd", descriptor},
+                                         {"read_fd", readable_descriptor},
+                                         {"source", source},
                                          {"can_suspend", can_suspend},
                                          {"identity", identity},
                                          {"set_scheduler", set_scheduler},

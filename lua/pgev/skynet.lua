@@ -1,0 +1,114 @@
+-- pgev in a skynet service: `local pg = require "pgev.skynet"`.
+local resident = require "pgev.resident"
+if resident.find "pgev.skynet" then
+  return resident.find "pgev.skynet"
+end
+
+local core = require "pgev.core"
+local driver = require "skynet.socketdriver"
+local errors = require "pgev.errors"
+local pgev = require "pgev"
+local skynet = require "skynet"
+local socket = require "skynet.socket"
+
+local UNBIND_MS = 200
+
+local fd = core.read_fd()
+local step = pgev.step
+local pending, step_is_due = false, false
+
+---- Stepping ----
+
+local function is_bound(id)
+  for _, entry in ipairs(driver.info()) do
+    if entry.id == id then
+      return true
+    end
+  end
+  return false
+end
+
+-- skynet's socket thread must let go of the descriptor before pgev closes it: its number may be
+-- another socket's by then. This runs first, since it is newer than pgev's own finalizer.
+local Binding = {
+  __gc = function(binding)
+    driver.close(binding.id)
+    local deadline = core.now() + UNBIND_MS
+    repeat
+    until not is_bound(binding.id) or core.now() > deadline
+  end,
+}
+
+local function step_when_ready()
+  local binding = setmetatable({ id = assert(socket.bind(fd)) }, Binding)
+  while socket.read(binding.id) do
+    pending = step()
+  end
+end
+
+local function step_early()
+  step_is_due, pending = false, step()
+end
+
+---- The scheduler ----
+
+-- A float is a key that no service's own skynet.wait is likely to use, and takes no memory.
+local KEY_OFFSET = 0.4375
+
+local function suspend(token)
+  -- This saves a lone call a trip through the socket thread. Busy calls do better to wait for company.
+  if not pending and not step_is_due then
+    step_is_due = true
+    skynet.timeout(0, step_early)
+  end
+  skynet.wait(token + KEY_OFFSET)
+end
+
+local function wake(token)
+  skynet.wakeup(token + KEY_OFFSET)
+end
+
+local SKYNET_SOURCE = debug.getinfo(skynet.wait, "S").source
+
+local function reused(co)
+  local first = 1
+  while debug.getinfo(co, first + 1, "") do
+    first = first + 1
+  end
+  return debug.getinfo(co, first, "S").source == SKYNET_SOURCE
+end
+
+pgev.scheduler { suspend = suspend, wake = wake, spawn = skynet.fork, reused = reused }
+skynet.fork(step_when_ready)
+
+---- The module ----
+
+local function log(level, message)
+  skynet.error(("pgev: %s: %s"):format(level, message))
+end
+
+pgev.on_error(function(_, traceback)
+  log("error", traceback)
+end)
+
+---@class pgev.skynet: pgev
+local pg = {}
+
+---pg.pool, with skynet's log as the default.
+---@param config pgev.Config|string|nil
+---@return pgev.Pool
+function pg.pool(config)
+  errors.check(type(config) ~= "string" and config or nil, "table?", "pg.pool's argument")
+  local with_log = { log = log }
+  for key, value in pairs(type(config) == "table" and config or { url = config }) do
+    with_log[key] = value
+  end
+  return pgev.pool(with_log)
+end
+
+errors.expose(pg)
+for name, value in pairs(pgev) do
+  pg[name] = pg[name] or value
+end
+
+return resident.keep("pgev.skynet", pg)

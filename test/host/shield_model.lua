@@ -1,0 +1,130 @@
+-- A model of Shield's service loop, and a service that uses pgev in it. plugin.c runs it in a state
+-- that has only the libraries that Shield opens.
+-- luacheck: globals shield, read globals t nap pending_calls
+local timers, last_id, replies = {}, 0, {}
+local in_message = false -- Shield sets no timer outside one, and a handler that it resumes is outside
+local now = require("pgev").now
+
+local function add_timer(ms, timer)
+  if not in_message then
+    return 0
+  end
+  last_id = last_id + 1
+  timer.due, timers[last_id] = now() + ms, timer
+  return last_id
+end
+
+function shield.timer(ms, callback)
+  return add_timer(ms, { callback = callback, period = ms })
+end
+
+function shield.cancel_timer(id)
+  timers[id] = nil
+end
+
+function shield.sleep(ms)
+  add_timer(ms, { co = coroutine.running() })
+  coroutine.yield()
+end
+
+-- A reply is sent only if the host's own resume sees the handler end.
+local function resume(co)
+  local results = table.pack(assert(coroutine.resume(co)))
+  if coroutine.status(co) == "dead" then
+    replies[co] = results
+  end
+end
+
+local function send(handler, scoped)
+  local co = coroutine.create(handler)
+  in_message = scoped ~= false
+  resume(co)
+  return co
+end
+
+local function run_until(condition)
+  local deadline = now() + 60000
+  while not condition() do
+    assert(now() < deadline, "the host waited in vain")
+    local first
+    for id, timer in pairs(timers) do
+      first = (not first or timer.due < timers[first].due) and id or first
+    end
+    local timer = timers[first]
+    nap(timer.due - now())
+    in_message = timer.callback ~= nil
+    if timer.callback then
+      timer.due = now() + timer.period
+      timer.callback()
+    else
+      timers[first] = nil
+      resume(timer.co)
+    end
+  end
+end
+
+local function reply_to(co)
+  run_until(function() return replies[co] end)
+  return table.unpack(replies[co], 2, replies[co].n)
+end
+
+local function only_period()
+  local id, timer = next(timers)
+  return not next(timers, id) and timer.period
+end
+
+---- The service ----
+
+local db, pg = assert(shield.database.postgresql "db.main"), require "pgev"
+
+local function number(n)
+  return t.ok(db:query_one("SELECT ?::int n", { n })).n
+end
+
+-- With no timer to be had, a call blocks.
+t.equal(replies[send(function() return number(1) end, false)][2], 1)
+
+-- Otherwise it suspends, and other messages run meanwhile.
+local slow = send(function() return db:query("SELECT pg_sleep(50)", nil, { timeout_ms = 1000 }) end)
+local sums = {}
+for i = 1, 20 do
+  sums[i] = send(function() return number(i) + number(100) end)
+end
+for i, sum in ipairs(sums) do
+  t.equal(reply_to(sum), i + 100)
+end
+t.equal({ replies[slow], pending_calls() }, { nil, 1 })
+t.fails("timeout", reply_to(slow))
+
+-- A future that nobody awaits goes on, and a subscription made on the main thread is served.
+local heard
+local subscription = t.ok(db:listen("news", function(payload) heard = payload .. number(2) end))
+send(function() db:execute_async "NOTIFY news, 'hello'" end)
+run_until(function() return heard end)
+t.equal(heard, "hello2")
+run_until(function() return only_period() == 10 end)
+subscription:close()
+run_until(function() return only_period() == 200 end)
+
+t.ok(reply_to(send(function()
+  t.ok(db:copy_rows("marks", { "n" }, { { 1 }, { 2 } }))
+  t.ok(db:insert("marks", { { n = 3 } }))
+  t.raises("a function or an open file", db.copy_from, "COPY marks FROM STDIN", 5)
+  local cursor <close> = t.ok(db:cursor("SELECT n FROM marks WHERE n = ANY(?)", { pg.array { 2 } }))
+  t.equal(t.ok(cursor:fetch(5)), { { n = 2 } })
+  local marks = require("pgev.orm").schema(db, { marks = { primary_key = "n" } }):resultset "marks"
+  t.equal(t.ok(marks:count_async():await()), 3)
+  t.contains(t.fails("transaction_rolled_back", db:transaction(function() return #nil end)).traceback, "shield_model")
+  t.contains(t.fails("db_query_failed", pg.async(function() return #nil end):await()).traceback, "shield_model")
+  t.contains(pg.metrics(), 'pool="main"')
+  return true
+end)))
+
+local reported
+pg.on_error(function(_, traceback) reported = traceback end)
+pg.spawn(error, "out of mana")
+t.contains(reported, "stack traceback")
+
+for _, library in ipairs { "debug", "io", "os", "utf8" } do
+  t.equal({ _G[library], package.loaded[library], package.preload[library], require("pgev.core")[library] }, {})
+end
