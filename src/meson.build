@@ -17,6 +17,7 @@ subdir('exec')
 subdir('listen')
 subdir('pool')
 subdir('api')
+subdir('changes')
 
 engine_libraries = [libpq, cares, libev, libm]
 

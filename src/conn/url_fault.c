@@ -97,7 +97,9 @@ static pgev_error *check_pairs(const char *url) {
         if (*at++ != '=')
             return bad_url("it is neither postgresql://... nor key=value pairs");
         at = skip_value(at + strspn(at, BLANKS));
-        pgev_error *fault = at ? check_key(url, key, size) : bad_url("a quote is not closed");
+        if (!at)
+            return bad_url("a quote is not closed");
+        pgev_error *fault = check_key(url, key, size);
         if (fault)
             return fault;
     }

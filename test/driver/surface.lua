@@ -93,9 +93,9 @@ local function exports(file)
   return t.shell.run(command .. " | grep -v -e '^__odr_asan' | LC_ALL=C sort")
 end
 
-t.main_thread("the library exports the functions of pgev.h, and nothing else", function()
+t.main_thread("the library exports the functions of its headers, and nothing else", function()
   local declared = {}
-  for name in t.shell.read("include/pgev.h"):gmatch "\nPGEV_API [^(]-(pgev_[%w_]+)%(" do
+  for name in t.shell.run("cat include/pgev.h include/pgev_changes.h"):gmatch "\nPGEV_API [^(]-(pgev_[%w_]+)%(" do
     declared[#declared + 1] = name
   end
   table.sort(declared)

@@ -1,0 +1,36 @@
+/* A table, as the server last described it. Changes count references to it, since a new description
+ * may arrive while they wait. */
+#ifndef PGEV_CHANGES_RELATION_H
+#define PGEV_CHANGES_RELATION_H
+
+#include <uthash.h>
+
+#include "changes/pgoutput.h"
+#include "statement/result.h"
+
+typedef struct relation {
+    UT_hash_handle hh;
+    uint32_t oid;
+    size_t references;
+    types *known;
+    PGresult *shape; /* the columns, and no rows */
+    const char *table;
+    char schema[];
+} relation;
+
+/* From a RELATION message. NULL when memory ran out. */
+relation *relation_new(const pgoutput_message *description, types *known);
+relation *relation_retain(relation *r);
+void relation_release(relation *r);
+
+static inline size_t relation_columns(const relation *r) {
+    return (size_t)PQnfields(r->shape);
+}
+
+/* Whether every column's type is known by now. */
+bool relation_is_typed(const relation *r);
+/* Copies a tuple of a typed relation into a result with one row, which is then to be cleared
+ * either way. False when memory ran out. */
+bool relation_make_row(const relation *r, pgoutput_list cells, pgev_result *result);
+
+#endif
