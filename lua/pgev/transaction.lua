@@ -160,7 +160,11 @@ function transaction.begin(handle, options)
   if options and options.attempts then
     core.misuse "option 'attempts' needs a body to run again: use transaction"
   end
-  return begin(outer, options)
+  local ok, tx = begin(outer, options)
+  if ok then
+    core.end_with_job(tx)
+  end
+  return ok, tx
 end
 
 local function explicit_level(tx, what)
