@@ -79,6 +79,7 @@ static int abort_copy(lua_State *L) {
 
 /* The __close of { lease }: aborts its COPY after a raise, or as the coroutine is closed. */
 static int abort_if_interrupted(lua_State *L) {
+    lua_settop(L, 2); /* Lua 5.5 passes no second argument unless there was a raise */
     lua_rawgeti(L, 1, 1);
     if (!lua_isnil(L, 2) || wait_coroutine_is_closing(L))
         handle_abort_copy(lua_touserdata(L, -1), "its caller has left");

@@ -65,7 +65,7 @@ end)
 t.each_mode("an error's position is in the caller's own text", function(db)
   local sql = "SELECT 'é', :first_name::text, nowhere"
   local err = t.fails("syntax_error", db:query(sql, { first_name = "a" }))
-  t.equal(sql:sub(utf8.offset(sql, err.position)), "nowhere")
+  t.equal(sql:sub((utf8.offset(sql, err.position))), "nowhere")
 end)
 
 t.each_mode("pg.ident keeps any name a name", function(db)
