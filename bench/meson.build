@@ -1,6 +1,7 @@
 serve = files('drivers/c/serve.c')
 
 executable('bench-pgev', 'drivers/c/pgev.c', serve, dependencies: pgev_dep)
+executable('bench-changes', 'drivers/c/changes.c', dependencies: pgev_dep)
 executable(
   'bench-threads',
   'drivers/c/threads.c',
