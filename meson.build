@@ -58,7 +58,7 @@ microhttpd = dependency('libmicrohttpd', required: host_feature)
 cmocka = dependency('cmocka', required: tests_feature)
 
 public_headers = include_directories('include')
-install_headers('include/pgev.h', 'include/pgev_lua.h')
+install_headers('include/pgev.h', 'include/pgev_changes.h', 'include/pgev_lua.h')
 
 subdir('src')
 subdir('lua')

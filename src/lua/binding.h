@@ -122,6 +122,7 @@ void statements_open(lua_State *L);
 void columns_open(lua_State *L);
 void copy_open(lua_State *L);
 void listen_open(lua_State *L);
+void changes_open(lua_State *L);
 void errors_open(lua_State *L, binding *b);
 
 #endif

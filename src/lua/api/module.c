@@ -99,6 +99,7 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     columns_open(L);
     copy_open(L);
     listen_open(L);
+    changes_open(L);
     lua_pushstring(L, pgev_version());
     lua_setfield(L, -2, "version");
     lua_newtable(L);
