@@ -1,5 +1,6 @@
 # Functions that only Lua calls.
 lua_module_sources += files(
+  'changes.c',
   'columns.c',
   'futures.c',
 <<<<<<< Updated upstream
