@@ -184,7 +184,9 @@ t.test("a coroutine may close another whose answer came in the same turn", funct
         number(db, i)
         woken = woken + 1
         for _, other in ipairs(waiting) do
-          pcall(coroutine.close, other)
+          if other ~= waiting[i] then
+            coroutine.close(other)
+          end
         end
       end)
       coroutine.resume(waiting[i])

@@ -103,6 +103,7 @@ static void test_the_plugin_describes_itself_as_its_manifest_does(void **state) 
     lua_setglobal(L, "identity");
     run_lua(L, "local folder, library = os.getenv('PGEV_PLUGIN'):match '(.*)/(bin/.*)' "
                "local file <close> = io.open(folder .. '/manifest.yaml') "
+               "if _VERSION ~= 'Lua 5.4' then return end " /* Debian has no later lyaml */
                "local m = require('lyaml').load(file:read 'a') "
                "t.equal({ m.id .. ' ' .. m.version, m.library.linux }, { identity, library }) "
                "t.equal(m.provides[2].interface, 'shield.pool.stats.v1')");
