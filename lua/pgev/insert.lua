@@ -127,9 +127,9 @@ end
 function insert.rows(handle, target, rows, given)
   local level = scope.current(handle)
   given = options.check(given, "insert")
-  local count = not core.is_proxy(rows) and core.list_length(rows)
+  rows = core.copy_list(rows) -- the caller may empty its own meanwhile
     or core.misuse "insert's rows must be a list with no holes, as in { { uid = 1 }, { uid = 2 } }"
-  local job = statement.plan(target, given.columns or keys_of(rows[1]), given)
+  local count, job = #rows, statement.plan(target, given.columns or keys_of(rows[1]), given)
   if #job.columns > MOST_COLUMNS then
     core.misuse "a table has at most 1600 columns"
   end
@@ -143,8 +143,6 @@ function insert.rows(handle, target, rows, given)
   local part <close>, index, problem = take(job, 1)
   if not part then
     return refuse(level.handle, job, index, problem)
-  elseif part.count < count then
-    job.rows = table.move(rows, 1, count, 1, {}) -- the caller may empty its list meanwhile
   end
   -- Its place in the order of a key must be kept while the types are read.
   if level.depth == 0 and (part.count < count or job.call_options.order_key and not part.query) then

@@ -359,25 +359,32 @@ static void join(lua_State *L, const fragment *root, joiner *j) {
     lua_insert(L, -2);
 }
 
-/* Replaces the block on top by the list of the values. */
-static const pgev_value *gather(lua_State *L, const fragment *root, const joiner *j) {
-    pgev_value *list = lua_newuserdatauv(L, (root->values + 1) * sizeof *list, 0), *end = list;
+/* Gives the list of the values: in out or, with none, in a block in the place of the one on top. */
+static const pgev_value *gather(lua_State *L, const fragment *root, const joiner *j, values *out) {
+    if (out && !values_reserve(out, root->values + 1))
+        luaL_error(L, "not enough memory");
+    pgev_value *list =
+        out ? out->items : lua_newuserdatauv(L, (root->values + 1) * sizeof *list, 0);
+    pgev_value *end = list;
     *end++ = pgev_list((uint32_t)root->bound);
     for (size_t i = 0; i < root->bound; i++) {
         const pgev_value null = pgev_null(), *value = j->bound[i] ? j->bound[i] : &null;
         end = mempcpy(end, value, (size_t)(pgev_value_next(value) - value) * sizeof *value);
     }
-    lua_remove(L, -2);
+    if (!out)
+        lua_remove(L, -2);
     return list;
 }
 
-pgev_statement fragment_render(lua_State *L) {
+pgev_statement fragment_render(lua_State *L, bool sent_at_once) {
     const fragment *f = lua_touserdata(L, -1);
     if (f->nests && !f->fault) {
         /* The engine sends SQL with a $n as it is, and reads any other for placeholders. */
         joiner j = {.escapes = f->bound == 0};
         join(L, f, &j);
-        return (pgev_statement){lua_tostring(L, -2), gather(L, f, &j)};
+        const char *sql = lua_tostring(L, -2);
+        return (pgev_statement){
+            sql, gather(L, f, &j, sent_at_once ? params_begin(binding_of(L)) : NULL)};
     }
     lua_getiuservalue(L, -1, SOURCE);
     pgev_value *fault = lua_newuserdatauv(L, sizeof *fault, 0);
@@ -415,7 +422,7 @@ static int test_fragment(lua_State *L) {
 static int show(lua_State *L) {
     luaL_checkudata(L, 1, FRAGMENT_TYPE);
     lua_settop(L, 1);
-    fragment_render(L);
+    fragment_render(L, false);
     lua_pop(L, 1);
     return 1;
 }

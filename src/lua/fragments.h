@@ -11,8 +11,9 @@ void fragment_push(lua_State *L, int sql, int params);
 /* The same for a string, and a LIST that must outlast the fragment's use. */
 void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params);
 /* Gives the fragment on top as one statement, with $n placeholders if anything is spliced in. It
- * pushes the text, then a value, and the statement lasts as long as all three. */
-pgev_statement fragment_render(lua_State *L);
+ * pushes the text, then a value, and the statement lasts as long as all three. With sent_at_once it
+ * may also use the binding's values, which spares the collector. */
+pgev_statement fragment_render(lua_State *L, bool sent_at_once);
 /* Replaces the fragment at index by its text, for a call that binds nothing. Raises if it has
  * parameters. */
 void fragment_to_text(lua_State *L, int index);

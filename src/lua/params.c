@@ -40,8 +40,9 @@ void params_end(binding *b) {
     }
 }
 
-static bool grow(values *out) {
-    size_t capacity = out->capacity ? out->capacity * 2 : FIRST_VALUES;
+bool values_reserve(values *out, size_t capacity) {
+    if (capacity <= out->capacity)
+        return true;
     pgev_value *items = out->no_memory ? NULL : realloc(out->items, capacity * sizeof *items);
     out->no_memory = !items;
     if (items) {
@@ -52,25 +53,22 @@ static bool grow(values *out) {
 }
 
 void values_add(values *out, pgev_value value) {
-    if (out->count < out->capacity || grow(out))
+    if (out->count < out->capacity ||
+        values_reserve(out, out->count ? 2 * out->count : FIRST_VALUES))
         out->items[out->count++] = value;
-}
-
-static bool has_bytes(const pgev_value *value) {
-    return value->kind == PGEV_STRING || value->kind == PGEV_NUMBER;
 }
 
 size_t values_size(const values *all) {
     size_t size = all->count * sizeof(pgev_value);
     for (size_t i = 0; i < all->count; i++)
-        size += has_bytes(&all->items[i]) ? all->items[i].size : 0;
+        size += value_has_bytes(&all->items[i]) ? all->items[i].size : 0;
     return size;
 }
 
 char *values_copy(const values *all, pgev_value *copies, char *bytes) {
     for (size_t i = 0; i < all->count; i++) {
         copies[i] = all->items[i];
-        if (has_bytes(&copies[i])) {
+        if (value_has_bytes(&copies[i])) {
             copies[i].as.bytes = memcpy(bytes, copies[i].as.bytes, copies[i].size);
             bytes += copies[i].size;
         }
@@ -289,23 +287,33 @@ void params_check(lua_State *L, int index) {
                      luaL_typename(L, index));
 }
 
-/* Also pushes the value. `open` is left as it is, since it is large. */
-static void begin_walk(walk *w, lua_State *L, const binding *b, int index, values *out) {
+/* `open` is left as it is, since it is large. */
+static void begin_walk_on_top(walk *w, lua_State *L, const binding *b, values *out) {
     w->L = L;
     w->b = b;
     w->out = out;
     w->start = out->count;
     w->unfit = w->has_fragment = false;
     w->depth = 0;
+}
+
+/* Also pushes the value. */
+static void begin_walk(walk *w, lua_State *L, const binding *b, int index, values *out) {
+    begin_walk_on_top(w, L, b, out);
     lua_pushvalue(L, index);
 }
 
-bool params_add_value(lua_State *L, binding *b, int index, values *out) {
+bool params_add_top(lua_State *L, binding *b, values *out) {
     walk w;
-    begin_walk(&w, L, b, index, out);
+    begin_walk_on_top(&w, L, b, out);
     add_top(&w);
-    lua_pop(L, 1);
     return w.has_fragment;
+}
+
+void params_add_value(lua_State *L, binding *b, int index, values *out) {
+    lua_pushvalue(L, index);
+    params_add_top(L, b, out);
+    lua_pop(L, 1);
 }
 
 bool params_is_proxy(lua_State *L, const binding *b, int index) {

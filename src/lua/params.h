@@ -12,7 +12,13 @@
 values *params_begin(binding *b);
 /* Gives back their memory if it is large. */
 void params_end(binding *b);
+bool values_reserve(values *out, size_t capacity);
 void values_add(values *out, pgev_value value);
+
+static inline bool value_has_bytes(const pgev_value *value) {
+    return value->kind == PGEV_STRING || value->kind == PGEV_NUMBER;
+}
+
 /* The bytes that values_copy needs. */
 size_t values_size(const values *all);
 /* Copies them, and their strings to bytes, so that they no longer point into Lua. Gives the end of
@@ -25,8 +31,9 @@ void params_check(lua_State *L, int index);
 /* Whether the table at index keeps its contents behind its metatable, where raw access misses them.
  */
 bool params_is_proxy(lua_State *L, const binding *b, int index);
-/* Tells whether the value is or holds a fragment. */
-bool params_add_value(lua_State *L, binding *b, int index, values *out);
+void params_add_value(lua_State *L, binding *b, int index, values *out);
+/* The same for the value on top. Tells whether it is or holds a fragment. */
+bool params_add_top(lua_State *L, binding *b, values *out);
 /* The table at index, as a LIST in which a nil is NULL. */
 void params_add_row(lua_State *L, binding *b, int index, values *out);
 /* The table at index, as that or, if sql has names, as a MAP. Tells whether it holds a fragment,

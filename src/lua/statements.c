@@ -225,7 +225,7 @@ static int finish_batch(lua_State *L, wait *w) {
 
 static pgev_call *query_spliced(lua_State *L, wait *w) {
     fragment_push(L, SQL, PARAMS);
-    pgev_statement spliced = fragment_render(L);
+    pgev_statement spliced = fragment_render(L, true);
     pgev_call *call = pgev_query(w->handle->db->pool, spliced.sql, spliced.params, &w->options);
     lua_copy(L, -2, SQL);
     lua_pop(L, 3);
@@ -326,7 +326,7 @@ static void splice_all(lua_State *L, const many *m) {
     for (size_t i = 0, held = 0; i < m->count; i++) {
         m->push(L, (lua_Integer)i + 1);
         fragment_push(L, -2, -1);
-        m->statements[i] = fragment_render(L);
+        m->statements[i] = fragment_render(L, false);
         while (lua_gettop(L) > kept + 2)
             lua_rawseti(L, kept, (lua_Integer)++held);
         lua_pop(L, 2);

@@ -1,4 +1,5 @@
 /* Turns rows into columns, for db:insert, which sends each column as one array. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,88 +25,120 @@ enum {
     FIRST_NAME
 };
 
+typedef struct column {
+    values items;     /* a LIST that holds the LIST of its values */
+    const void *name; /* the address of that string */
+    size_t follower;  /* the column whose key came next, in the row before */
+    bool has_lists;
+} column;
+
 /* Some rows' values, by column. */
 typedef struct chunk {
-    size_t rows, count;
-    bool has_fragments;
-    pgev_value
-        *values; /* one block: for each column a LIST that holds its LIST, then the strings */
-    struct column {
-        size_t start, values;
-        bool has_lists;
-    } columns[];
+    size_t rows, values, bytes, count;
+    bool has_fragments, no_memory;
+    char *strings;
+    column columns[];
 } chunk;
 
 static int free_chunk(lua_State *L) {
     chunk *c = lua_touserdata(L, 1);
-    free(c->values);
-    c->values = NULL;
+    for (; c->count; c->count--)
+        free(c->columns[c->count - 1].items.items);
+    free(c->strings);
+    c->strings = NULL;
     return 0;
 }
 
-static size_t count_keys(lua_State *L) {
-    size_t count = 0;
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        count++;
-    return count;
+/* Pops the value. */
+static void add_value(lua_State *L, binding *b, chunk *c, column *to) {
+    values *items = &to->items;
+    size_t start = items->count;
+    c->has_fragments |= params_add_top(L, b, items);
+    lua_pop(L, 1);
+    if ((c->no_memory |= items->no_memory))
+        return;
+    to->has_lists |=
+        items->items[start].kind == PGEV_LIST || items->items[start].kind == PGEV_EMPTY;
+    c->values += items->count - start;
+    for (; start < items->count; start++)
+        c->bytes += value_has_bytes(&items->items[start]) ? items->items[start].size : 0;
 }
 
-/* Adds the row on top, and its strings' size to *bytes. Gives what is wrong with it, or NULL. */
-static const char *add_row(lua_State *L, binding *b, chunk *c, size_t *bytes) {
+/* The column of the key under the top, or c->count. Rows that were made alike have their keys in
+ * the same order, so the guess is mostly right. */
+static size_t find_column(lua_State *L, const chunk *c, size_t guess) {
+    if (guess < c->count && lua_topointer(L, -2) == c->columns[guess].name)
+        return guess;
+    size_t found = 0;
+    while (found < c->count && !lua_rawequal(L, -2, FIRST_NAME + (int)found))
+        found++;
+    return found;
+}
+
+/* Tells whether the row on top has exactly the columns' keys. */
+static bool add_exact_row(lua_State *L, binding *b, chunk *c, size_t *first) {
+    size_t present = 0, *guess = first;
+    for (lua_pushnil(L); lua_next(L, -2); present++) {
+        if ((*guess = find_column(L, c, *guess)) == c->count) {
+            lua_pop(L, 2);
+            return false;
+        }
+        column *to = &c->columns[*guess];
+        add_value(L, b, c, to);
+        guess = &to->follower;
+    }
+    return present == c->count;
+}
+
+/* Adds the row on top. Gives what is wrong with it, or NULL. */
+static const char *add_row(lua_State *L, binding *b, chunk *c, size_t *first) {
     if (!lua_istable(L, -1) || lua_rawlen(L, -1))
         return "must be a table keyed by column";
     if (params_is_proxy(L, b, -1))
         return "keeps its values behind a metatable (copy it into a plain table)";
-    values *all = &b->params;
-    size_t present = 0;
+    if (lua_toboolean(L, EXACT))
+        return add_exact_row(L, b, c, first)
+                   ? NULL
+                   : "has other keys than row 1: give each key a value (pg.null is NULL), or list "
+                     "the columns in the option `columns`";
     for (size_t i = 0; i < c->count; i++) {
-        size_t start = all->count;
         lua_pushvalue(L, FIRST_NAME + (int)i);
-        present += lua_rawget(L, -2) != LUA_TNIL;
-        c->has_fragments |= params_add_value(L, b, -1, all);
-        lua_pop(L, 1);
-        if (all->no_memory)
-            return NULL;
-        pgev_kind kind = all->items[start].kind;
-        c->columns[i].has_lists |= kind == PGEV_LIST || kind == PGEV_EMPTY;
-        c->columns[i].values += all->count - start;
-        for (; start < all->count; start++)
-            *bytes += all->items[start].kind == PGEV_STRING ? all->items[start].size : 0;
+        lua_rawget(L, -2);
+        add_value(L, b, c, &c->columns[i]);
     }
-    if (lua_toboolean(L, EXACT) && (present != c->count || count_keys(L) != present))
-        return "has other keys than row 1: give each key a value (pg.null is NULL), or list the "
-               "columns in the option `columns`";
     return NULL;
 }
 
-static bool is_full(const chunk *c, const values *all, size_t bytes) {
-    return all->count >= (c->has_fragments ? FULL_WITH_FRAGMENTS : FULL_VALUES) ||
-           c->rows >= FULL_VALUES || bytes >= FULL_BYTES || all->no_memory;
+static bool is_full(const chunk *c) {
+    return c->values >= (c->has_fragments ? FULL_WITH_FRAGMENTS : FULL_VALUES) ||
+           c->rows >= FULL_VALUES || c->bytes >= FULL_BYTES || c->no_memory;
 }
 
-static bool transpose(chunk *c, const values *by_row) {
-    size_t heads = 2 * c->count;
-    if (!(c->values = malloc(values_size(by_row) + (heads + 1) * sizeof(pgev_value))))
-        return false;
-    for (size_t i = 0, start = 0; i < c->count; i++) {
-        c->columns[i].start = start;
-        c->values[start] = pgev_list(1);
-        c->values[start + 1] = pgev_list((uint32_t)c->rows);
-        start += c->columns[i].values + 2;
-        c->columns[i].values = 2;
+/* Also pushes the columns' names. */
+static chunk *push_chunk(lua_State *L) {
+    size_t count = lua_rawlen(L, NAMES), size = sizeof(chunk) + count * sizeof(column);
+    chunk *c = memset(lua_newuserdatauv(L, size, 0), 0, size);
+    luaL_setmetatable(L, COLUMNS_TYPE);
+    luaL_checkstack(L, (int)count + LUA_MINSTACK, NULL);
+    while (c->count < count) {
+        column *each = &c->columns[c->count++];
+        lua_rawgeti(L, NAMES, (lua_Integer)c->count);
+        each->name = lua_topointer(L, -1);
+        values_add(&each->items, pgev_list(1));
+        values_add(&each->items, pgev_list(0));
+        c->no_memory |= each->items.no_memory;
     }
-    char *bytes = (char *)(c->values + heads + by_row->count);
-    pgev_value *from = by_row->items;
-    for (size_t row = 0; row < c->rows; row++) {
-        for (struct column *to = c->columns; to < c->columns + c->count; to++) {
-            size_t size = from->kind < PGEV_LIST ? 1 : (size_t)(pgev_value_next(from) - from);
-            bytes = values_copy(&(values){.items = from, .count = size},
-                                c->values + to->start + to->values, bytes);
-            to->values += size;
-            from += size;
-        }
+    return c;
+}
+
+/* After this the values no longer point into Lua. False when memory ran out. */
+static bool seal(chunk *c) {
+    char *end = c->strings = c->no_memory ? NULL : malloc(c->bytes + 1);
+    for (column *each = c->columns; end && each < c->columns + c->count; each++) {
+        each->items.items[1].size = (uint32_t)c->rows;
+        end = values_copy(&each->items, each->items.items, end);
     }
-    return true;
+    return end;
 }
 
 /* take_rows(rows, first, names, exact): copies as many rows as make a chunk. Gives that, their
@@ -113,65 +146,61 @@ static bool transpose(chunk *c, const values *by_row) {
  * With exact, a row must have those keys and no others. */
 static int take_rows(lua_State *L) {
     binding *b = binding_of(L);
-    size_t count = lua_rawlen(L, NAMES), bytes = 0, size = count * sizeof(struct column);
-    lua_Integer next = lua_tointeger(L, FIRST), last = (lua_Integer)lua_rawlen(L, ROWS);
     lua_settop(L, EXACT);
-    chunk *c = memset(lua_newuserdatauv(L, sizeof *c + size, 0), 0, sizeof *c + size);
-    luaL_setmetatable(L, COLUMNS_TYPE);
-    luaL_checkstack(L, (int)count + LUA_MINSTACK, NULL);
-    for (; c->count < count; c->count++)
-        lua_rawgeti(L, NAMES, (lua_Integer)c->count + 1);
-    const values *all = params_begin(b);
-    const char *fault = NULL;
-    for (; next <= last && !fault && !is_full(c, all, bytes); next++, c->rows++) {
+    chunk *c = push_chunk(L);
+    lua_Integer next = lua_tointeger(L, FIRST), last = (lua_Integer)lua_rawlen(L, ROWS);
+    for (size_t first = 0; next <= last && !is_full(c); next++, c->rows++) {
         lua_rawgeti(L, ROWS, next);
-        fault = add_row(L, b, c, &bytes);
+        const char *fault = add_row(L, b, c, &first);
         lua_pop(L, 1);
+        if (fault) {
+            lua_pushnil(L);
+            lua_pushinteger(L, next);
+            lua_pushstring(L, fault);
+            return 3;
+        }
     }
-    bool no_memory = !fault && (all->no_memory || !transpose(c, all));
-    params_end(b);
-    if (no_memory)
+    if (!seal(c))
         return luaL_error(L, "not enough memory");
-    if (fault) {
-        lua_pushnil(L);
-        lua_pushinteger(L, next - 1);
-        lua_pushstring(L, fault);
-        return 3;
-    }
     lua_pushvalue(L, CHUNK);
     lua_pushinteger(L, (lua_Integer)c->rows);
     lua_pushboolean(L, c->has_fragments);
     return 3;
 }
 
-static const struct column *check_column(lua_State *L, const chunk **c) {
-    *c = luaL_checkudata(L, 1, COLUMNS_TYPE);
+static const column *check_column(lua_State *L) {
+    const chunk *c = luaL_checkudata(L, 1, COLUMNS_TYPE);
     size_t index = (size_t)luaL_checkinteger(L, 2) - 1;
-    luaL_argcheck(L, (*c)->values && index < (*c)->count, 2, "no such column");
-    return &(*c)->columns[index];
+    luaL_argcheck(L, index < c->count, 2, "no such column");
+    return &c->columns[index];
 }
 
 /* chunk:has_lists(i) */
 static int has_lists(lua_State *L) {
-    const chunk *c;
-    lua_pushboolean(L, check_column(L, &c)->has_lists);
+    lua_pushboolean(L, check_column(L)->has_lists);
     return 1;
 }
 
 /* chunk:bind(i, sql, spread): a fragment whose parameter is the column or, with spread, whose
  * parameters are its values. It lasts until the chunk is closed. */
 static int bind(lua_State *L) {
-    const chunk *c;
-    const struct column *column = check_column(L, &c);
-    fragment_push_borrowing(L, 3, c->values + column->start + lua_toboolean(L, 4));
+    fragment_push_borrowing(L, 3, check_column(L)->items.items + lua_toboolean(L, 4));
     return 1;
 }
 
-/* list_length(value): nil unless it is a table whose keys are 1 to n. */
-static int list_length(lua_State *L) {
-    lua_Integer length = lua_istable(L, 1) ? params_list_length(L, 1) : -1;
-    lua_pushinteger(L, length);
-    return length >= 0;
+/* copy_list(value): a shallow copy; or nothing, unless it is a table whose keys are 1 to n. */
+static int copy_list(lua_State *L) {
+    if (!lua_istable(L, 1) || params_is_proxy(L, binding_of(L), 1))
+        return 0;
+    lua_Integer length = params_list_length(L, 1);
+    if (length < 0 || length > INT_MAX)
+        return 0;
+    lua_createtable(L, (int)length, 0);
+    for (lua_Integer i = 1; i <= length; i++) {
+        lua_rawgeti(L, 1, i);
+        lua_rawseti(L, -2, i);
+    }
+    return 1;
 }
 
 /* is_proxy(value): whether it is a table that keeps its contents behind its metatable. */
@@ -182,7 +211,7 @@ static int is_proxy(lua_State *L) {
 
 void columns_open(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"take_rows", take_rows}, {"list_length", list_length}, {"is_proxy", is_proxy}, {0}};
+        {"take_rows", take_rows}, {"copy_list", copy_list}, {"is_proxy", is_proxy}, {0}};
     static const luaL_Reg methods[] = {{"__gc", free_chunk},
                                        {"__close", free_chunk},
                                        {"has_lists", has_lists},
