@@ -5,9 +5,10 @@ local pg = require "pgev"
 local ROWS, ROUNDS, CALLS = 5000, 5, 7
 local COLUMNS = { "id", "player", "kind", "amount", "ratio", "seen", "note" }
 local UPSERT = { on_conflict = "id", update = true }
-local ONE_ROW = [[INSERT INTO saves VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-  player = excluded.player, kind = excluded.kind, amount = excluded.amount, ratio = excluded.ratio,
-  seen = excluded.seen, note = excluded.note]]
+local BY_NAME = [[INSERT INTO saves VALUES (:id, :player, :kind, :amount, :ratio, :seen, :note)
+  ON CONFLICT (id) DO UPDATE SET player = excluded.player, kind = excluded.kind, amount = excluded.amount,
+  ratio = excluded.ratio, seen = excluded.seen, note = excluded.note]]
+local BY_POSITION = BY_NAME:gsub(":%a+", "?")
 local NODE_FOLDER = 'cd "$PGEV_ROOT/bench/drivers/node" && '
 
 local db = pg.pool { pool_size = 1 }
@@ -50,7 +51,7 @@ local function time_node(times)
     assert(#times == before + CALLS, "postgres.js failed")
 end
 
--- Gives whether both targets were met.
+-- Gives whether all targets were met.
 local function compare()
     local rows, lists = make_rows(ROWS), {}
     for i, row in ipairs(rows) do
@@ -60,19 +61,24 @@ local function compare()
         end
     end
     assert(db:insert("saves", rows))
-    local insert, many, node = {}, {}, {}
+    local insert, named, listed, node = {}, {}, {}, {}
     for _ = 1, ROUNDS do
         for _ = 1, CALLS do
             time(insert, ROWS, function() return db:insert("saves", rows, UPSERT) end)
-            time(many, ROWS, function() return db:execute_many(ONE_ROW, lists) end)
+            time(named, ROWS, function() return db:execute_many(BY_NAME, rows) end)
+            time(listed, ROWS, function() return db:execute_many(BY_POSITION, lists) end)
         end
         time_node(node)
     end
     local own, met = median(insert), true
     print(("upsert of %d rows of %d columns: db:insert %.1f ms"):format(ROWS, #COLUMNS, own))
-    for _, peer in ipairs { { "execute_many", median(many), 2 }, { "postgres.js", median(node), 1.5 } } do
+    for _, peer in ipairs {
+        { "execute_many of the same rows", median(named), 2 },
+        { "execute_many of ready-made lists", median(listed), 2 },
+        { "postgres.js", median(node), 1.5 },
+    } do
         local name, ms, target = table.unpack(peer)
-        print(("  %-13s %.1f ms: %.2fx, against a target of %gx"):format(name, ms, ms / own, target))
+        print(("  %-33s %.1f ms: %.2fx, against a target of %gx"):format(name, ms, ms / own, target))
         met = met and ms / own >= target
     end
     return met
