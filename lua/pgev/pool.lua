@@ -1,5 +1,6 @@
 -- The methods that only a pool has.
 local calls = require "pgev.calls"
+local changes = require "pgev.changes"
 local config = require "pgev.config"
 local core = require "pgev.core"
 local listen = require "pgev.listen"
@@ -11,6 +12,7 @@ local transaction = require "pgev.transaction"
 local Pool = {
   connection = transaction.connection,
   listen = listen.subscribe,
+  changes = changes.open,
   ---Forgets what is known of every statement, after DDL that did not go through this pool.
   ---@type fun(self): true
   flush_statements = core.flush_statements,
