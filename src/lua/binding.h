@@ -12,7 +12,6 @@
 typedef enum kept {
     KEPT_NULL,
     KEPT_PENDING,
-    KEPT_SPARE_WORKER,
     /* Metatables. */
     KEPT_ARRAY,
     KEPT_OBJECT,
@@ -28,7 +27,7 @@ typedef enum kept {
     KEPT_POOLS,     /* by address */
     KEPT_PARENTS,   /* who resumed a pg.wrap generator */
     KEPT_DELEGATES, /* the transaction that a future's coroutine may use */
-    KEPT_TASKS,     /* the driver's coroutines: each one's future, or true; false for a worker */
+    KEPT_TASKS,     /* the driver's coroutines: each one's future, or true */
     KEPT_DOOMED,    /* coroutines of futures that were cancelled while running */
     /* Functions. */
     KEPT_SUSPEND,
@@ -36,6 +35,7 @@ typedef enum kept {
     KEPT_CARRY,
     KEPT_REUSED,
     KEPT_DIED,
+    KEPT_CONTINUE,
     KEPT_RESOLVE,
     KEPT_STARVE,
     /* Strings. Pushing them afresh could run a finalizer at a bad time. */
@@ -67,10 +67,12 @@ typedef struct binding {
     bool wraps, dooms; /* whether those tables have ever been used */
 
     list spare_waits;
-    size_t spare_wait_count, spare_worker_count;
+    size_t spare_wait_count;
     list fired;        /* waits whose signal has fired */
     pgev_call *waking; /* it will wake those */
     struct wait *relayed;
+    void (*detaching)(struct wait *w); /* for the next wait; see wait.h */
+    struct wait *leaving;              /* the one that last gave WAIT_DETACHES */
     lua_Integer last_token;
     bool abandoned_at_risk;
 

@@ -53,3 +53,13 @@ void signal_fire(binding *b, list *signal) {
     }
     schedule(b);
 }
+
+void signal_fire_from_loop(binding *b, list *signal) {
+    wait *first = list_empty(signal) ? NULL : OWNER(signal->next, wait, link);
+    bool at_once = first && !first->call;
+    if (at_once)
+        list_remove(&first->link);
+    signal_fire(b, signal);
+    if (at_once)
+        wait_wake(first);
+}

@@ -8,5 +8,7 @@
 int signal_wait(lua_State *L, binding *b, list *signal, wait_finish *finish);
 /* Has the loop end those waits, in order. It needs no memory. */
 void signal_fire(binding *b, list *signal);
+/* The same, but it may resume the first of them before it returns. */
+void signal_fire_from_loop(binding *b, list *signal);
 
 #endif

@@ -7,7 +7,7 @@
 enum {
     MOST_SPARE_WAITS = 2048,
     WORK_PER_CLOCK_READ = 2048,
-    RUNNER_STACK = 8
+    RUNNER_STACK = 16
 };
 #define SLICE_MS 1.0
 
@@ -49,6 +49,8 @@ lua_State *wait_identity(lua_State *L, const binding *b) {
 }
 
 bool wait_can_suspend(lua_State *L, const binding *b) {
+    if (b->detaching)
+        return true;
     for (lua_State *thread = L; thread; thread = parent_of(L, b, thread))
         if (!lua_isyieldable(thread))
             return false;
@@ -139,11 +141,13 @@ void wait_wake(wait *w) {
     binding *b = w->b;
     lua_State *thread = w->thread, *runner = b->runner;
     w->done = true;
-    if (!thread || !lua_checkstack(runner, RUNNER_STACK))
+    if (!(thread || w->detached) || !lua_checkstack(runner, RUNNER_STACK))
         return;
     lua_rawgeti(runner, LUA_REGISTRYINDEX, w->ref);
     empty_ref(runner, w);
-    if (w->token) {
+    if (w->detached) {
+        w->when_detached(w);
+    } else if (w->token) {
         push_kept(runner, b, KEPT_WAKE);
         lua_pushinteger(runner, w->token);
         call_reporting(b);
@@ -222,6 +226,8 @@ static int close_wait(lua_State *L) {
     binding *b = w->b;
     if (w->ref == LUA_NOREF) /* a finalizer is closing a coroutine that was garbage */
         return 0;
+    if (w->detached)
+        return 0;
     bool interrupted = w->thread != NULL, closing = w->thread == L && wait_coroutine_is_closing(L);
     if (interrupted)
         abandon(w);
@@ -242,7 +248,7 @@ static int close_wait(lua_State *L) {
 
 static int collect_wait(lua_State *L) {
     wait *w = lua_touserdata(L, 1);
-    if (w->thread && !w->done && w->handle) /* only lua_close collects a waiting coroutine */
+    if ((w->thread || w->detached) && !w->done && w->handle) /* only lua_close collects those */
         w->handle->db->dropped++;
     release(w);
     pgev_call_free(w->reserve);
@@ -253,7 +259,7 @@ static int collect_wait(lua_State *L) {
 }
 
 static wait *push_new_wait(lua_State *L, binding *b) {
-    wait *w = lua_newuserdatauv(L, sizeof *w, 0);
+    wait *w = lua_newuserdatauv(L, sizeof *w, WAIT_FUTURE);
     *w = (wait){.b = b, .ref = LUA_NOREF};
     list_init(&w->link);
     push_kept(L, b, KEPT_WAIT);
@@ -264,6 +270,8 @@ static wait *push_new_wait(lua_State *L, binding *b) {
 }
 
 wait *wait_push(lua_State *L, binding *b) {
+    void (*when_detached)(wait *) = b->detaching;
+    b->detaching = NULL;
     wait *w;
     if (list_empty(&b->spare_waits)) {
         w = push_new_wait(L, b);
@@ -276,9 +284,28 @@ wait *wait_push(lua_State *L, binding *b) {
     }
     *w = (wait){
         .b = b, .ref = w->ref, .reserve = w->reserve, .options = {.done = deliver, .data = w}};
+    w->when_detached = when_detached;
+    list_init(&w->awaiters);
     list_init(&w->link);
     lua_toclose(L, -1);
     return w;
+}
+
+void wait_detach(lua_State *L, wait *w, int index) {
+    lua_pushvalue(L, index);
+    lua_rawseti(L, LUA_REGISTRYINDEX, w->ref);
+    w->detached = true;
+}
+
+void wait_attach(lua_State *L, wait *w, int index) {
+    w->detached = false;
+    lua_toclose(L, index);
+}
+
+void wait_drop(lua_State *L, wait *w) {
+    abandon(w);
+    empty_ref(L, w);
+    w->detached = false;
 }
 
 /* ---- Waiting ---- */
@@ -338,6 +365,10 @@ static int continue_wait(lua_State *L, int status, lua_KContext context) {
 static int suspend(lua_State *L, wait *w) {
     w->done = false;
     w->top = lua_gettop(L);
+    if (w->when_detached) {
+        w->b->leaving = w;
+        return WAIT_DETACHES;
+    }
     return park(L, w, continue_wait);
 }
 

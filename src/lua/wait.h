@@ -15,14 +15,22 @@ typedef struct wait wait;
 /* Pushes the results once the call has ended, and returns their number. */
 typedef int wait_finish(lua_State *L, wait *w);
 
+/* A wait's user values. */
+enum {
+    WAIT_STACK = 1,
+    WAIT_FUTURE
+};
+
 struct wait {
+    list awaiters; /* of its future; first, so that a wait is that future's signal too */
     binding *b;
     list link; /* among the spares, or on a signal */
     int ref;   /* holds the wait while it is spare, and the coroutine while that is suspended */
     lua_State *thread;
     lua_Integer token; /* 0 unless a scheduler suspended it */
     manner manner;
-    bool done, starts_copy, carried;
+    bool done, starts_copy, carried, detached;
+    void (*when_detached)(wait *w);
     int top;
 
     pgev_options options;
@@ -46,6 +54,18 @@ int wait_for(lua_State *L, wait *w, pgev_call *call, wait_finish *finish);
 /* Suspends, with no call, until the loop calls wait_wake. */
 int wait_for_wake(lua_State *L, wait *w, wait_finish *finish);
 void wait_wake(wait *w);
+
+/* A wait that is pushed while the binding's `detaching` is set never suspends: its function returns
+ * WAIT_DETACHES instead. Once detached it outlives that function. When its call ends, the loop
+ * calls `detaching` with it on top of the runner. index is its place on the stack. */
+enum {
+    WAIT_DETACHES = -1
+};
+void wait_detach(lua_State *L, wait *w, int index);
+void wait_attach(lua_State *L, wait *w, int index);
+/* Abandons the call of a detached wait, which is not used again. */
+void wait_drop(lua_State *L, wait *w);
+
 /* Lets the loop have a turn, then calls finish again with the same stack. */
 int wait_pause(lua_State *L, wait *w);
 /* Whether that is due, after this much more work. A unit is about one value. */

@@ -204,6 +204,20 @@ t.test("a twin that its own on_query cancels spoils no later one", function()
   t.equal(t.ok(db:query_one_async("SELECT 2 AS n"):await()), { n = 2 })
 end)
 
+anywhere("twins build large results in slices, side by side, and can be cancelled meanwhile", function(db)
+  local sql, turns = "SELECT n, n::text AS s FROM generate_series(1, ?::int) n", 0
+  local rows, batch = db:query_async(sql, { 100000 }), db:batch_async { { sql, { 50000 } }, { sql, { 50000 } } }
+  t.equal(t.ok(rows:await())[100000], { n = 100000, s = "100000" })
+  t.equal(t.ok(batch:await())[2].rows[50000].n, 50000)
+  local decoding = t.pool { decode = { text = function(s) turns = turns + 1 return s end } }
+  local cut = decoding:query_async(sql, { 300000 })
+  t.eventually(function() return turns > 0 end)
+  t.equal(cut:cancel(), true)
+  pg.sleep(20)
+  t.between(turns, 1, 299999)
+  t.equal(t.ok(decoding:query_one_async(sql, { 1 }):await()).s, "1")
+end)
+
 t.test("cancelling 20,000 waiters of one future looks at each of them once", function(db)
   local core, looks = require "pgev.core", 0
   local count_waiters = core.count_waiters

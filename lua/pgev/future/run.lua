@@ -147,7 +147,7 @@ function run.twin(method, single)
   local function twin(handle, ...)
     return raise_misuse(start(task.start_now, new_on(handle, cut), resolve_method, method, handle, ...))
   end
-  return single and core.twin(twin, method, scope.by_handle, raise_misuse) or twin
+  return single and core.twin(twin, method, scope.by_handle) or twin
 end
 
 ---Stops f's function, and tells whether something of it may have been committed.
@@ -155,8 +155,8 @@ end
 ---@return boolean
 function run.interrupt(f)
   local co, cut = f.thread, f.cut
-  if f.worker then
-    co, cut = core.worker_thread(f.worker), "harmless"
+  if f.call then
+    return core.drop_call(f.call)
   elseif not co then
     return cut ~= "harmless"
   elseif f.scope and not cut then -- half of a function must not commit

@@ -8,7 +8,7 @@ local errors = require "pgev.errors"
 ---@field values table? All of the values, unless there is exactly one.
 ---@field scope pgev.Scope?
 ---@field thread thread? Runs its function.
----@field worker userdata? Makes its one call, in place of a thread, and is its signal too.
+---@field call userdata? Its one call, in place of a thread. It is its signal too.
 ---@field cut "harmless"|"atomic"|nil Cutting it off can affect only the call in flight; or leaves nothing half done.
 ---@field sources pgev.FutureState[]? What it waits for.
 ---@field reactions table? A queue, for when it settles.
@@ -160,9 +160,9 @@ function state.settle(f, ok, value, values)
   if f.ok == nil then
     -- Even a call may need memory, so all calls come before the change, and can be repeated.
     local scope, signal = f.scope and f.scope.leased and f.scope, f.signal
-    if f.worker then
-      core.fire(f.worker)
-      f.worker = nil
+    if f.call then
+      core.fire(f.call)
+      f.call = nil
     elseif signal then
       core.fire(signal)
       f.signal = nil
@@ -240,7 +240,7 @@ function state.wait_for(f)
   if scope and scope.leased and scope.suspends and not core.can_suspend() then
     core.misuse "this future's transaction was begun by suspending, and await cannot yield here"
   end
-  local signal = f.worker or f.signal
+  local signal = f.call or f.signal
   if not signal then
     if spare_count > 0 then
       signal, spare_count = spare_signals[spare_count], spare_count - 1
@@ -262,7 +262,7 @@ end
 ---@param f pgev.FutureState
 ---@return integer
 function state.count_waiting(f)
-  local signal = f.worker or f.signal
+  local signal = f.call or f.signal
   return (f.followers or 0) + (signal and core.count_waiters(signal) or 0)
 end
 
