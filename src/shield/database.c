@@ -213,6 +213,7 @@ static void configure(settings *s, const shield_db_connect_args *args) {
     set_number(s, "query_timeout_ms", args->query_timeout_ms);
     settings_merge(s, args->extra_json);
     settings_set(s, "pool_size", "1");
+    settings_set(s, "min_size", "0");
 }
 
 static bool open_session(shield_db_conn *conn, char *message, size_t size) {

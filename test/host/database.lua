@@ -29,6 +29,17 @@ t.test("the row mapper works on a binding's pool", function()
   ]])
 end)
 
+t.test("fragments and insert work on a binding's pool, and min_size and slow_query_ms in its config", function()
+  t.sql "CREATE TABLE toys (id int)"
+  local output = app.scenario({ config = "min_size: 3, slow_query_ms: 100" }, [[
+    t.equal(t.ok(db.insert("toys", { { id = 1 }, { id = 2 } })).affected, 2)
+    t.equal(t.ok(db.query(pg.sql("SELECT id FROM toys WHERE ?", { pg.sql("id > ?", { 1 }) }))), { { id = 2 } })
+    t.ok(db:query("SELECT pg_sleep(?)", { 0.15 }))
+    while db:stats().size < 3 do shield.sleep(10) end
+  ]])
+  t.contains(output, "waiting for a connection: SELECT pg_sleep(?)")
+end)
+
 t.test("an unknown binding is module_unavailable", function()
   app.scenario({}, [[
     local none, err = shield.database.postgresql "main"
