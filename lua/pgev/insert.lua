@@ -26,6 +26,8 @@ local values = require "pgev.values"
 local insert = {}
 
 local MOST_COLUMNS = 1600 -- the server's limit
+-- Up to this many, a VALUES list costs less than reading the types.
+local FEW_VALUES = 128
 
 local function refuse(handle, job, index, problem)
   local err = errors.new("invalid_parameter", ("row %d %s"):format(index, problem), { index = index })
@@ -86,7 +88,7 @@ local function take(job, first)
     return nil, count, found
   end
   local part = setmetatable({ chunk = chunk, first = first, count = count }, Part)
-  if #job.columns > 0 and (found or #job.rows == 1) then
+  if #job.columns > 0 and (found or job.count == 1 or job.count * #job.columns <= FEW_VALUES) then
     part.query, part.locate = statement.by_rows(job, first, count, found)
     part.once = count > 1
   end
@@ -107,14 +109,19 @@ local function send_all(handle, job, first_part)
   return ok, result
 end
 
-local function send_in_transaction(handle, job, first_part, given)
+local function send_in_transaction(level, job, first_part, given)
   local failure
-  local ok, err = transaction.run(handle, function(tx)
+  local ok, err = transaction.run(level.handle, function(tx)
     local sent, result = send_all(tx, job, first_part)
     failure = not sent and result or nil -- which says more than the transaction's own copy
     return sent, result
-  end, options.pick(given, "transaction"))
-  return ok, ok and job.outcome or failure or err
+  end, options.pick(given, level.depth > 0 and "savepoint" or "transaction"))
+  if ok then
+    return true, job.outcome
+  end
+  failure = failure or err
+  core.fail(level.handle, failure.code, failure.message) -- a savepoint must not hide it
+  return false, failure
 end
 
 ---Inserts rows, which are tables keyed by column: all of them, or none.
@@ -144,9 +151,11 @@ function insert.rows(handle, target, rows, given)
   if not part then
     return refuse(level.handle, job, index, problem)
   end
-  -- Its place in the order of a key must be kept while the types are read.
-  if level.depth == 0 and (part.count < count or job.call_options.order_key and not part.query) then
-    return send_in_transaction(handle, job, part, given)
+  -- Several statements must act as one call: a future's are not overtaken by those made after it,
+  -- and a pool that is closing waits for them all.
+  local is_one_statement = part.query and part.count == count
+  if not is_one_statement and (level.depth == 0 or core.delegates[core.identity()]) then
+    return send_in_transaction(level, job, part, given)
   end
   return send_all(level.handle, job, part)
 end

@@ -41,6 +41,34 @@ return {
     assert(not ok, "a wrong result")
     return err.code == "timeout", err
   end },
+  { name = "fragments", run = function(db)
+    local sum = pg.join({ pg.sql(":n::int", { n = 3 }), pg.sql("cardinality(?::text[])", { { "a", "b" } }) }, " - ")
+    return expect(is_one, db:query_one("SELECT ? AS v", { sum }))
+  end },
+  { name = "an insert", writes = true, run = function(db, id)
+    return db:insert("debits", { { id = id } })
+  end },
+  { name = "a script with rows", writes = true, run = function(db, id)
+    return db:script(("\\restrict key\nCOPY debits FROM stdin;\n%d\n\\.\n"):format(id))
+  end },
+  { name = "an insert of columns", run = function(db)
+    local rows = {}
+    for i = 1, 100 do
+      rows[i] = { n = i, words = { "a" } }
+    end
+    return expect(function(affected)
+      return affected == 100
+    end, db:connection(function(conn)
+      local ok, result = conn:execute "CREATE TEMP TABLE scratch (n int, words text[])"
+      if ok then
+        ok, result = conn:insert("scratch", rows)
+      end
+      if not ok then
+        return false, result
+      end
+      return result.affected
+    end))
+  end },
   { name = "a write", writes = true, run = function(db, id)
     return db:execute(INSERT, { id })
   end },

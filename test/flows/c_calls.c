@@ -208,6 +208,37 @@ static void hooks_get_log_lines_notices_and_password_requests(void **state) {
     pgev_pool_set_hooks(pool, &(pgev_hooks){0});
 }
 
+static uint64_t password_request;
+
+static void give_password_now(pgev_call *call, void *data) {
+    (void)data;
+    pgev_call_free(call);
+    pgev_pool_give_password(pool, password_request + 1, NULL); /* nobody asked for that one */
+    pgev_pool_give_password(pool, password_request, "secret");
+}
+
+static void request_password(void *data, uint64_t request, bool blocking) {
+    ((heard *)data)->passwords++;
+    assert_int_equal(blocking, mode == BLOCKING);
+    password_request = request;
+    if (blocking)
+        give_password_now(NULL, NULL);
+    else
+        assert_non_null(pgev_sleep(loop, 30, &(pgev_options){.done = give_password_now}));
+}
+
+static void a_password_may_be_given_later(void **state) {
+    (void)state;
+    heard h = {0};
+    reopen_pool(&(pgev_hooks){.request_password = request_password, .data = &h}, NULL);
+    pgev_call *call = succeed(pgev_query(pool, "SELECT 1", NULL, on(NULL)));
+    assert_true(mode == BLOCKING || pgev_call_wait_ms(call) >= 30);
+    assert_int_equal(h.passwords, 1);
+    pgev_pool_give_password(pool, password_request, NULL); /* too late to matter */
+    assert_string_equal(text_of(NULL, "SELECT 2"), "2");
+    pgev_pool_set_hooks(pool, NULL);
+}
+
 static void free_everything(pgev_call *call, void *data) {
     pgev_call_free(call);
     pgev_pool_free(data);
@@ -300,6 +331,7 @@ int main(void) {
         TEST(abort_fails_each_accepted_call_once),
         TEST(calls_and_results_outlive_their_pool),
         TEST(hooks_get_log_lines_notices_and_password_requests),
+        TEST(a_password_may_be_given_later),
         TEST(a_callback_may_free_its_call_and_its_pool),
         TEST(a_loop_runs_until_it_is_stopped_or_nothing_is_pending),
         TEST(another_event_loop_can_drive_a_query_by_descriptor),

@@ -34,8 +34,16 @@ local function totals()
   return t.sql "SELECT count(*), coalesce(sum(gold), 0) FROM players"
 end
 
--- More than one statement takes.
-local MANY = 30000
+-- Too many for a VALUES list; for one statement.
+local SOME, MANY = 200, 30000
+
+local function repeated(row, count)
+  local rows = {}
+  for i = 1, count do
+    rows[i] = row
+  end
+  return rows
+end
 
 t.each_mode("it inserts any number of rows", function(db)
   for _, count in ipairs { 0, 1, 2, 100, MANY } do
@@ -89,19 +97,20 @@ end)
 
 t.test("what a parameter would refuse is refused, and never cut to fit", function(db)
   for name, bad in pairs { code = "abcd", bits = "10", nick = "abcd", pair = { 1 }, small = { 1, 2 }, big = {} } do
-    assert(not db:insert("kinds", { { [name] = bad }, { [name] = bad } }), name)
+    assert(not db:insert("kinds", repeated({ [name] = bad }, 2)), name)
+    assert(not db:insert("kinds", repeated({ [name] = bad }, SOME)), name)
   end
   t.equal(t.sql "SELECT count(*) FROM kinds", "0")
 end)
 
 t.test("names are taken literally", function(db)
   local row = { ["$1 ?"] = "?", [":x %s"] = { 1 }, select = 2 }
-  for _, rows in ipairs { { row }, { row, row } } do
+  for _, rows in ipairs { { row }, repeated(row, SOME) } do
     t.equal(t.ok(db:insert({ "odd ?", 'a."b' }, rows, { returning = "*" })).rows, rows)
   end
   t.equal(t.ok(db:insert("path", { {}, {} }, { returning = "n" })).rows, { { n = 7 }, { n = 7 } })
-  t.equal(t.fails("syntax_error", db:insert("nothing", players(2))).sqlstate, "42P01")
-  t.equal(t.fails("syntax_error", db:insert("players", { { nope = 1 }, { nope = { 2 } } })).sqlstate, "42703")
+  t.equal(t.fails("syntax_error", db:insert("nothing", players(SOME))).sqlstate, "42P01")
+  t.equal(t.fails("syntax_error", db:insert("players", repeated({ nope = { 2 } }, SOME))).sqlstate, "42703")
 end)
 
 t.each_mode("on_conflict skips, update overwrites, and where decides", function(db)
@@ -144,7 +153,7 @@ end)
 
 t.each_mode("a bad row stores nothing, and is named", function(db)
   local proxy = setmetatable({}, { __index = { uid = 1, name = "a", gold = 1 } })
-  for _, count in ipairs { 5, MANY } do
+  for _, count in ipairs { 5, SOME, MANY } do
     for problem, bad in pairs {
       ["has other keys"] = { uid = count, name = "x" },
       ["other keys than row 1"] = { uid = count, name = "x", gold = 1, version = 1 },
@@ -166,7 +175,8 @@ t.each_mode("a bad row stores nothing, and is named", function(db)
     t.equal(totals(), "0|0")
   end
   t.contains(t.fails("invalid_parameter", db:insert("players", { { uid = 1.5 } })).message, 'row 1, column "uid"')
-  local lists = { { ints = { 1 }, words = { "a" } }, { ints = { 1 }, words = { "a", print } } }
+  local lists = repeated({ ints = { 1 }, words = { "a" } }, SOME)
+  lists[2] = { ints = { 1 }, words = { "a", print } }
   t.contains(t.fails("invalid_parameter", db:insert("kinds", lists)).message, 'row 2, column "words"[2]')
 end)
 
@@ -208,6 +218,26 @@ t.test("a future has its rows once it is made, and a cancelled one stores nothin
   t.equal(totals(), "0|0")
 end)
 
+t.test("a future keeps its place in a transaction, and fails it", function(db)
+  t.equal(t.ok(db:transaction(function(tx)
+    tx:insert_async("players", players(SOME))
+    tx:insert_async("players", players(2 * SOME), { on_conflict = "uid" })
+    return t.ok(tx:execute "DELETE FROM players").affected
+  end)), 2 * SOME)
+  t.fails("constraint_violation", db:transaction(function(tx)
+    t.ok(tx:insert("players", players(1)))
+    t.fails("constraint_violation", tx:insert_async("players", players(SOME)):await())
+  end))
+  t.equal(totals(), "0|0")
+end)
+
+t.test("closing the pool waits for an insert that has begun", function(db)
+  local pending = db:insert_async("players", players(SOME, 1))
+  t.ok(db:close())
+  t.ok(pending:await())
+  t.equal(totals(), SOME .. "|" .. SOME)
+end)
+
 t.test("it makes few statements, whatever the counts of rows", function()
   local db = t.pool { pool_size = 1 }
   local rows = {}
@@ -222,14 +252,14 @@ end)
 
 t.test("a column's new type is used at once", function(db)
   t.sql "CREATE TABLE changing (v int)"
-  t.ok(db:insert("changing", { { v = 1 }, { v = 2 } }))
+  t.ok(db:insert("changing", repeated({ v = 1 }, SOME)))
   t.sql "TRUNCATE changing; ALTER TABLE changing ALTER v TYPE text"
-  t.equal(t.ok(db:insert("changing", { { v = "007" }, { v = "x" } }, { returning = "v" })).rows[1].v, "007")
+  t.equal(t.ok(db:insert("changing", repeated({ v = "007" }, SOME), { returning = "v" })).rows[1].v, "007")
 end)
 
 t.test("it needs only the INSERT privilege", function()
   t.sql "CREATE ROLE writer LOGIN; GRANT INSERT ON players TO writer"
-  t.equal(t.ok(t.pool { username = "writer" }:insert("players", players(3))).affected, 3)
+  t.equal(t.ok(t.pool { username = "writer" }:insert("players", players(SOME))).affected, SOME)
 end)
 
 t.test("misuse raises", function(db)

@@ -80,7 +80,7 @@ function statement.plan(target, columns, given)
   return job
 end
 
----A VALUES list, which needs no types: for one row, and for rows that hold fragments.
+---A VALUES list, which needs no types: for a few rows, and for rows that hold fragments.
 ---@param job table
 ---@param first integer
 ---@param count integer
@@ -96,7 +96,7 @@ function statement.by_rows(job, first, count, has_fragments)
   end
   local list = "VALUES " .. ("(" .. ("?"):rep(width, ", ") .. ")"):rep(count, ", ")
   return core.sql(job.text, { core.sql(list, params), job.where }), not has_fragments and function(parameter, path)
-    return parameter <= width and 1 or nil, parameter, path
+    return parameter <= count * width and (parameter - 1) // width + 1 or nil, (parameter - 1) % width + 1, path
   end or nil
 end
 
