@@ -7,8 +7,10 @@ local core = require "pgev.core"
 ---@field retryable boolean
 ---@field maybe_applied boolean False only when nothing can have been committed.
 ---@field index integer? The statement, row or future that failed.
----@field cause any What a body or a producer raised or returned.
+---@field cause any What a body or a producer raised or returned; the first error of a failed transaction.
 ---@field traceback string? Of the raise that caused it.
+---@field sql string? The start of the failed statement, with its strings left out.
+---@field where string? The file and line of the call.
 ---@field sqlstate string?
 ---@field detail string?
 ---@field hint string?
@@ -29,6 +31,8 @@ Error.__name = "pgev.error"
 function Error.__tostring(err)
   local text = ("%s: %s"):format(err.code, err.message)
   text = err.sqlstate and ("%s (SQLSTATE %s)"):format(text, err.sqlstate) or text
+  text = err.sql and ("%s, in: %s"):format(text, err.sql) or text
+  text = err.where and ("%s (%s)"):format(text, err.where) or text
   text = err.hint and text .. ". Hint: " .. err.hint or text
   return err.traceback and text .. "\n" .. err.traceback or text
 end

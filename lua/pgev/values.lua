@@ -1,4 +1,4 @@
--- Marks that say how a table is to be written, and quoting.
+-- Marks that say how a table is to be written, the user's own conversions, and quoting.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
 
@@ -70,6 +70,37 @@ end
 ---@return "null"|"number"|"array"|"object"|"json"|nil
 function values.kind(value)
   return rawequal(value, core.null) and "null" or kinds[getmetatable(value)]
+end
+
+---Wraps a function of the `decode` option, so that it never raises.
+---@param decode fun(text: string): any
+---@return fun(text: string, column: string): boolean, any
+function values.decoder(decode)
+  return function(text, column)
+    local ok, value, traceback = errors.try(decode, text)
+    if not ok then
+      local raise = errors.describe_raise(value, traceback)
+      return false, ('column "%s": its decode function raised: %s'):format(column, raise)
+    end
+    return true, value
+  end
+end
+
+---Likewise for the `encode` option.
+---@param encode fun(value: any): string
+---@return fun(value: any): boolean, string
+function values.encoder(encode)
+  return function(value)
+    local ok, text, traceback = errors.try(encode, value)
+    if not ok then
+      return false, "its encode function raised: " .. errors.describe_raise(text, traceback)
+    elseif type(text) ~= "string" then
+      return false, "its encode function must return a string, not " .. type(text)
+    elseif text:find("\0", 1, true) then
+      return false, "its encode function returned a NUL byte"
+    end
+    return true, text
+  end
 end
 
 local LONGEST_NAME = 63

@@ -10,6 +10,7 @@ void copy_call_free(void *detail) {
     buf_free(&own->command);
     buf_free(&own->names);
     buf_free(&own->chunk);
+    translation_free(&own->translation);
 }
 
 pgev_call *copy_submit(pgev_call *call, const pgev_options *options, pgev_error *refusal) {

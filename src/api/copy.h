@@ -10,11 +10,12 @@ enum {
 
 /* The detail of each. */
 typedef struct copy_call {
-    buf command, names;     /* to start: the SQL, and the columns' names, each with its NUL */
-    const char *bytes;      /* to write */
-    const pgev_value *rows; /* to write */
-    size_t left;            /* of those bytes or rows */
-    buf chunk;              /* what a read has received, or rows on their way out */
+    buf command, names;      /* to start: the SQL, and the columns' names, each with its NUL */
+    const char *bytes;       /* to write */
+    const pgev_value *rows;  /* to write */
+    size_t left;             /* of those bytes or rows */
+    buf chunk;               /* what a read has received, or rows on their way out */
+    translation translation; /* of the rows, where a column's type has an encode key */
 } copy_call;
 
 /* For a call_kind. */

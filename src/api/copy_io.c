@@ -1,6 +1,7 @@
 /* The calls that feed, drain and end a COPY. */
 #include "api/copy.h"
 #include "base/error.h"
+#include "call/encode_hook.h"
 #include "call/maybe_applied.h"
 
 #define PIECE_KIND(function) \
@@ -87,8 +88,22 @@ static pgev_error *put_rows(copy_call *own, server *s) {
     return error;
 }
 
+static void translate_rows(pgev_call *call) {
+    copy_call *own = copy_call_of(call);
+    translation made = encode_hook_translation(call->context);
+    copy_columns_translate(&call->server->copy.columns, own->rows, own->left, &made);
+    own->translation = made;
+    own->rows = translation_values(&made);
+}
+
 static void resume_rows(pgev_call *call, server *s) {
-    feed(call, s, put_rows);
+    const translation *made = &copy_call_of(call)->translation;
+    if (made->values.failed)
+        fail(call, s, error_no_memory());
+    else if (made->hook || call_is_done(call) || !copy_columns_need_translation(&s->copy.columns))
+        feed(call, s, put_rows);
+    else
+        hook_turn_request(s, translate_rows);
 }
 
 pgev_call *pgev_copy_rows(pgev_pool *pool, const pgev_value *rows, const pgev_options *options) {

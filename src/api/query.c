@@ -1,6 +1,7 @@
 /* The calls that run statements with parameters. */
 #include "api/screen.h"
 #include "base/error.h"
+#include "call/encode_hook.h"
 #include "pool/pool.h"
 
 static pgev_error *add_part(pgev_call *call, const pgev_statement *all, size_t index,
@@ -35,6 +36,13 @@ static size_t measure_all(extent *e, const pgev_statement *statements, size_t co
     return 0;
 }
 
+/* A pipeline takes only calls that are ready to be sent. */
+static void prepare_to_share(pgev_call *call) {
+    call_refresh_statements(call, call->submitted);
+    if (call->context->config->rules.encodes)
+        encode_hook_run(call, 0, call->count);
+}
+
 static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size_t count,
                          const call_kind *kind, const pgev_options *options) {
     extent e = {.packs = count == 1 && !(options && options->flags & PGEV_NO_ROWS)};
@@ -48,8 +56,8 @@ static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size
         refusal = add_part(call, statements, number++, &room);
     if (refusal && kind->numbered)
         refusal = error_place(refusal, number, false);
-    if (!refusal && !call->lease && count <= PIPELINE_STATEMENTS) /* it may share a pipeline */
-        call_refresh_statements(call, call->submitted);
+    if (!refusal && !call->lease && count <= PIPELINE_STATEMENTS)
+        prepare_to_share(call);
     return pool_submit(call, options_timeout(options), refusal);
 }
 

@@ -42,6 +42,10 @@ static void resume_script(pgev_call *call, server *s) {
 static void read_result(server *s, const step *asked, PGresult **result) {
     (void)asked;
     script *run = call_detail(s->call);
+    /* Only its first statement can meet a failed transaction. The others still run. */
+    if (*result && !run->completed && !call_is_done(s->call) &&
+        transaction_commit_failed(run->text.sql.data, *result))
+        call_force_error(s->call, transaction_rolled_back_error());
     if (!*result)
         return;
     run->in_copy = PQresultStatus(*result) == PGRES_COPY_IN;

@@ -33,28 +33,34 @@ pgev_error *error_no_memory(void) {
     return (pgev_error *)&no_memory[false];
 }
 
-pgev_error *error_copy(const pgev_error *error) {
+/* Copies error, then its texts, to the offset `at` in block, and gives the offset after them. With
+ * no block it only measures. */
+static size_t lay_out(char *block, size_t at, const pgev_error *error) {
     pgev_error fields = *error;
-    const char **texts[] = {&fields.message, &fields.sqlstate, &fields.detail,
-                            &fields.hint,    &fields.context,  &fields.schema,
-                            &fields.table,   &fields.column,   &fields.constraint};
-    const size_t count = sizeof texts / sizeof *texts;
-    size_t size = sizeof fields;
-    for (size_t i = 0; i < count; i++)
-        size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
+    const char **texts[] = {&fields.message,    &fields.sqlstate, &fields.detail, &fields.hint,
+                            &fields.context,    &fields.schema,   &fields.table,  &fields.column,
+                            &fields.constraint, &fields.sql};
+    size_t end = at + sizeof fields;
+    if (error->cause) {
+        fields.cause = block ? (const void *)(block + end) : NULL;
+        end = lay_out(block, end, error->cause);
+    }
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+        size_t size = *texts[i] ? strlen(*texts[i]) + 1 : 0;
+        if (size && block)
+            *texts[i] = memcpy(block + end, *texts[i], size);
+        end += size;
+    }
+    if (block)
+        memcpy(block + at, &fields, sizeof fields);
+    return end;
+}
 
-    pgev_error *copy = malloc(size);
+pgev_error *error_copy(const pgev_error *error) {
+    void *copy = malloc(lay_out(NULL, 0, error));
     if (!copy)
         return (pgev_error *)&no_memory[error->maybe_applied];
-    char *end = (char *)(copy + 1);
-    for (size_t i = 0; i < count; i++) {
-        const char *text = *texts[i];
-        if (text) {
-            *texts[i] = end;
-            end = stpcpy(end, text) + 1;
-        }
-    }
-    *copy = fields;
+    lay_out(copy, 0, error);
     return copy;
 }
 

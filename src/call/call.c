@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "call/maybe_applied.h"
+#include "statement/explain.h"
 
 #define TO(state) (1u << (state))
 
@@ -165,6 +166,7 @@ void call_assign(pgev_call *call, server *s) {
     if (call->state != CALL_RESOLVING)
         call_move(call, CALL_ASSIGNED);
     call->server = s;
+    call->hook_work = NULL;
     if (call->count && !call->known)
         call->known = context_types(call->context);
 }
@@ -226,6 +228,25 @@ void call_refresh_statements(pgev_call *call, double now) {
     }
 }
 
+void call_forget_composites(pgev_call *call) {
+    if (!types_have_composites(call->known))
+        return;
+    context_forget_composites(call->context);
+    types_release(call->known);
+    call->known = context_types(call->context);
+}
+
+void call_set_hook_work(pgev_call *call, void (*work)(pgev_call *call)) {
+    call->hook_work = work;
+}
+
+void call_run_hook_work(pgev_call *call) {
+    call->in_hook = true;
+    call->hook_work(call);
+    call->hook_work = NULL;
+    call->in_hook = false;
+}
+
 /* ---- Its outcome ---- */
 
 void call_add_affected(pgev_call *call, int64_t affected) {
@@ -245,6 +266,31 @@ void call_force_error(pgev_call *call, pgev_error *error) {
         call->forced_error = error;
 }
 
+/* Takes error, and gives it as its caller will read it. An error that a lease hands on keeps the
+ * SQL of the call that had it first. */
+static pgev_error *explain(const pgev_call *call, pgev_error *error) {
+    size_t index = call->kind->numbered && error->index ? error->index - 1 : 0;
+    const stmt *st = index < call->count && !call->kind->send ? call->parts[index].stmt : NULL;
+    const char *sql = st                                             ? st->sql
+                      : call->kind->leases || call->kind->ends_lease ? NULL
+                                                                     : call_sql(call);
+    if (!sql || error->sql)
+        return error;
+    buf start = {0}, message = {0};
+    pgev_error fields = *error;
+    sql_write_start(&start, sql);
+    fields.sql = buf_string(&start);
+    if (st)
+        explain_server_error(&message, st, error);
+    if (message.size && buf_string(&message))
+        fields.message = message.data;
+    pgev_error *explained = error_copy(&fields);
+    buf_free(&start);
+    buf_free(&message);
+    pgev_error_free(error);
+    return explained;
+}
+
 void call_finish(pgev_call *call, pgev_error *error) {
     call_move(call, CALL_DONE);
     call->ended = pgev_now();
@@ -252,6 +298,7 @@ void call_finish(pgev_call *call, pgev_error *error) {
         pgev_error_free(error);
         error = call->forced_error;
     }
+    error = error ? explain(call, error) : NULL;
     call->error = error ? error_place(error, error->index, call->maybe_applied) : NULL;
     queue_leave(call);
     loop_timer_stop(call->loop, &call->timer);
@@ -264,7 +311,7 @@ void call_finish(pgev_call *call, pgev_error *error) {
 }
 
 void call_collect(pgev_call *call) {
-    if (!call->freed || call->server)
+    if (!call->freed || call->server || call->in_hook)
         return;
     for (size_t i = 0; i < call->count; i++)
         part_free(&call->parts[i]);

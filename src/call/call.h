@@ -91,6 +91,8 @@ struct pgev_call {
     bool in_transaction; /* it is on a lease whose COMMIT decides its fate */
     bool maybe_applied;  /* only maybe_applied.c sets this */
     bool holds_loop, freed;
+    bool in_hook; /* this keeps it in memory too */
+    void (*hook_work)(pgev_call *call);
 
     pgev_error *error;
     pgev_error *forced_error; /* its outcome, whatever the server says */
@@ -138,6 +140,12 @@ void call_learn(pgev_call *call, unsigned lessons);
 void call_leave_lease(pgev_call *call);
 /* Replaces statements that the cache has since found stale, or whose variants are now known. */
 void call_refresh_statements(pgev_call *call, double now);
+
+/* It learns the fields of composite types anew. */
+void call_forget_composites(pgev_call *call);
+/* For exec/hook_turn.c. After running, call_collect is due. */
+void call_set_hook_work(pgev_call *call, void (*work)(pgev_call *call));
+void call_run_hook_work(pgev_call *call);
 
 /* ---- Its outcome ---- */
 

@@ -1,5 +1,6 @@
 engine_sources += files(
   'call.c',
+  'encode_hook.c',
   'maybe_applied.c',
   'part.c',
   'sleep.c',

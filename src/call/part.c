@@ -86,9 +86,12 @@ pgev_error *part_bind(part *p, const pgev_value *params, storage *room) {
     if (params->kind != PGEV_LIST)
         return error_new(PGEV_E_MISUSE, "parameters must be a list or a map");
     if (params->size > count)
-        return error_new(PGEV_E_INVALID_PARAMETER,
-                         "parameter %u is surplus: the SQL has %zu placeholder%s", params->size,
-                         count, count == 1 ? "" : "s");
+        return error_new(
+            PGEV_E_INVALID_PARAMETER, "parameter %u is surplus: the SQL has %zu placeholder%s%s",
+            params->size, count, count == 1 ? "" : "s",
+            sql_quotes_placeholder(p->stmt->sql)
+                ? " (a ? between quotes is none: for interval '? days', write ? * interval '1 day')"
+                : "");
     p->params = storage_copy(room, params) + 1;
     p->given = params->size;
     return NULL;
@@ -96,16 +99,41 @@ pgev_error *part_bind(part *p, const pgev_value *params, storage *room) {
 
 /* ---- Its statement ---- */
 
+static void drop_translation(part *p) {
+    if (!p->translated)
+        return;
+    p->params = p->translated->original;
+    translation_free(&p->translated->translation);
+    free(p->translated);
+    p->translated = NULL;
+}
+
 void part_set_statement(part *p, stmt *st) {
+    drop_translation(p);
     stmt_release(p->stmt);
     p->stmt = st;
 }
 
 pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour) {
-    return p->stmt->open ? literals_choose(c, &p->stmt, p->params, p->given, neighbour) : NULL;
+    if (!p->stmt->open || p->translated)
+        return NULL;
+    return literals_choose(c, &p->stmt, p->params, p->given, neighbour);
+}
+
+bool part_keep_translation(part *p, translation *made) {
+    translated *kept = made->values.failed ? NULL : malloc(sizeof *kept);
+    if (!kept) {
+        translation_free(made);
+        return false;
+    }
+    drop_translation(p);
+    *kept = (translated){*made, p->params};
+    p->translated = kept;
+    p->params = translation_values(made);
+    return true;
 }
 
 void part_free(part *p) {
     result_clear(&p->result);
-    stmt_release(p->stmt);
+    part_set_statement(p, NULL);
 }

@@ -2,13 +2,21 @@
 #ifndef PGEV_CALL_PART_H
 #define PGEV_CALL_PART_H
 
+#include "codec/translate.h"
 #include "statement/cache.h"
 #include "statement/result.h"
+
+/* A part's parameters, once the encode hook has had them. They hold only for its statement. */
+typedef struct translated {
+    translation translation;
+    const pgev_value *original;
+} translated;
 
 typedef struct part {
     stmt *stmt;
     const pgev_value *params; /* the first `given`, in order; the others are NULL */
     size_t given;
+    translated *translated; /* NULL, or where params now points */
     pgev_result result;
 } part;
 
@@ -33,6 +41,8 @@ void part_set_statement(part *p, stmt *st);
 pgev_error *part_bind(part *p, const pgev_value *params, storage *room);
 /* Moves it to the variant of its statement that its values need. Fails only when memory ran out. */
 pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour);
+/* Takes made, and sends that in the place of its parameters. False when memory ran out. */
+bool part_keep_translation(part *p, translation *made);
 void part_free(part *p);
 
 #endif

@@ -273,7 +273,7 @@ static void on_ready(void *data, const PGresult *answer) {
 static void on_started(void *data) {
     pgev_stream *s = data;
     /* Not the pool's knowledge: a type that seems missing here must not seem so to queries. */
-    types *known = types_new(&s->context->config->decode);
+    types *known = types_new(&s->context->config->rules);
     if (!known) {
         on_failed(s, error_no_memory(), false);
         return;

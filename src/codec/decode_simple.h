@@ -56,7 +56,7 @@ static inline bool decode_simple(pgev_value *to, form f, const char *bytes, size
 static inline bool push_simple(pgev_scratch *scratch, const type *t, const char *bytes,
                                size_t size) {
     pgev_value *to = (void *)buf_reserve(&scratch->values, sizeof *to);
-    if (!to || t->text_rule || !decode_simple(to, t->form, bytes, size))
+    if (!to || t->text_key || !decode_simple(to, t->form, bytes, size))
         return false;
     scratch->values.size += sizeof *to;
     return true;

@@ -14,8 +14,8 @@ typedef struct reader {
 /* ---- Scalars ---- */
 
 static const char *keep_text(pgev_scratch *scratch, const type *t, const char *text, size_t size) {
-    if (t->text_rule && scratch->tags)
-        scratch_push(scratch, (pgev_value){.kind = PGEV_TAGGED, .as.bytes = t->text_rule});
+    if (t->text_key && scratch->tags)
+        scratch_push(scratch, (pgev_value){.kind = PGEV_TAGGED, .as.bytes = t->text_key});
     scratch_push_string(scratch, text, size);
     return NULL;
 }

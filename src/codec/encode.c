@@ -320,8 +320,7 @@ static bool is_empty(const pgev_value *value) {
 }
 
 static bool measure(writer *w, shape *s, const pgev_value *list) {
-    /* Where an element can be a table itself, an inner table is an element. */
-    bool flat = type_is_json(s->element) || s->element->element;
+    bool flat = type_has_list_values(s->element);
     bool empty_is_element = type_takes_keys(s->element);
     do {
         if (is_empty(list))
@@ -378,7 +377,19 @@ static bool array_fits_binary(const type *element, const pgev_value *list) {
 
 /* ---- Any value ---- */
 
+/* What the encode hook made of it; see translate.h. */
+static const pgev_value *write_translated(writer *w, const type *t, const pgev_value *value) {
+    const pgev_value *answer = value + 1;
+    if (value->kind == PGEV_TAGGED && answer->kind == PGEV_STRING)
+        return write_string(w, answer);
+    if (value->kind == PGEV_TAGGED && answer->kind == PGEV_UNFIT)
+        return refuse(w, "%.*s", (int)answer->size, answer->as.bytes);
+    return refuse_kind(w, t, value);
+}
+
 static const pgev_value *write_text(writer *w, const type *t, const pgev_value *value) {
+    if (t->encode_key)
+        return write_translated(w, t, value);
     if (value->kind == PGEV_STRING)
         return t->form == FORM_BYTEA ? write_hex(w, value) : write_string(w, value);
     if (type_is_json(t) || (value->kind == PGEV_JSON && (is_string(t) || t->form == FORM_OTHER)))
@@ -421,7 +432,8 @@ pgev_error *encode_param(const type *t, const pgev_value *value, buf *out, bool 
     writer w = {.out = out};
     size_t start = out->size;
     const pgev_value *next;
-    *binary = t->element ? array_fits_binary(t->element, value) : fits_binary(t, value);
+    *binary = !t->has_encode_key &&
+              (t->element ? array_fits_binary(t->element, value) : fits_binary(t, value));
     if (!*binary)
         next = write_text(&w, t, value);
     else if (t->element)

@@ -50,8 +50,9 @@ struct type {
     uint32_t oid;
     form form;
     char delimiter; /* between values of this type in an array */
-    /* The rules for decoding it. */
-    const char *text_rule; /* the key that asks for its text, or NULL */
+    /* Its rules. The keys are NULL if it has none of that kind. */
+    const char *text_key, *encode_key;
+    bool has_encode_key; /* it has, or a type inside it */
     bool as_text, as_table, as_epoch, numeric_as_float, integer_json_keys;
     const char *name;
     const type *element; /* of an array */
@@ -64,6 +65,11 @@ extern const type PLAIN_TEXT;
 
 static inline bool type_is_json(const type *t) {
     return t->form == FORM_JSON || t->form == FORM_JSONB;
+}
+
+/* Whether a list in an array of it is an element, and not a further dimension. */
+static inline bool type_has_list_values(const type *t) {
+    return type_is_json(t) || t->element || t->encode_key;
 }
 
 static inline bool type_takes_keys(const type *t) {

@@ -35,7 +35,8 @@ typedef struct entry {
 
 struct types {
     size_t references, learned;
-    decode_rules rules;
+    bool has_composites;
+    type_rules rules;
     entry *entries;
     entry
         *direct[DIRECT_SLOTS]; /* a short cut: the first one added for each remainder of the oid */
@@ -110,28 +111,6 @@ static const struct builtin {
     {"xid8", 5069, 271, FORM_ID8},
 };
 
-static const struct {
-    const char *sql, *name;
-} aliases[] = {
-    {"bigint", "int8"},
-    {"bit varying", "varbit"},
-    {"boolean", "bool"},
-    {"char", "bpchar"},
-    {"character", "bpchar"},
-    {"character varying", "varchar"},
-    {"decimal", "numeric"},
-    {"double precision", "float8"},
-    {"float", "float8"},
-    {"int", "int4"},
-    {"integer", "int4"},
-    {"real", "float4"},
-    {"smallint", "int2"},
-    {"time with time zone", "timetz"},
-    {"time without time zone", "time"},
-    {"timestamp with time zone", "timestamptz"},
-    {"timestamp without time zone", "timestamp"},
-};
-
 /* Columns: oid, name, kind, what it is built on, delimiter. The kind is pg_type's typtype or, for a
  * base type, a for an array, h for hstore, $ for money where lc_monetary has no decimal point, and
  * else its category (a capital). A domain or an array is built on an oid, and a composite on a JSON
@@ -154,34 +133,29 @@ const char types_query[] =
     "coalesce(typdelim, ',') "
     "FROM wanted LEFT JOIN pg_catalog.pg_type t ON t.oid = id";
 
-static bool spells(const char *text, size_t size, const char *name) {
-    return strlen(name) == size && memcmp(text, name, size) == 0;
-}
-
-static bool names_type(const char *text, size_t size, const char *name) {
-    for (size_t i = 0; i < sizeof aliases / sizeof *aliases; i++)
-        if (strcmp(name, aliases[i].name) == 0 && spells(text, size, aliases[i].sql))
-            return true;
-    return spells(text, size, name);
-}
-
 bool type_has_name(const type *t, const char *rule) {
     size_t size = strlen(rule);
     if (t->element && size > 2 && strcmp(rule + size - 2, "[]") == 0)
-        return names_type(rule, size - 2, t->element->name);
-    return names_type(rule, size, t->name);
+        return rule_names_type(rule, size - 2, t->element->name);
+    return rule_names_type(rule, size, t->name);
 }
 
-static void apply_rules(const decode_rules *rules, type *t) {
+static void apply_rules(const type_rules *rules, type *t) {
     t->numeric_as_float = rules->numeric_as_float;
     t->integer_json_keys = rules->integer_json_keys;
     t->as_epoch = t->form == FORM_TIMESTAMPTZ && rules->timestamptz_as_epoch;
-    t->as_text = t->element && rules->arrays_as_text;
-    t->text_rule = NULL;
-    for (size_t i = 0; i < rules->as_text_count; i++)
-        if (type_has_name(t, rules->as_text[i]))
-            t->text_rule = rules->as_text[i];
-    t->as_text |= t->text_rule != NULL;
+    for (const char *key = NULL; (key = rules_next(rules, key));) {
+        if (!type_has_name(t, key))
+            continue;
+        if (rule_kind_of(key) == RULE_TEXT)
+            t->text_key = key;
+        else if (rule_kind_of(key) == RULE_ENCODE)
+            t->encode_key = key;
+        else
+            t->as_table = type_takes_keys(t);
+    }
+    t->as_text = t->text_key || (t->element && rules->arrays_as_text);
+    t->has_encode_key = t->encode_key || (t->element && t->element->has_encode_key);
 }
 
 static entry *find_entry(const types *known, uint32_t oid) {
@@ -226,26 +200,15 @@ static bool add_builtin(types *known, const struct builtin *b) {
            (!b->array_oid || add_entry(known, array, ARRAY_OF, b->oid));
 }
 
-static bool copy_rules(decode_rules *copy, const decode_rules *rules) {
-    *copy = *rules;
-    copy->as_text_count = 0;
-    copy->as_text = calloc(rules->as_text_count + 1, sizeof(char *));
-    if (!copy->as_text)
-        return false;
-    for (size_t i = 0; i < rules->as_text_count; i++, copy->as_text_count++) {
-        copy->as_text[i] = strdup(rules->as_text[i]);
-        if (!copy->as_text[i])
-            return false;
-    }
-    return true;
-}
-
-types *types_new(const decode_rules *rules) {
+types *types_new(const type_rules *rules) {
     types *known = calloc(1, sizeof *known);
     if (!known)
         return NULL;
     known->references = 1;
-    bool complete = copy_rules(&known->rules, rules);
+    known->rules = *rules;
+    known->rules.named = (buf){0};
+    buf_append(&known->rules.named, rules->named.data, rules->named.size);
+    bool complete = !known->rules.named.failed;
     for (size_t i = 0; complete && i < sizeof builtins / sizeof *builtins; i++)
         complete = add_builtin(known, &builtins[i]);
     if (complete)
@@ -269,9 +232,7 @@ void types_release(types *known) {
         free_entry(each);
         each = next;
     }
-    for (size_t i = 0; i < known->rules.as_text_count; i++)
-        free(known->rules.as_text[i]);
-    free(known->rules.as_text);
+    rules_free(&known->rules);
     free(known);
 }
 
@@ -280,9 +241,11 @@ size_t types_learned(const types *known) {
 }
 
 static bool complete_fields(const types *known, type *t) {
-    for (type_field *field = t->fields; field < t->fields + t->field_count; field++)
+    for (type_field *field = t->fields; field < t->fields + t->field_count; field++) {
         if (!(field->type = types_find(known, field->oid)))
             return false;
+        t->has_encode_key |= field->type->has_encode_key;
+    }
     return true;
 }
 
@@ -318,10 +281,14 @@ const type *types_find(const types *known, uint32_t oid) {
     return &found->type;
 }
 
-bool types_has_name(const types *known, const char *rule) {
+bool types_have_composites(const types *known) {
+    return known->has_composites;
+}
+
+bool types_fit_rule(const types *known, const char *key) {
     for (const entry *each = known->entries; each; each = each->hh.next) {
         const type *t = types_find(known, each->type.oid);
-        if (t && type_has_name(t, rule))
+        if (t && type_has_name(t, key) && (rule_kind_of(key) != RULE_TABLE || t->as_table))
             return true;
     }
     return false;
@@ -383,6 +350,7 @@ bool types_learn(types *known, const char *const row[TYPES_QUERY_COLUMNS]) {
     if (!add_entry(known, t, waits_as, (uint32_t)strtoul(row[3], NULL, 10)))
         return false;
     known->learned++;
+    known->has_composites |= kind == 'c';
     return true;
 }
 

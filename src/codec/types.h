@@ -2,23 +2,18 @@
 #ifndef PGEV_CODEC_TYPES_H
 #define PGEV_CODEC_TYPES_H
 
-#include "pgev.h"
+#include "codec/rules.h"
 
 typedef struct type type;
 typedef struct types types;
 
-/* The `decode` option. */
-typedef struct decode_rules {
-    char **as_text; /* type names: pg_type's, or SQL's ("integer") */
-    size_t as_text_count;
-    bool arrays_as_text, numeric_as_float, integer_json_keys, timestamptz_as_epoch;
-} decode_rules;
-
 /* Copies rules. Counts references, so that a result can outlive its pool. */
-types *types_new(const decode_rules *rules);
+types *types_new(const type_rules *rules);
 types *types_retain(types *known);
 void types_release(types *known);
 size_t types_learned(const types *known);
+/* Of all that is learned, only a composite's fields can change. */
+bool types_have_composites(const types *known);
 
 /* NULL until it, and all that it is built on, is known. Lasts as long as known. */
 const type *types_find(const types *known, uint32_t oid);
@@ -35,8 +30,8 @@ bool types_learn(types *known, const char *const row[TYPES_QUERY_COLUMNS]);
 const char *type_name(const type *t);
 /* Whether a key of the `decode` option means t: "int4" or "integer"; "_int4" or "integer[]". */
 bool type_has_name(const type *t, const char *rule);
-/* Whether it means any type that is known so far. */
-bool types_has_name(const types *known, const char *rule);
+/* Whether one of the rules' keys means a type that is known so far, and that its rule can cover. */
+bool types_fit_rule(const types *known, const char *key);
 /* The element type, if t is decoded as a list; else NULL. */
 const type *type_element(const type *t);
 

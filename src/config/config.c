@@ -27,9 +27,7 @@ pgev_config *pgev_config_new(void) {
 void pgev_config_free(pgev_config *config) {
     if (!config)
         return;
-    for (size_t i = 0; i < config->decode.as_text_count; i++)
-        free(config->decode.as_text[i]);
-    free(config->decode.as_text);
+    rules_free(&config->rules);
     conn_options_free(&config->options);
     conn_options_free(&config->listen_options);
     buf_free(&config->settings);
@@ -96,39 +94,27 @@ static pgev_error *set_choice(pgev_config *config, const char *key, const char *
     return NULL;
 }
 
+/* It may be NULL. The server reads an encoding's name in any case, and without its dash. */
+static pgev_error *check_client_encoding(const char *name) {
+    if (!name || !*name || !strcasecmp(name, "UTF8") || !strcasecmp(name, "UTF-8") ||
+        !strcasecmp(name, "Unicode"))
+        return NULL;
+    return error_new(
+        PGEV_E_MISUSE,
+        "client_encoding must be UTF8, not '%.64s': text is always sent and read as "
+        "UTF-8, whatever the database's encoding. For a file in another one, give COPY its ENCODING option",
+        name);
+}
+
 static pgev_error *add_setting(pgev_config *config, const char *name, const char *value) {
     if (strcasecmp(name, "statement_timeout") == 0)
         return error_new(PGEV_E_MISUSE, "the driver manages 'settings.%s': set query_timeout_ms",
                          name);
+    if (strcasecmp(name, "client_encoding") == 0)
+        return check_client_encoding(value);
     buf_append(&config->settings, name, strlen(name) + 1);
     buf_append(&config->settings, value, strlen(value) + 1);
     return config->settings.failed ? error_no_memory() : NULL;
-}
-
-static pgev_error *add_decode_rule(decode_rules *rules, const char *key, const char *value) {
-    const char *name = after(key, "decode.");
-    if (is(name, "json_keys")) {
-        rules->integer_json_keys = is(value, "integer");
-        return rules->integer_json_keys ? NULL : refuse(key, value, "\"integer\"");
-    }
-    if (is(name, "numeric") && !is(value, "text")) {
-        rules->numeric_as_float = is(value, "float");
-        return rules->numeric_as_float ? NULL : refuse(key, value, "\"float\" or \"text\"");
-    }
-    if (!is(value, "text"))
-        return refuse(key, value, "\"text\"");
-    if (is(name, "arrays")) {
-        rules->arrays_as_text = true;
-        return NULL;
-    }
-    char **names = realloc(rules->as_text, (rules->as_text_count + 1) * sizeof *names);
-    if (!names)
-        return error_no_memory();
-    rules->as_text = names;
-    if (!(names[rules->as_text_count] = strdup(name)))
-        return error_no_memory();
-    rules->as_text_count++;
-    return NULL;
 }
 
 static pgev_error *set_keyword(pgev_config *config, const char *key, const char *value) {
@@ -154,12 +140,14 @@ pgev_error *pgev_config_set(pgev_config *config, const char *key, const char *va
         return set_text(&config->listen_url, value);
     if (is(key, "async") || is(key, "pooler") || is(key, "pipeline"))
         return set_choice(config, key, value);
-    if (is(key, "settings") || is(key, "decode"))
+    if (is(key, "settings") || is(key, "decode") || is(key, "encode"))
         return refuse(key, value, "a table");
     if (after(key, "settings."))
         return add_setting(config, after(key, "settings."), value);
     if (after(key, "decode."))
-        return add_decode_rule(&config->decode, key, value);
+        return rules_add_decode(&config->rules, after(key, "decode."), value);
+    if (after(key, "encode."))
+        return rules_add_encode(&config->rules, after(key, "encode."), value);
     return set_keyword(config, key, value);
 }
 
@@ -196,6 +184,8 @@ pgev_error *config_finish(pgev_config *config) {
         error = conn_options_add_url(&config->options, config->url);
     if (!error)
         error = conn_options_check(&config->options);
+    if (!error)
+        error = check_client_encoding(conn_options_get(&config->options, "client_encoding"));
     if (!error && config->listen_url)
         error = finish_listen_options(config);
     finish_timeouts(config);

@@ -33,7 +33,7 @@ struct pgev_config {
     char *name, *url, *listen_url;
     conn_options options, listen_options;
     buf settings; /* name, NUL, value, NUL, and so on */
-    decode_rules decode;
+    type_rules rules;
     pgev_mode mode;
     config_pooler pooler;
     bool pipeline;

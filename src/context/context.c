@@ -15,7 +15,7 @@ bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ct
     *ctx = (context){.config = config,
                      .owners = 1,
                      .destroy = destroy,
-                     .known = types_new(&config->decode),
+                     .known = types_new(&config->rules),
                      .behind_pooler = config->pooler == POOLER_YES};
     list_init(&ctx->companions);
     log_init(&ctx->log);
@@ -72,15 +72,30 @@ void context_note_decode_keys_checked(context *ctx) {
     ctx->decode_keys_checked = true;
 }
 
-types *context_types(context *ctx) {
-    /* Each temporary table is a type, so what is learned could grow for ever. */
-    types *empty =
-        types_learned(ctx->known) > MOST_LEARNED_TYPES ? types_new(&ctx->config->decode) : NULL;
+/* Without the memory for it, they stay. */
+static void forget_types(context *ctx) {
+    types *empty = types_new(&ctx->config->rules);
     if (empty) {
         types_release(ctx->known);
         ctx->known = empty;
     }
+}
+
+types *context_types(context *ctx) {
+    /* Each temporary table is a type, so what is learned could grow for ever. */
+    if (types_learned(ctx->known) > MOST_LEARNED_TYPES)
+        forget_types(ctx);
     return types_retain(ctx->known);
+}
+
+void context_forget_composites(context *ctx) {
+    if (types_have_composites(ctx->known))
+        forget_types(ctx);
+}
+
+void context_forget_schema(context *ctx) {
+    cache_flush(&ctx->cache);
+    context_forget_composites(ctx);
 }
 
 pgev_error *context_closed_error(void) {

@@ -62,6 +62,10 @@ void context_note_pooler(context *ctx);
 void context_note_decode_keys_checked(context *ctx);
 /* A reference to the current knowledge of types. */
 types *context_types(context *ctx);
+/* Their fields may have changed. */
+void context_forget_composites(context *ctx);
+/* The same, and so may what any statement means. */
+void context_forget_schema(context *ctx);
 pgev_error *context_closed_error(void);
 /* The error for one waiting call too many. */
 pgev_error *context_overflow_error(const context *ctx);

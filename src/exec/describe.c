@@ -240,6 +240,8 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     bool private = s->call->lessons & CALL_FRESH || s->session.renamed;
     if (!private && !old->stale)
         return NULL;
+    if (private && index == first)
+        call_forget_composites(s->call);
     stmt *chosen = NULL;
     pgev_error *error = NULL;
     if (index > first && !p[-1].stmt->search && same_text(p[-1].stmt, old))

@@ -1,6 +1,7 @@
 #include "exec/exclusive.h"
 
 #include "base/error.h"
+#include "call/encode_hook.h"
 #include "call/maybe_applied.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
@@ -160,9 +161,17 @@ static bool describe(server *s) {
     return true;
 }
 
+static void translate(pgev_call *call) {
+    encode_hook_run(call, run_of(call->server)->next, run_of(call->server)->end);
+}
+
 static bool encode(server *s) {
     exclusive *run = run_of(s);
     for (double until = 0; run->next < run->end;) {
+        if (encode_hook_is_due(s->call, run->next) && !s->call->forced_error) {
+            hook_turn_request(s, translate);
+            return false;
+        }
         pgev_error *error = execute_encode(s, s->call, run->next);
         if (error) {
             leave(s);

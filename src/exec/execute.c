@@ -4,6 +4,7 @@
 #include "codec/encode.h"
 #include "exec/executor.h"
 #include "server/settings.h"
+#include "statement/explain.h"
 #include "transaction/savepoint.h"
 
 enum {
@@ -32,17 +33,6 @@ void encoder_free(encoder *e) {
 }
 
 /* ---- Parameters ---- */
-
-static pgev_error *blame_parameter(const stmt *st, size_t number, pgev_error *cause) {
-    if (cause->code != PGEV_E_INVALID_PARAMETER)
-        return cause;
-    pgev_error *error =
-        st->style == SQL_NAMED
-            ? error_new(cause->code, "parameter :%s%s", st->scan.names[number], cause->message)
-            : error_new(cause->code, "parameter %zu%s", number + 1, cause->message);
-    pgev_error_free(cause);
-    return error;
-}
 
 static pgev_error *encode_field(buf *out, const type *t, const pgev_value *value) {
     field head = {.length = -1};
@@ -75,7 +65,7 @@ pgev_error *execute_encode(server *s, pgev_call *call, size_t index) {
         const type *t = types_find(call->known, p->stmt->types[i]);
         pgev_error *error = encode_field(fields, t, i < p->given ? value : NULL);
         if (error)
-            return blame_parameter(p->stmt, i, error);
+            return explain_refused_value(p->stmt, i, value, error);
         if (fields->size - before > MOST_STATEMENT_BYTES)
             return execute_too_much();
         if (i + 1 < p->given)
@@ -107,17 +97,12 @@ static bool gather(encoder *e, const stmt *st, conn_params *params) {
 
 /* ---- Results ---- */
 
-static bool failed_to_commit(const stmt *st, PGresult *result) {
-    return strcmp(PQcmdStatus(result), "ROLLBACK") == 0 && !strcasestr(st->sql, "rollback") &&
-           !strcasestr(st->sql, "abort");
-}
-
 static void read_rows(server *s, const step *asked, PGresult **result) {
     pgev_call *call = asked->call;
     if (!*result || call_is_done(call))
         return;
     part *p = &call->parts[asked->index];
-    if (call->sql_flags & SQL_TRANSACTION && failed_to_commit(p->stmt, *result))
+    if (call->sql_flags & SQL_TRANSACTION && transaction_commit_failed(p->stmt->sql, *result))
         transaction_note_rolled_back(call);
     call_add_affected(call, result_keep_count(&p->result, *result));
     if (PQresultStatus(*result) != PGRES_TUPLES_OK)

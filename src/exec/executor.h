@@ -5,16 +5,19 @@
 #include "exec/describe.h"
 #include "exec/exclusive.h"
 #include "exec/execute.h"
+#include "exec/hook_turn.h"
 
 typedef struct executor {
     exclusive exclusive;
     describer describer;
     encoder encoder;
+    hook_turn hook_turn;
 } executor;
 
 static inline void executor_free(executor *e) {
     describer_free(&e->describer);
     encoder_free(&e->encoder);
+    hook_turn_free(&e->hook_turn);
 }
 
 #endif

@@ -18,37 +18,6 @@ static void set_number(lua_State *L, const char *key, lua_Integer number) {
     }
 }
 
-void push_error(lua_State *L, const binding *b, const pgev_error *error) {
-    luaL_checkstack(L, 4, NULL);
-    lua_createtable(L, 0, 8);
-    set_text(L, "code", pgev_code_name(error->code));
-    set_text(L, "message", error->message);
-    lua_pushboolean(L, pgev_code_retryable(error->code));
-    lua_setfield(L, -2, "retryable");
-    lua_pushboolean(L, error->maybe_applied);
-    lua_setfield(L, -2, "maybe_applied");
-    set_number(L, "index", (lua_Integer)error->index);
-    set_number(L, "position", error->position);
-    set_text(L, "sqlstate", error->sqlstate);
-    set_text(L, "detail", error->detail);
-    set_text(L, "hint", error->hint);
-    set_text(L, "context", error->context);
-    set_text(L, "schema", error->schema);
-    set_text(L, "table", error->table);
-    set_text(L, "column", error->column);
-    set_text(L, "constraint", error->constraint);
-    push_kept(L, b, KEPT_ERROR);
-    lua_setmetatable(L, -2);
-}
-
-int push_failure(lua_State *L, const binding *b, const pgev_error *error) {
-    if (error->code == PGEV_E_MISUSE)
-        raise_misuse(L, b, "%s", error->message);
-    lua_pushboolean(L, false);
-    push_error(L, b, error);
-    return 2;
-}
-
 /* The module's own source ends in "pgev", without the ".lua". */
 static bool is_own(const char *source, const char *own) {
     size_t size = own ? strlen(own) : 0;
@@ -66,6 +35,59 @@ static void push_callers_line(lua_State *L, const binding *b) {
            (frame.currentline <= 0 || is_own(frame.source, own)))
         level++;
     luaL_where(L, level);
+}
+
+/* A message that passed through the engine may end with the traceback of a function that raised. */
+static void set_message(lua_State *L, const char *message) {
+    const char *traceback = strstr(message, "\nstack traceback:");
+    lua_pushlstring(L, message, traceback ? (size_t)(traceback - message) : strlen(message));
+    lua_setfield(L, -2, "message");
+    set_text(L, "traceback", traceback ? traceback + 1 : NULL);
+}
+
+void push_error(lua_State *L, const binding *b, const pgev_error *error) {
+    luaL_checkstack(L, 4, NULL);
+    lua_createtable(L, 0, 8);
+    set_text(L, "code", pgev_code_name(error->code));
+    set_message(L, error->message);
+    lua_pushboolean(L, pgev_code_retryable(error->code));
+    lua_setfield(L, -2, "retryable");
+    lua_pushboolean(L, error->maybe_applied);
+    lua_setfield(L, -2, "maybe_applied");
+    set_number(L, "index", (lua_Integer)error->index);
+    set_number(L, "position", error->position);
+    set_text(L, "sqlstate", error->sqlstate);
+    set_text(L, "detail", error->detail);
+    set_text(L, "hint", error->hint);
+    set_text(L, "context", error->context);
+    set_text(L, "schema", error->schema);
+    set_text(L, "table", error->table);
+    set_text(L, "column", error->column);
+    set_text(L, "constraint", error->constraint);
+    set_text(L, "sql", error->sql);
+    if (error->cause) {
+        push_error(L, b, error->cause);
+        lua_setfield(L, -2, "cause");
+    }
+    push_kept(L, b, KEPT_ERROR);
+    lua_setmetatable(L, -2);
+}
+
+int push_failure(lua_State *L, const binding *b, const pgev_error *error) {
+    if (error->code == PGEV_E_MISUSE)
+        raise_misuse(L, b, "%s", error->message);
+    lua_pushboolean(L, false);
+    push_error(L, b, error);
+    /* Lua adds no place to what assert raises, unless that is a string. */
+    push_callers_line(L, b);
+    size_t size;
+    const char *place = lua_tolstring(L, -1, &size);
+    if (size > strlen(": ")) {
+        lua_pushlstring(L, place, size - strlen(": "));
+        lua_setfield(L, -3, "where");
+    }
+    lua_pop(L, 1);
+    return 2;
 }
 
 void raise_misuse(lua_State *L, const binding *b, const char *format, ...) {

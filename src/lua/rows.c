@@ -6,9 +6,66 @@
 #include "lua/hooks.h"
 
 enum {
-    STACK_PER_LEVEL = 6,
+    STACK_PER_LEVEL = 8,
     BYTES_PER_WORK = 32
 };
+
+/* ---- Classes. The copy of a table that an encode function gets has the table's metatable. ---- */
+
+/* The key of a weak table, from each metatable to its number and back. 0 holds the last number. */
+static const char classes;
+
+void rows_open(lua_State *L) {
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushliteral(L, "kv");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &classes);
+}
+
+lua_Integer class_number(lua_State *L) {
+    int all = lua_gettop(L) + 1, class = all + 1;
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &classes);
+    lua_getmetatable(L, all - 1);
+    lua_pushvalue(L, class);
+    lua_Integer number = lua_rawget(L, all) == LUA_TNIL ? 0 : lua_tointeger(L, -1);
+    if (!number) {
+        lua_rawgeti(L, all, 0);
+        number = lua_tointeger(L, -1) + 1;
+        lua_pushinteger(L, number);
+        lua_rawseti(L, all, 0);
+        lua_pushvalue(L, class);
+        lua_rawseti(L, all, number);
+        lua_settop(L, class);
+        lua_pushinteger(L, number);
+        lua_rawset(L, all);
+    }
+    lua_settop(L, all - 1);
+    return number;
+}
+
+static void restore_class(lua_State *L, lua_Integer number) {
+    int table = lua_gettop(L);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &classes);
+    if (lua_rawgeti(L, -1, number) == LUA_TTABLE) {
+        /* Lua finalizes a table only if there is a __gc as the metatable is set. */
+        int class = lua_gettop(L);
+        lua_pushliteral(L, "__gc");
+        lua_pushvalue(L, -1);
+        bool finalizes = lua_rawget(L, class) != LUA_TNIL;
+        if (finalizes) {
+            lua_pushvalue(L, -2);
+            lua_pushnil(L);
+            lua_rawset(L, class);
+        }
+        lua_pushvalue(L, class);
+        lua_setmetatable(L, table);
+        if (finalizes)
+            lua_rawset(L, class);
+    }
+    lua_settop(L, table);
+}
 
 /* ---- Values ---- */
 
@@ -92,22 +149,34 @@ static void push_decoded(lua_State *L, builder *to, const char *key, const pgev_
     lua_remove(L, -2);
 }
 
+/* What pg.number and pg.json make. The value is on top. */
+static void wrap(lua_State *L, const binding *b, kept kind) {
+    lua_createtable(L, 0, 1);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "value");
+    mark(L, b, kind);
+}
+
 static const pgev_value *push_compound(builder *to, const pgev_value *value) {
     lua_State *L = to->L;
     luaL_checkstack(L, STACK_PER_LEVEL, NULL);
-    if (value->kind == PGEV_LIST)
-        return push_list(L, to, value);
-    if (value->kind == PGEV_MAP)
-        return push_map(L, to, value);
-    if (value->kind == PGEV_TAGGED) {
-        push_decoded(L, to, value->as.bytes, value + 1);
-        return value + 2;
+    const pgev_value *next = value + 1;
+    if (value->kind == PGEV_TAGGED && to->decoders) {
+        push_decoded(L, to, value->as.bytes, next++);
+    } else if (value->kind == PGEV_TAGGED) {
+        next = push_any(L, to, next);
+    } else if (value->kind == PGEV_NUMBER) {
+        lua_pushlstring(L, value->as.bytes, value->size);
+        wrap(L, to->b, KEPT_NUMBER);
+    } else if (value->kind == PGEV_JSON) {
+        next = push_any(L, to, next);
+        wrap(L, to->b, KEPT_JSON);
+    } else {
+        next = value->kind == PGEV_LIST ? push_list(L, to, value) : push_map(L, to, value);
+        if (value->as.integer)
+            restore_class(L, value->as.integer);
     }
-    lua_createtable(L, 0, 1);
-    lua_pushlstring(L, value->as.bytes, value->size);
-    lua_setfield(L, -2, "value");
-    mark(L, to->b, KEPT_NUMBER);
-    return value + 1;
+    return next;
 }
 
 const pgev_value *push_value(lua_State *L, const binding *b, const pgev_value *value) {

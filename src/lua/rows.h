@@ -4,6 +4,10 @@
 
 #include "lua/wait.h"
 
+void rows_open(lua_State *L);
+/* For the as.integer of the table on top, which has a metatable: push_value will then give it that
+ * too. It runs no Lua code and no collection, and needs five slots of stack. */
+lua_Integer class_number(lua_State *L);
 /* Pushes the value, and gives the one after it. */
 const pgev_value *push_value(lua_State *L, const binding *b, const pgev_value *value);
 

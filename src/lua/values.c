@@ -68,6 +68,7 @@ void values_open(lua_State *L, binding *b) {
     static const luaL_Reg functions[] = {
         {"json_encode", json_encode}, {"json_decode", json_decode}, {0}};
     binding_add(L, functions);
+    rows_open(L);
     add_constant(L, b, KEPT_NULL, "null");
     add_constant(L, b, KEPT_PENDING, "PENDING");
     add_mark(L, b, KEPT_ARRAY, "Array");

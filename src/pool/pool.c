@@ -202,7 +202,7 @@ void pgev_pool_free(pgev_pool *pool) {
 }
 
 void pgev_pool_flush_statements(pgev_pool *pool) {
-    cache_flush(&pool->context.cache);
+    context_forget_schema(&pool->context);
 }
 
 const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count) {

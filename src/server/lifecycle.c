@@ -155,6 +155,14 @@ static void start_ageing(server *s) {
 
 static void end_set_up(server *s, size_t index, const segment_error *f) {
     (void)index;
+    if (f->error && error_is(f->error, "08P01") &&
+        conn_options_get(&s->context->config->options, "replication")) {
+        pgev_error why = *f->error;
+        why.message = "a replication connection cannot run statements with parameters: leave out "
+                      "the key 'replication', and read changes with db:changes";
+        fail_connect(s, &why, true);
+        return;
+    }
     if (f->error) {
         fail_connect(s, f->error, !pgev_code_retryable(f->error->code));
         return;

@@ -141,7 +141,7 @@ void session_note_transaction_end(server *s) {
 
 static void flush_after_ddl(server *s) {
     if (s->session.changed_schema)
-        cache_flush(&s->context->cache);
+        context_forget_schema(s->context);
     s->session.changed_schema = false;
 }
 

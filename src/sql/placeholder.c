@@ -82,8 +82,7 @@ void placeholder_find_uses(const char *text, unsigned char *uses, size_t count) 
     }
 }
 
-/* The server counts characters, from 1. */
-static const char *character_at(const char *text, int position) {
+const char *placeholder_character(const char *text, int position) {
     while (*text && ((*text & 0xC0) == 0x80 || --position > 0))
         text++;
     return text;
@@ -91,7 +90,7 @@ static const char *character_at(const char *text, int position) {
 
 size_t placeholder_nearest(const char *text, int position, const unsigned char *marks,
                            unsigned char mark, size_t count) {
-    const char *fault = character_at(text, position);
+    const char *fault = placeholder_character(text, position);
     size_t earlier = count, reach = 0; /* how many tokens that lies before the fault */
     for (token t = token_read(text); t.kind != TOKEN_END; t = token_after(&t)) {
         size_t index = index_of(&t);

@@ -14,6 +14,8 @@ enum {
 
 /* Adds to uses[n - 1] each use of $n, for n up to count. */
 void placeholder_find_uses(const char *text, unsigned char *uses, size_t count);
+/* Where an error's position is: the server counts characters, from 1. */
+const char *placeholder_character(const char *text, int position);
 /* Of the placeholders whose marks[n - 1] is mark, the index of the one that an error at this
  * character most likely concerns. count if there is none. */
 size_t placeholder_nearest(const char *text, int position, const unsigned char *marks,

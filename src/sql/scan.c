@@ -10,6 +10,10 @@
 #include "sql/command.h"
 #include "sql/words.h"
 
+enum {
+    SHOWN_SQL = 60
+};
+
 typedef struct name {
     const char *text; /* in the SQL */
     size_t size, number;
@@ -252,4 +256,33 @@ int sql_source_position(const char *sql, sql_style style, int position) {
     }
     rewriter_free(&r);
     return position;
+}
+
+void sql_write_start(buf *out, const char *sql) {
+    token t = token_read(sql);
+    for (const char *end = t.start; t.kind != TOKEN_END && out->size < SHOWN_SQL && !out->failed;
+         end = t.end, t = token_after(&t)) {
+        buf_text(out, t.start > end ? " " : "");
+        if (t.kind == TOKEN_STRING)
+            buf_text(out, "'...'");
+        else if (t.end - t.start > 2 * SHOWN_SQL)
+            break;
+        else
+            buf_append(out, t.start, (size_t)(t.end - t.start));
+    }
+    buf_text(out, t.kind == TOKEN_END ? "" : " ...");
+}
+
+bool sql_quotes_placeholder(const char *sql) {
+    for (token t = token_read(sql); t.kind != TOKEN_END; t = token_after(&t))
+        if (t.kind == TOKEN_STRING && memchr(t.start, '?', (size_t)(t.end - t.start)))
+            return true;
+    return false;
+}
+
+bool sql_asks_commit(const char *sql) {
+    token first = token_read(sql);
+    while (token_is_mark(&first, ';'))
+        first = token_after(&first);
+    return token_in(&first, "commit end prepare");
 }

@@ -3,6 +3,7 @@
 #ifndef PGEV_SQL_SCAN_H
 #define PGEV_SQL_SCAN_H
 
+#include "base/buf.h"
 #include "pgev.h"
 
 enum {
@@ -54,5 +55,12 @@ pgev_error *sql_scan_text(const char *sql, sql_style style, sql_scan *scan);
 void sql_scan_free(sql_scan *scan);
 /* Turns the server's character position in the rewritten text into one in sql. */
 int sql_source_position(const char *sql, sql_style style, int position);
+/* Writes its first words on one line, for an error to show. Strings may be secrets, so each is
+ * '...'. */
+void sql_write_start(buf *out, const char *sql);
+/* Whether a string in it has a ?. */
+bool sql_quotes_placeholder(const char *sql);
+/* Whether its first statement asks for a commit. */
+bool sql_asks_commit(const char *sql);
 
 #endif

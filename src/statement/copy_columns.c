@@ -20,6 +20,24 @@ void copy_columns_free(copy_columns *c) {
     *c = (copy_columns){0};
 }
 
+bool copy_columns_need_translation(const copy_columns *c) {
+    const type *const *column_types = (const void *)c->types.data;
+    for (size_t i = 0; i < c->count && !c->types.failed; i++)
+        if (type_needs_translation(column_types[i]))
+            return true;
+    return false;
+}
+
+void copy_columns_translate(const copy_columns *c, const pgev_value *rows, size_t count,
+                            translation *to) {
+    copy_columns own = {.count = c->count, .known = types_retain(c->known)};
+    buf_append(&own.types, c->types.data, c->types.size);
+    to->values.failed |= own.types.failed;
+    for (; count && !to->values.failed; count--)
+        rows = translate_row(to, (const void *)own.types.data, own.count, rows);
+    copy_columns_free(&own);
+}
+
 static pgev_error *blame_column(const copy_columns *c, size_t column, pgev_error *cause) {
     const char *name = c->names.data;
     for (size_t i = 0; i < column; i++)

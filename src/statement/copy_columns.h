@@ -3,7 +3,7 @@
 #define PGEV_STATEMENT_COPY_COLUMNS_H
 
 #include "base/buf.h"
-#include "codec/types.h"
+#include "codec/translate.h"
 #include "statement/cache.h"
 
 typedef struct copy_columns {
@@ -16,6 +16,10 @@ typedef struct copy_columns {
 
 /* insert is a described INSERT into the same columns. */
 void copy_columns_init(copy_columns *c, const stmt *insert, types *known, const buf *names);
+bool copy_columns_need_translation(const copy_columns *c);
+/* Appends count rows. The hook may free c, so that is read first. */
+void copy_columns_translate(const copy_columns *c, const pgev_value *rows, size_t count,
+                            translation *to);
 /* Appends the row at *at to out, and moves *at past it. Returns NULL, or invalid_parameter. */
 pgev_error *copy_columns_encode(copy_columns *c, const pgev_value **at, buf *out);
 void copy_columns_free(copy_columns *c);

@@ -17,6 +17,21 @@ static pgev_lease *innermost(const server *s) {
     return lease;
 }
 
+/* Only one call is given a transaction's failure as its own, or a caller that retries would never
+ * stop. A bare connection fails only by being lost, which is as true of each later call. */
+static pgev_error *error_for_next_call(const pgev_lease *lease) {
+    if (!lease->error_told)
+        return error_copy(lease->error);
+    pgev_error *text = error_new(
+        PGEV_E_TRANSACTION_ROLLED_BACK,
+        "the transaction had already failed, so this call was not run; the first error: %s",
+        lease->error->message);
+    pgev_error *error = error_copy(
+        &(pgev_error){.code = text->code, .message = text->message, .cause = lease->error});
+    pgev_error_free(text);
+    return error;
+}
+
 static void set_error(pgev_lease *lease, const pgev_error *error) {
     if (lease->error)
         return;
@@ -25,7 +40,7 @@ static void set_error(pgev_lease *lease, const pgev_error *error) {
     lease->error = error_copy(&first);
     LIST_EACH (node, &lease->waiting.calls)
         if (!OWNER(node, pgev_call, link)->kind->ends_lease)
-            call_finish(OWNER(node, pgev_call, link), error_copy(lease->error));
+            call_finish(OWNER(node, pgev_call, link), error_for_next_call(lease));
 }
 
 static void fail_from(pgev_lease *lease, const pgev_error *error) {
@@ -38,8 +53,10 @@ void lease_fail_transaction(const server *s, const pgev_error *error) {
 }
 
 void pgev_lease_fail(pgev_lease *lease, const pgev_error *error) {
-    if (lease->depth > 0)
-        set_error(lease, error);
+    if (lease->depth == 0)
+        return;
+    lease->error_told = true;
+    set_error(lease, error);
 }
 
 void lease_note_failure(pgev_lease *lease, const pgev_call *call) {
@@ -216,7 +233,7 @@ static pgev_error *why_not_accepted(pgev_call *call) {
     if (call->kind->ends_lease)
         return NULL;
     if (lease->error)
-        return error_copy(lease->error);
+        return error_for_next_call(lease);
     if (lease->waiting.size >= (size_t)call->context->config->max_pending)
         return context_overflow_error(call->context);
     return NULL;

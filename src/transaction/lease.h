@@ -12,6 +12,7 @@ struct pgev_lease {
     pgev_transaction options;
     int depth; /* 0 for a connection, 1 for a transaction, more for a savepoint */
     queue waiting;
+    bool error_told; /* one of its calls has been given it */
     pgev_error *error;
     loop_timer idle;
     bool blocking;

@@ -137,10 +137,18 @@ void savepoint_send_release(server *s, int depth) {
 
 /* ---- COMMIT and ROLLBACK ---- */
 
+bool transaction_commit_failed(const char *sql, PGresult *result) {
+    return strcmp(PQcmdStatus(result), "ROLLBACK") == 0 && sql_asks_commit(sql);
+}
+
+pgev_error *transaction_rolled_back_error(void) {
+    return error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
+                     "the transaction had failed, so COMMIT rolled it back");
+}
+
 void transaction_note_rolled_back(pgev_call *call) {
     maybe_applied_rolled_back(call);
-    call_force_error(call, error_new(PGEV_E_TRANSACTION_ROLLED_BACK,
-                                     "the transaction had failed, so COMMIT rolled it back"));
+    call_force_error(call, transaction_rolled_back_error());
 }
 
 static void read_commit(server *s, const step *asked, PGresult **result) {

@@ -20,6 +20,9 @@ void transaction_enter(server *s, int timeout, bool wrap);
 bool transaction_survives(server *s, const segment_error *f);
 /* Sends the COMMIT or ROLLBACK, as a step of call, in a segment of its own. */
 void transaction_send_end(server *s, pgev_call *call, bool commits);
+/* Whether the user's own sql asked for a commit, and its first result is a rollback. */
+bool transaction_commit_failed(const char *sql, PGresult *result);
+pgev_error *transaction_rolled_back_error(void);
 /* For a call whose COMMIT came back with the tag ROLLBACK. It stays on its connection. */
 void transaction_note_rolled_back(pgev_call *call);
 

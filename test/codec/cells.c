@@ -6,14 +6,14 @@
 static types *known;
 static buf shown;
 
-static void use_rules(decode_rules rules) {
+static void use_rules(type_rules rules) {
     types_release(known);
     known = sample_types(&rules);
 }
 
 static int use_default_rules(void **state) {
     (void)state;
-    use_rules((decode_rules){0});
+    use_rules((type_rules){0});
     return 0;
 }
 
@@ -178,10 +178,12 @@ static void a_copy_field_cannot_end_its_column_or_row(void **state) {
 
 static void rules_choose_text_by_either_name_and_reach_into_arrays(void **state) {
     (void)state;
-    use_rules((decode_rules){.as_text = (char *[]){"bigint", "json", "integer[]", "_bool"},
-                             .as_text_count = 4,
-                             .numeric_as_float = true,
-                             .integer_json_keys = true});
+    type_rules rules = {.numeric_as_float = true, .integer_json_keys = true};
+    const char *const keys[] = {"bigint", "json", "integer[]", "_bool"};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        assert_null(rules_add_decode(&rules, keys[i], "text"));
+    use_rules(rules);
+    rules_free(&rules);
     reads(COINS_ARRAY, "{1}", "['1']");
     reads(JSON, "[1]", "'[1]'");
     reads(INT4, "1", "1");
@@ -192,7 +194,7 @@ static void rules_choose_text_by_either_name_and_reach_into_arrays(void **state)
     assert_false(decode_has_binary(types_find(known, COINS_ARRAY)));
     assert_null(type_element(types_find(known, INT4_ARRAY)));
 
-    use_rules((decode_rules){.arrays_as_text = true});
+    use_rules((type_rules){.arrays_as_text = true});
     reads(BAG, "{1}", "'{1}'");
     sends(FLOAT8_ARRAY, "[\"1\"]", "{\"1\"}");
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-types *sample_types(const decode_rules *rules) {
+types *sample_types(const type_rules *rules) {
     static const char *const rows[][TYPES_QUERY_COLUMNS] = {
         {"20006", "_bag", "a", "20005", ","},   {"20005", "bag", "d", "20004", ","},
         {"20004", "_coins", "a", "20003", ","}, {"20003", "coins", "d", "20", ","},

@@ -40,7 +40,7 @@ enum {
     BAG_ARRAY
 };
 
-types *sample_types(const decode_rules *rules);
+types *sample_types(const type_rules *rules);
 /* Writes a value so that any two that differ look different, floats in hex. Returns the next. */
 const pgev_value *show_value(buf *out, const pgev_value *value);
 bool same_value(const pgev_value *a, const pgev_value *b);

@@ -20,7 +20,7 @@ static void calls_submitted_together_run_in_order_before_the_commit(void **state
     assert_clean();
 }
 
-static void the_first_error_is_given_to_later_calls_and_to_the_commit(void **state) {
+static void the_first_error_is_the_cause_of_later_ones_and_is_given_to_the_commit(void **state) {
     (void)state;
     pgev_lease *tx = begin(NULL);
     insert(tx, 1);
@@ -28,7 +28,7 @@ static void the_first_error_is_given_to_later_calls_and_to_the_commit(void **sta
     insert(tx, 1);
     pgev_call *later = insert(tx, 2);
     fail_with(PGEV_E_CONSTRAINT_VIOLATION, pgev_commit(pool, on(tx)));
-    fail_with(PGEV_E_CONSTRAINT_VIOLATION, later);
+    assert_string_equal(fail_with(PGEV_E_TRANSACTION_ROLLED_BACK, later)->cause->sqlstate, "23505");
     assert_string_equal(pgev_lease_error(tx)->sqlstate, "23505");
     pgev_lease_free(tx);
     assert_ledger("");
@@ -153,7 +153,7 @@ static void a_lease_outlives_its_pool_and_is_refused_by_another(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(calls_submitted_together_run_in_order_before_the_commit),
-        TEST(the_first_error_is_given_to_later_calls_and_to_the_commit),
+        TEST(the_first_error_is_the_cause_of_later_ones_and_is_given_to_the_commit),
         TEST(a_call_queued_behind_the_commit_does_not_run),
         TEST(a_call_that_is_cancelled_or_freed_unsent_stops_the_commit),
         TEST(a_failure_that_the_caller_found_stops_the_commit),

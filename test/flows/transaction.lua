@@ -104,7 +104,7 @@ local CALLS = {
   transaction = { function() end },
 }
 
-t.each_mode("after a failure, every call gives that error and sends nothing", function()
+t.each_mode("after a failure, every call gives transaction_rolled_back with that cause, and sends nothing", function()
   local proxy, seen = t.proxy(), {}
   local db = t.pool { url = proxy.url }
   t.fails("db_query_failed", db:transaction(function(tx)
@@ -116,7 +116,8 @@ t.each_mode("after a failure, every call gives that error and sends nothing", fu
     seen.bytes = proxy:stats().bytes_up
   end))
   for name in pairs(CALLS) do
-    t.equal(t.fails("db_query_failed", table.unpack(seen[name])).sqlstate, "22012", name)
+    local err = t.fails("transaction_rolled_back", table.unpack(seen[name]))
+    t.equal({ err.cause.sqlstate, err.sqlstate, err.retryable, err.maybe_applied }, { "22012", nil, false, false }, name)
   end
   t.equal(seen.bytes, 0)
 end)

@@ -39,7 +39,7 @@ int array_laws(const uint8_t *data, size_t size) {
                                     BAG_ARRAY,  NUMERIC_ARRAY, JSONB_ARRAY};
     static types *known;
     if (!known)
-        known = sample_types(&(decode_rules){0});
+        known = sample_types(&(type_rules){0});
     for (size_t i = 0; i < sizeof oids / sizeof *oids; i++) {
         const type *t = types_find(known, oids[i]);
         cell from = {(const char *)data, size};
