@@ -11,3 +11,6 @@ suites += {'file': 'random_values.lua'}
 suites += {'file': 'random_sql.lua'}
 suites += {'file': 'number_table.lua'}
 suites += {'file': 'literals.lua'}
+suites += {'file': 'times.lua'}
+suites += {'file': 'records.lua'}
+suites += {'file': 'c_values.c', 'sources': files('../flows/fixture.c'), 'dependencies': pgev_dep}
