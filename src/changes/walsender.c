@@ -34,6 +34,7 @@ struct walsender {
     connector connector;
     conn conn;
     loop_timer timer, rest;
+    loop_timer heartbeat; /* on the loop for blocking calls, so that it beats during those too */
     background_job leaving;
 
     bool awaits_answer;
@@ -101,11 +102,18 @@ static void send_status(walsender *w, bool wants_reply) {
     conn_flush(&w->conn);
 }
 
+static void beat(loop_timer *timer) {
+    walsender *w = OWNER(timer, walsender, heartbeat);
+    send_status(w, false);
+    loop_timer_start(loop_for_blocking(w->loop), timer, pgev_now() + w->status_period_ms);
+}
+
 void walsender_close(walsender *w) {
     if (!w)
         return;
     connector_stop(&w->connector);
     loop_timer_stop(w->loop, &w->rest);
+    loop_timer_stop(loop_for_blocking(w->loop), &w->heartbeat);
     background_job_start(w->loop, &w->leaving, destroy);
     bool is_ours = w->conn.link.pq && !conn_inherited(&w->conn);
     if (is_ours && w->state == WALSENDER_STREAMING && !w->conn.failure) {
@@ -149,7 +157,7 @@ static void end_probe(walsender *w, dialed *connection, dial_failure *failure) {
         pgev_error_free(failure->error);
 }
 
-static void keep_in_touch(walsender *w) {
+static void watch_server(walsender *w) {
     double now = pgev_now();
     probe_if_held_back(w, now);
     bool silent = w->conn.wants_rows && now - w->heard >= w->patience_ms;
@@ -157,9 +165,10 @@ static void keep_in_touch(walsender *w) {
         give_up_waiting(w);
         return;
     }
-    if (silent && w->pinged == 0)
+    if (silent && w->pinged == 0) {
         w->pinged = now;
-    send_status(w, silent);
+        send_status(w, true);
+    }
     set_timer(w, w->status_period_ms);
 }
 
@@ -167,8 +176,9 @@ void walsender_confirm(walsender *w, uint64_t lsn) {
     if (lsn == w->confirmed)
         return;
     w->confirmed = lsn;
-    if (w->state == WALSENDER_STREAMING && w->timer.at > w->heard + CONFIRM_DELAY_MS)
-        loop_timer_start(w->loop, &w->timer, w->heard + CONFIRM_DELAY_MS);
+    double soon = w->heard + CONFIRM_DELAY_MS;
+    if (w->heartbeat.at > soon)
+        loop_timer_start(loop_for_blocking(w->loop), &w->heartbeat, soon);
 }
 
 /* The server sends each message by itself, and waking a reader for each takes most of its time. So
@@ -242,6 +252,7 @@ static void take_answer(walsender *w, PGresult *result) {
         w->heard = pgev_now();
         w->probe_at = w->heard + PROBE_PERIOD_MS;
         set_timer(w, w->status_period_ms);
+        beat(&w->heartbeat);
         w->events->started(w->data);
     } else if (!result) {
         w->awaits_answer = false;
@@ -300,7 +311,7 @@ static void on_lost(conn *c, pgev_error *why) {
 static void on_timer(loop_timer *timer) {
     walsender *w = OWNER(timer, walsender, timer);
     if (w->state == WALSENDER_STREAMING)
-        keep_in_touch(w);
+        watch_server(w);
     else if (w->state == WALSENDER_COMMANDING)
         give_up_waiting(w);
     else
@@ -371,6 +382,7 @@ walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms,
                      .data = data,
                      .timer.fire = on_timer,
                      .rest.fire = end_rest,
+                     .heartbeat.fire = beat,
                      .patience_ms = patience_ms,
                      .status_period_ms = fmin(LONGEST_STATUS_PERIOD_MS, patience_ms / 2)};
     if (!copy_options(&w->options, ctx->config)) {

@@ -153,6 +153,23 @@ t.test("an open stream is never collected, and ends with its pool", function()
   t.fails("closed", db:changes({ publication = "game" }, print))
 end)
 
+t.test("a stream outlives a hot reload", function(db)
+  local stream, seen = changes.follow(db, { slot = "world" }, function()
+    t.ok(db:ping())
+  end)
+  for name in pairs(package.loaded) do
+    if name:find "^pgev" then
+      package.loaded[name] = nil
+    end
+  end
+  local reloaded <close> = require("pgev").pool()
+  local _, later = changes.follow(reloaded)
+  changes.insert(1)
+  changes.await(seen, 1)
+  changes.await(later, 1)
+  t.ok(stream:drop())
+end)
+
 t.main_thread("pg.run lasts as long as a stream", function(db)
   local stream, seen
   stream, seen = changes.follow(db, nil, function()

@@ -101,8 +101,8 @@ end)
 
 t.test("a silent connection is replaced, though the server still holds its slot", function()
   local proxy = t.proxy()
-  local _, seen = changes.follow(t.pool { port = proxy.port, query_timeout_ms = 100 }, NAMED)
-  pg.sleep(2000)
+  local _, seen = changes.follow(t.pool { port = proxy.port, query_timeout_ms = 500 }, NAMED)
+  pg.sleep(3000)
   t.equal(seen.losses, 0)
   proxy:silence()
   changes.insert(1)
@@ -111,7 +111,7 @@ t.test("a silent connection is replaced, though the server still holds its slot"
 end)
 
 t.test("a slow handler holds the server back, and outlasts wal_sender_timeout", function()
-  local db = t.pool { settings = { wal_sender_timeout = "1s" }, query_timeout_ms = 100 }
+  local db = t.pool { settings = { wal_sender_timeout = "2s" } }
   local held, count = true, 0
   t.sql "INSERT INTO players SELECT n, 0, repeat('x', 1000) FROM generate_series(1, 30000) n"
   local _, seen = changes.follow(db, nil, function(change)
@@ -121,13 +121,27 @@ t.test("a slow handler holds the server back, and outlasts wal_sender_timeout", 
     change.row, count = nil, count + 1
   end)
   local heap = kit.heap()
-  t.sql "UPDATE players SET gold = 1"
-  kit.until_sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'", "1")
-  pg.sleep(2500)
+  t.ok(db:script "UPDATE players SET gold = 1")
+  t.eventually(function()
+    return t.ok(db:query_one "SELECT FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'")
+  end)
+  pg.sleep(4000)
   t.between(kit.heap() - heap, -math.huge, 2 * kit.MB, "the heap's growth")
   held = false
   changes.await(seen, 30000)
   t.equal({ count, seen.losses }, { 30000, 0 })
+end)
+
+t.test("so does a handler whose queries block", function()
+  local db = t.pool { settings = { wal_sender_timeout = "2s" }, async = false }
+  local _, seen = changes.follow(db, nil, function(change)
+    t.ok(db:query("SELECT pg_sleep(?::int)", { change.row.uid }))
+  end)
+  for count, seconds in ipairs { 3, 0 } do
+    t.ok(db:execute("INSERT INTO players VALUES (?)", { seconds }))
+    changes.await(seen, count)
+  end
+  t.equal(seen.losses, 0)
 end)
 
 t.test("a stream outlasts a refused login", function()

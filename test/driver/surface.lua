@@ -16,6 +16,8 @@ local function public_tables(db)
   local cursor <close> = t.ok(db:cursor "SELECT 1")
   local subscription = t.ok(db:listen "news")
   subscription:close()
+  t.sql "DROP PUBLICATION IF EXISTS news; CREATE PUBLICATION news"
+  local stream <close> = t.ok(db:changes({ publication = "news" }, print))
   return {
     ["pg."] = pg,
     ["db:"] = methods(db),
@@ -23,6 +25,7 @@ local function public_tables(db)
     ["conn:"] = t.ok(db:connection(methods)),
     ["cur:"] = methods(cursor),
     ["sub:"] = methods(subscription),
+    ["stream:"] = methods(stream),
     ["f:"] = methods(pg.done()),
     ["orm."] = orm,
     ["schema:"] = methods(schema),

@@ -212,6 +212,20 @@ t.test("so do replies in records of 16 kB, which PgBouncer sends", function()
   sweep_record_boundaries(verified { port = bouncer.port, pool_size = 1 })
 end)
 
+t.test("a change stream flows under TLS, around a record's boundary", function()
+  t.sql "CREATE TABLE notes (n text); CREATE PUBLICATION notes FOR TABLE notes"
+  local db, size = verified(), 0
+  local _ <close> = t.ok(db:changes({ publication = "notes" }, function(change)
+    size = #change.row.n
+  end))
+  for wanted = 16200, 16400 do
+    t.ok(db:execute("INSERT INTO notes VALUES (repeat('x', ?))", { wanted }))
+    t.eventually(function()
+      return size == wanted
+    end)
+  end
+end)
+
 t.test("large parameters and replies cross under TLS", function()
   local db = verified { pool_size = 1, query_timeout_ms = 60000 }
   t.together(60, function(i)
