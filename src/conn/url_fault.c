@@ -106,7 +106,17 @@ static pgev_error *check_pairs(const char *url) {
     return NULL;
 }
 
+/* Whether it starts like jdbc:postgresql://, postgresql+asyncpg:// or mysql://. */
+static bool has_other_scheme(const char *url) {
+    const char *slashes = strstr(url, "://");
+    return slashes && !url_is_uri(url) && url + strcspn(url, "=" BLANKS) > slashes;
+}
+
 pgev_error *url_fault(const char *url) {
+    if (starts_with(url, "jdbc:"))
+        return bad_url("it is a JDBC URL: leave out jdbc:, so that it starts with postgresql://");
+    if (has_other_scheme(url))
+        return bad_url("its scheme must be postgresql:// or postgres://");
     pgev_error *fault = url_is_uri(url) ? check_uri(url) : check_pairs(url);
     return fault ? fault : bad_url("write postgresql://user:password@host:port/database");
 }
