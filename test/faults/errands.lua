@@ -128,4 +128,25 @@ return {
       return payload == "hello"
     end, sub:wait(1000))
   end },
+  { name = "a change stream", run = function(db)
+    local got, ended
+    local ok, stream <close> = db:changes({
+      publication = "news",
+      on_gap = function() ended = pg.error("gap", "a gap") end,
+      on_end = function(err) ended = err end,
+    }, function(change)
+      got = change.row
+    end)
+    if not ok then
+      return false, stream
+    end
+    local written, err = db:execute "INSERT INTO news VALUES (1, 'calm')"
+    for _ = 1, written and 2000 or 0 do
+      if got or ended then
+        break
+      end
+      pg.sleep(1)
+    end
+    return expect(is_one, got ~= nil, got or err or ended or pg.error("timeout", "no change came"))
+  end },
 }

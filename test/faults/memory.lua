@@ -7,6 +7,7 @@ local errands = require "faults.errands"
 local allocator = assert(package.loadlib("", "luaopen_allocator"))()
 
 t.sql "CREATE TABLE debits (id int); CREATE TYPE mood AS ENUM ('calm')"
+t.sql "CREATE TABLE news (v int, m mood); CREATE PUBLICATION news FOR TABLE news"
 
 -- Runs a function of faults/guest.lua in a new state, which must leave nothing behind.
 local function in_state(hosted, name, ...)
