@@ -2,6 +2,7 @@
 local core = require "pgev.core"
 local errors = require "pgev.errors"
 local task = require "pgev.task"
+local values = require "pgev.values"
 
 local config = {}
 
@@ -40,6 +41,7 @@ local config = {}
 ---@field listen_url? string
 ---@field settings? table<string, string|number|boolean>
 ---@field decode? table<string, string|fun(text: string): any>
+---@field encode? table<string, fun(value: any): string>
 ---@field max_pending? integer
 ---@field max_result_bytes? integer
 ---@field log? fun(level: string, message: string)
@@ -67,29 +69,6 @@ local function check_key(key)
 end
 
 ---- Hooks. None of them raises. ----
-
-local function decode_elements(decode, value)
-  if type(value) ~= "table" then
-    return decode(value)
-  end
-  for i, element in ipairs(value) do
-    if element ~= core.null then
-      local decoded = decode_elements(decode, element)
-      value[i] = decoded == nil and core.null or decoded
-    end
-  end
-  return value
-end
-
-local function decoder(decode)
-  return function(value, column)
-    local ok, decoded = pcall(decode_elements, decode, value)
-    if not ok then
-      return false, ('column "%s": its decode function raised: %s'):format(column, errors.describe(decoded))
-    end
-    return true, decoded
-  end
-end
 
 -- Each takes the user's function, and the table of hooks, whose `db` is the pool.
 local wrappers = {}
@@ -159,7 +138,11 @@ local function add_section(text, hooks, section, entries)
     check_key(name)
     if section == "decode" and type(value) == "function" and name ~= "arrays" and name ~= "json_keys" then
       hooks.decode = hooks.decode or {}
-      hooks.decode[name], value = decoder(value), "text"
+      hooks.decode[name], value = values.decoder(value), "text"
+    elseif section == "encode" then
+      errors.check(value, "function", ("pg.pool: config key 'encode.%s'"):format(name))
+      hooks.encode = hooks.encode or {}
+      hooks.encode[name], value = values.encoder(value), "hook"
     end
     local key = section .. "." .. name
     text[key] = as_text(key, value)
@@ -180,7 +163,7 @@ function config.read(given)
   local text, hooks = {}, {}
   for key, value in pairs(given) do
     check_key(key)
-    if key == "settings" or key == "decode" then
+    if key == "settings" or key == "decode" or key == "encode" then
       add_section(text, hooks, key, value)
     elseif wrappers[key] and (key ~= "password" or type(value) == "function") then
       errors.check(value, "function", ("pg.pool: config key '%s'"):format(key))

@@ -1,6 +1,9 @@
 #include "lua/hooks.h"
 
+#include <string.h>
+
 #include "lua/errors.h"
+#include "lua/rows.h"
 
 const char *const level_names[] = {"debug", "info", "warn", "error", NULL};
 
@@ -24,13 +27,20 @@ int hooks_push(lua_State *L, const char *name) {
     return type;
 }
 
+/* Puts the pool in the place of the first argument, and pushes its hook. False if it is gone. */
+static bool find_hook(lua_State *L, const handle *db, const char *name) {
+    push_kept(L, db->b, KEPT_POOLS);
+    if (lua_rawgetp(L, -1, db) == LUA_TNIL)
+        return false;
+    lua_replace(L, 1);
+    hooks_push(L, name);
+    return true;
+}
+
 static int call_hook(lua_State *L) {
     request *r = lua_touserdata(L, 1);
-    push_kept(L, r->db->b, KEPT_POOLS);
-    if (lua_rawgetp(L, -1, r->db) == LUA_TNIL)
+    if (!find_hook(L, r->db, r->hook))
         return 0;
-    lua_replace(L, 1);
-    hooks_push(L, r->hook);
     if (r->number) {
         lua_pushinteger(L, (lua_Integer)r->number);
         lua_pushboolean(L, r->blocking);
@@ -59,6 +69,33 @@ static void on_notice(void *db, const char *severity, const pgev_error *notice) 
 
 static void on_password(void *db, uint64_t number, bool blocking) {
     tell((request){.db = db, .hook = "password", .number = number, .blocking = blocking});
+}
+
+typedef struct encoding {
+    const handle *db;
+    const char *key;
+    const pgev_value *value;
+    char *text;
+    bool failed;
+} encoding;
+
+/* The Lua half's wrapper gives `true, text` or `false, why`. */
+static int call_encoder(lua_State *L) {
+    encoding *e = lua_touserdata(L, 1);
+    if (!find_hook(L, e->db, "encode") || lua_getfield(L, -1, e->key) == LUA_TNIL)
+        return 0;
+    push_value(L, e->db->b, e->value);
+    lua_call(L, 1, 2);
+    e->failed = !lua_toboolean(L, -2);
+    e->text = strdup(lua_tostring(L, -1));
+    return 0;
+}
+
+static char *on_encode(void *db, const char *key, const pgev_value *value, bool *failed) {
+    encoding e = {.db = db, .key = key, .value = value};
+    wait_protected(e.db->b, call_encoder, &e);
+    *failed = e.failed;
+    return e.text;
 }
 
 /* give_password(db, request, password?) */
@@ -93,6 +130,7 @@ pgev_hooks hooks_for(lua_State *L, int index) {
     pgev_hooks hooks = {.log = has(L, "log") ? on_log : NULL,
                         .notice = has(L, "on_notice") ? on_notice : NULL,
                         .request_password = has(L, "password") ? on_password : NULL,
+                        .encode = has(L, "encode") ? on_encode : NULL,
                         .data = db};
     lua_pop(L, 1);
     return hooks;

@@ -5,6 +5,7 @@
 
 #include "lua/errors.h"
 #include "lua/options.h"
+#include "lua/rows.h"
 
 enum {
     FIRST_VALUES = 64,
@@ -224,7 +225,10 @@ static void add_contents(walk *w) {
                (has_metafield(w, KEPT_PAIRS_KEY) || has_metafield(w, KEPT_LEN_KEY))) {
         add_unfit(w, "a table with __pairs or __len (copy it into a plain one)");
     } else {
+        size_t at = w->out->count;
         add_plain(w, is_array);
+        if (mark && !is_array && goes_on(w))
+            w->out->items[at].as.integer = class_number(w->L);
     }
 }
 

@@ -30,6 +30,9 @@ static void values_of_each_kind_come_back_as_they_went(void **state) {
     assert_string_equal(element, "int4");
     assert_true(pgev_result_has_type(result, 0, "int4", true));
     assert_false(pgev_result_has_type(result, 0, "text", true));
+    assert_null(pgev_result_type(result, 6, &element));
+    assert_null(element);
+    assert_false(pgev_result_has_type(result, 6, "text", false));
 
     pgev_scratch *scratch = pgev_scratch_new();
     const pgev_value *list;
