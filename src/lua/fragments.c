@@ -363,9 +363,8 @@ static void join(lua_State *L, const fragment *root, joiner *j) {
 static const pgev_value *gather(lua_State *L, const fragment *root, const joiner *j, values *out) {
     if (out && !values_reserve(out, root->values + 1))
         luaL_error(L, "not enough memory");
-    pgev_value *list =
-        out ? out->items : lua_newuserdatauv(L, (root->values + 1) * sizeof *list, 0);
-    pgev_value *end = list;
+    pgev_value *run = out ? out->items : lua_newuserdatauv(L, (root->values + 1) * sizeof *run, 0);
+    pgev_value *end = run;
     *end++ = pgev_list((uint32_t)root->bound);
     for (size_t i = 0; i < root->bound; i++) {
         const pgev_value null = pgev_null(), *value = j->bound[i] ? j->bound[i] : &null;
@@ -373,7 +372,7 @@ static const pgev_value *gather(lua_State *L, const fragment *root, const joiner
     }
     if (!out)
         lua_remove(L, -2);
-    return list;
+    return run;
 }
 
 pgev_statement fragment_render(lua_State *L, bool sent_at_once) {
