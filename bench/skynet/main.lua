@@ -49,7 +49,8 @@ local function report()
   for i, contender in ipairs(CONTENDERS) do
     readers[i] = skynet.newservice("reader", table.unpack(contender))
   end
-  local lines = { "| reads a second, " .. _VERSION .. " | pgev | pgmoon | pgev / pgmoon | target |", "|---|---|---|---|---|" }
+  local lines = { "| reads a second, " .. _VERSION .. " | pgev | pgmoon | pgev / pgmoon | target |" }
+  lines[2] = "|---|---|---|---|---|"
   for _, case in ipairs(CASES) do
     local ours, theirs = measure(case, readers)
     local verdict = ours / theirs >= case.target and "met" or "MISSED"

@@ -54,7 +54,7 @@ local function gather(all, members)
   settle(all, true, firsts)
 end
 
----Waits for all, and gives their first values, with their count in `n`, or the error of the first in the list that failed.
+---Waits for all, and gives their first values and `n`, or the error of the first in the list that failed.
 ---@param list any[] Futures; any other value stands for itself.
 ---@return pgev.Future
 function future.all(list)

@@ -99,7 +99,7 @@ local pg = {}
 ---@return pgev.Pool
 function pg.pool(config)
   errors.check(type(config) ~= "string" and config or nil, "table?", "pg.pool's argument")
-  local with_log = { log = log }
+  local with_log = { log = log } ---@type table
   for key, value in pairs(type(config) == "table" and config or { url = config }) do
     with_log[key] = value
   end

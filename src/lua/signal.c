@@ -42,24 +42,22 @@ int signal_wait(lua_State *L, binding *b, list *signal, wait_finish *finish) {
 }
 
 void signal_fire(binding *b, list *signal) {
-    LIST_EACH (node, signal) {
-        pgev_call *call = OWNER(node, wait, link)->call;
-        if (call) {
-            list_remove(node);
-            pgev_wake(call);
-        } else {
-            list_append(&b->fired, node);
-        }
+    while (!list_empty(signal)) {
+        wait *w = OWNER(list_pop(signal), wait, link);
+        if (w->call)
+            pgev_wake(w->call);
+        else
+            list_append(&b->fired, &w->link);
     }
     schedule(b);
 }
 
 void signal_fire_from_loop(binding *b, list *signal) {
-    wait *first = list_empty(signal) ? NULL : OWNER(signal->next, wait, link);
-    bool at_once = first && !first->call;
-    if (at_once)
-        list_remove(&first->link);
+    if (list_empty(signal) || OWNER(signal->next, wait, link)->call) {
+        signal_fire(b, signal);
+        return;
+    }
+    wait *first = OWNER(list_pop(signal), wait, link);
     signal_fire(b, signal);
-    if (at_once)
-        wait_wake(first);
+    wait_wake(first);
 }

@@ -1,6 +1,10 @@
 -- Runs pgev-host on an app that a test writes.
 local t = require "support"
 
+if _VERSION ~= "Lua 5.4" and not package.searchpath("lyaml", package.path) then
+  t.skip("pgev-host needs lyaml, which is not installed for " .. _VERSION)
+end
+
 local app = { program = t.build .. "/src/host/pgev-host" }
 local Host = {}
 Host.__index = Host

@@ -23,7 +23,7 @@ end
 for name, script in pairs {
   ["a blocking call"] = "db:query(SLOW)",
   ["a blocking transaction"] = "db:transaction(function(tx) tx:query(SLOW) end)",
-  ["a blocking call in a coroutine"] = "coroutine.wrap(function() table.sort({ 1, 2 }, function() db:query(SLOW) end) end)()",
+  ["a blocking call in a coroutine"] = "coroutine.wrap(table.sort)({ 1, 2 }, function() db:query(SLOW) end)",
   ["pg.run"] = "pg.run(db.query, db, SLOW)",
   ["pg.run, in a transaction"] = "pg.run(db.transaction, db, function(tx) tx:query(SLOW) end)",
   ["an await"] = "db:query_async(SLOW):await()",

@@ -36,8 +36,7 @@ if get_option('b_sanitize') == 'none' and lua_version == '5.4'
   suites += {'file': 'races.sh'}
 endif
 
-# Debian has lyaml for no later Lua.
-if microhttpd.found() and lua_version == '5.4'
+if microhttpd.found()
   foreach file : ['config.lua', 'messages.lua', 'lifecycle.lua', 'database.lua', 'ops.lua']
     suites += {'file': file, 'depends': pgev_host}
   endforeach

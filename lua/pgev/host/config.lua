@@ -52,9 +52,10 @@ end
 -- Unknown keys are ignored, since Shield's files have many. One like a missing key is probably a slip.
 function Node:note_slips(missing)
   for name in pairs(self.value or {}) do
-    if type(name) == "string" and not self.slips[self:key_of(name)] and spelling.looks_like(name, missing) then
-      self.slips[self:key_of(name)] = true
-      core.log("warn", ("%s: %s: this key is ignored; did you mean '%s'?"):format(self.path, self:key_of(name), missing))
+    local key = type(name) == "string" and spelling.looks_like(name, missing) and self:key_of(name)
+    if key and not self.slips[key] then
+      self.slips[key] = true
+      core.log("warn", ("%s: %s: this key is ignored; did you mean '%s'?"):format(self.path, key, missing))
     end
   end
 end
