@@ -322,13 +322,13 @@ static bool add_all_plain(lua_State *L, const wait *w, const many *m) {
 /* Pushes a table that keeps the statements alive. */
 static void splice_all(lua_State *L, const many *m) {
     lua_newtable(L);
-    int kept = lua_gettop(L);
+    int anchors = lua_gettop(L);
     for (size_t i = 0, held = 0; i < m->count; i++) {
         m->push(L, (lua_Integer)i + 1);
         fragment_push(L, -2, -1);
         m->statements[i] = fragment_render(L, false);
-        while (lua_gettop(L) > kept + 2)
-            lua_rawseti(L, kept, (lua_Integer)++held);
+        while (lua_gettop(L) > anchors + 2)
+            lua_rawseti(L, anchors, (lua_Integer)++held);
         lua_pop(L, 2);
     }
 }
@@ -345,11 +345,12 @@ static void describe_all(lua_State *L, const many *m) {
     lua_replace(L, SQL);
 }
 
-static int send_many(lua_State *L, wait *w, int list, push_statement *push, wait_finish *finish) {
-    lua_Integer length = lua_istable(L, list) ? params_list_length(L, list) : -1;
+static int send_many(lua_State *L, wait *w, int entries, push_statement *push,
+                     wait_finish *finish) {
+    lua_Integer length = lua_istable(L, entries) ? params_list_length(L, entries) : -1;
     if (length < 0)
         raise_misuse(L, w->b, "%s must be a table: a list with no holes",
-                     list == SQL ? "a batch" : "the parameter tables");
+                     entries == SQL ? "a batch" : "the parameter tables");
     int top = lua_gettop(L);
     many m = {.push = push, .count = (size_t)length};
     m.statements = lua_newuserdatauv(L, m.count * (sizeof *m.statements + sizeof *m.places), 0);
@@ -360,10 +361,10 @@ static int send_many(lua_State *L, wait *w, int list, push_statement *push, wait
     if (!plain || !w->b->params.no_memory)
         w->call = pgev_batch(w->handle->db->pool, m.statements, m.count, &w->options);
     params_end(w->b);
-    if (w->handle->db->reports && list == SQL)
+    if (w->handle->db->reports && entries == SQL)
         describe_all(L, &m);
     lua_pop(L, lua_gettop(L) - top);
-    return await(L, w, w->call, list + 1, finish);
+    return await(L, w, w->call, entries + 1, finish);
 }
 
 static void push_entry(lua_State *L, lua_Integer number) {
