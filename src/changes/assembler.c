@@ -13,6 +13,7 @@ void change_free(change *c) {
         return;
     result_clear(&c->row);
     result_clear(&c->old);
+    types_release(c->known);
     relation_release(c->relation);
     free(c);
 }
@@ -38,7 +39,6 @@ static pgev_error *describe(assembler *a, const pgoutput_message *m) {
         relation_release(r);
         return error_no_memory();
     }
-    a->untyped = r;
     return NULL;
 }
 
@@ -56,7 +56,7 @@ static change *change_new(const assembler *a, pgev_op op, relation *r, const pgo
     change *c = malloc(sizeof *c + m->row.count * sizeof *c->unchanged);
     if (!c)
         return NULL;
-    *c = (change){.relation = relation_retain(r)};
+    *c = (change){.relation = relation_retain(r), .known = types_retain(r->known)};
     list_init(&c->link);
     c->view = (pgev_row_change){.op = op,
                                 .schema = r->schema,
@@ -82,6 +82,15 @@ static pgev_error *add_change(assembler *a, pgev_op op, uint32_t oid, const pgou
     relation *r = find_relation(a, oid);
     if (!a->lsn || !r || !fits(m->row, r) || !fits(m->old, r))
         return out_of_order();
+    bool lacks_types = false;
+    if (op != PGEV_TRUNCATE &&
+        !relation_prepare(r, a->rules, a->committed_ms, m->sent_ms, &lacks_types))
+        return error_no_memory();
+    if (lacks_types) {
+        a->untyped = r;
+        a->held = *m;
+        return NULL;
+    }
     if (a->arrived++ < a->partial_count && a->lsn == a->partial_lsn)
         return NULL;
     change *c = change_new(a, op, r, m);
@@ -154,6 +163,12 @@ pgev_error *assembler_feed(assembler *a, const pgoutput_message *m) {
     }
 }
 
+pgev_error *assembler_resume(assembler *a) {
+    pgoutput_message held = a->held;
+    a->untyped = NULL;
+    return assembler_feed(a, &held);
+}
+
 /* ---- Taking ---- */
 
 change *assembler_peek(const assembler *a) {
@@ -163,9 +178,7 @@ change *assembler_peek(const assembler *a) {
     return first->view.last || first->link.next != &a->changes ? first : NULL;
 }
 
-bool assembler_is_hungry(assembler *a) {
-    if (a->untyped && relation_is_typed(a->untyped))
-        a->untyped = NULL;
+bool assembler_is_hungry(const assembler *a) {
     return a->known && !a->untyped && !assembler_peek(a);
 }
 
@@ -191,11 +204,13 @@ void assembler_init(assembler *a) {
     list_init(&a->changes);
 }
 
-void assembler_start(assembler *a, uint64_t position, types *known) {
+bool assembler_start(assembler *a, uint64_t position, const type_rules *rules) {
     if (position != a->position)
         a->partial_count = 0;
     a->position = position;
-    a->known = known;
+    a->rules = rules;
+    a->known = types_new(rules);
+    return a->known;
 }
 
 void assembler_stop(assembler *a) {

@@ -13,15 +13,19 @@ typedef struct change {
     list link;
     pgev_row_change view;
     relation *relation;
+    types *known;
     pgev_result row, old;
     uint64_t end_lsn; /* of its transaction, if it is the last */
     const char *unchanged[];
 } change;
 
 typedef struct assembler {
-    types *known;
+    const type_rules *rules;
+    types *known; /* not the pool's: a type that seems missing here must not seem so to queries */
     relation *relations;
-    relation *untyped; /* nothing can follow until its columns' types are known */
+    /* A message that waits for its relation's types. Its bytes must last meanwhile. */
+    relation *untyped;
+    pgoutput_message held;
     list changes;
 
     /* The transaction that is arriving; lsn is 0 between two. */
@@ -36,14 +40,16 @@ typedef struct assembler {
 } assembler;
 
 void assembler_init(assembler *a);
-/* Starts on a new connection, which sends all from position on. Takes known. */
-void assembler_start(assembler *a, uint64_t position, types *known);
+/* Starts on a new connection, which sends all from position on. False when memory ran out. */
+bool assembler_start(assembler *a, uint64_t position, const type_rules *rules);
 /* Forgets the connection, and the changes that were not taken. */
 void assembler_stop(assembler *a);
 
-bool assembler_is_hungry(assembler *a);
-/* Returns NULL, or why the connection cannot go on. */
+bool assembler_is_hungry(const assembler *a);
+/* These return NULL, or why the connection cannot go on. */
 pgev_error *assembler_feed(assembler *a, const pgoutput_message *message);
+/* Once `untyped` is typed. */
+pgev_error *assembler_resume(assembler *a);
 /* The change that is next to take, or NULL. */
 change *assembler_peek(const assembler *a);
 /* The same, for the caller to free. */

@@ -13,7 +13,11 @@ typedef struct relation {
     uint32_t oid;
     size_t references;
     types *known;
-    PGresult *shape; /* the columns, and no rows */
+    /* On the server's clock: when its types were last asked for, and the latest commit that they
+     * are known to fit. */
+    double asked_ms, fits_until_ms;
+    bool has_records; /* composites that are read as tables */
+    PGresult *shape;  /* the columns, and no rows */
     const char *table;
     char schema[];
 } relation;
@@ -29,8 +33,12 @@ static inline size_t relation_columns(const relation *r) {
 
 /* Whether every column's type is known by now. */
 bool relation_is_typed(const relation *r);
-/* Copies a tuple of a typed relation into a result with one row, which is then to be cleared
- * either way. False when memory ran out. */
+/* Readies it for the changes of a commit, unless *lacks_types: then ask again once it is typed.
+ * False when memory ran out. */
+bool relation_prepare(relation *r, const type_rules *rules, double committed_ms, double now_ms,
+                      bool *lacks_types);
+/* Copies a tuple of a ready relation into a result with one row, which points into r->known, and is
+ * to be cleared either way. False when memory ran out. */
 bool relation_make_row(const relation *r, pgoutput_list cells, pgev_result *result);
 
 #endif

@@ -93,7 +93,11 @@ static void on_readable(void *data) {
 }
 
 static void on_typed(type_lookup *lookup) {
-    read_ahead(OWNER(lookup, pgev_stream, lookup));
+    pgev_stream *s = OWNER(lookup, pgev_stream, lookup);
+    pgev_error *error = assembler_resume(&s->assembler);
+    if (error)
+        walsender_break(s->walsender, error);
+    read_ahead(s);
 }
 
 const pgev_row_change *pgev_stream_take(pgev_stream *s) {
@@ -272,15 +276,12 @@ static void on_ready(void *data, const PGresult *answer) {
 
 static void on_started(void *data) {
     pgev_stream *s = data;
-    /* Not the pool's knowledge: a type that seems missing here must not seem so to queries. */
-    types *known = types_new(&s->context->config->rules);
-    if (!known) {
+    if (!assembler_start(&s->assembler, s->startup.position, &s->context->config->rules)) {
         on_failed(s, error_no_memory(), false);
         return;
     }
     s->state = STREAM_FLOWING;
     startup_note_started(&s->startup);
-    assembler_start(&s->assembler, s->startup.position, known);
     finish_opening(s, NULL);
     read_ahead(s);
 }

@@ -41,7 +41,8 @@ static const bytes messages[] = {
 };
 
 static void start(assembler *a) {
-    assembler_start(a, a->position, types_new(&(decode_rules){0}));
+    static const type_rules no_rules;
+    assert_true(assembler_start(a, a->position, &no_rules));
 }
 
 /* From a block of the exact size, so that the sanitizer sees any read past it. */

@@ -50,6 +50,8 @@ for name, config in pairs {
   ["under the pool's settings"] = { settings = { TimeZone = "Asia/Tokyo", IntervalStyle = "iso_8601" } },
   ["under decode's rules"] = { decode = { numeric = "float", json_keys = "integer", int8 = "text", bytea = "text" } },
   ["with arrays as text"] = { decode = { arrays = "text" } },
+  ["as tables and seconds"] = { decode = { timestamptz = "epoch", hstore = "table", pair = "table" } },
+  ["through functions inside tables"] = { decode = { pair = "table", text = tagged } },
   ["through decode's functions"] = { decode = { date = tagged, mood = tagged, int4 = tonumber, jsonb = tagged } },
 } do
   t.test("every type reads as in a query " .. name, function()
@@ -79,6 +81,35 @@ t.test("a type that has been dropped since gives its text", function(db)
   local _, seen = changes.follow(db, { slot = "world" })
   changes.await(seen, 1)
   t.equal(seen[1].row.g, "a")
+end)
+
+t.test("a composite follows its type's fields, and one that no longer fits them gives its text", function()
+  t.sql "CREATE TYPE place AS (x int); ALTER TABLE players ADD at place, ADD trail place[]"
+  local db = t.pool { decode = { place = "table" } }
+  local stream, seen = changes.follow(db, { slot = "world" })
+  local function insert(place)
+    t.sql(("INSERT INTO players SELECT count(*), 0, '', '%s', ARRAY['%s'::place] FROM players"):format(place, place))
+  end
+  local function assert_reads(count, place)
+    changes.await(seen, count)
+    t.equal({ seen[count].row.at, seen[count].row.trail }, { place, { place } })
+  end
+  insert "(1)"
+  assert_reads(1, { x = 1 })
+  t.sql "ALTER TYPE place ADD ATTRIBUTE y int"
+  insert "(1,2)"
+  assert_reads(2, { x = 1, y = 2 })
+  t.sql "ALTER TYPE place RENAME ATTRIBUTE y TO z"
+  insert "(1,2)"
+  assert_reads(3, { x = 1, z = 2 })
+
+  stream:close()
+  insert "(3,4)"
+  t.sql "ALTER TYPE place DROP ATTRIBUTE x"
+  insert "(5)"
+  seen = select(2, changes.follow(db, { slot = "world" }))
+  assert_reads(2, { z = 5 })
+  t.equal({ seen[1].row.at, seen[1].row.trail }, { "(3,4)", '{"(3,4)"}' })
 end)
 
 t.test("types are learned once the pool has a connection to spare", function()
