@@ -117,8 +117,8 @@ local function plugin_proxy(member)
   return M.proxy(db, function(name, method, ...)
     if scheduler then
       scheduler.expect_work()
-    elseif not suspends and name == "listen" then
-      core.misuse "listen needs an event loop or shield.timer, and this host has neither"
+    elseif not suspends and (name == "listen" or name == "changes") then
+      core.misuse(name .. " needs an event loop or shield.timer, and this host has neither")
     end
     if not (core.hosted or suspends and core.can_suspend()) then
       member:publish(true, LEASING[name])

@@ -110,6 +110,21 @@ t.test("timers, subscriptions and sleeping forks do not hold up the stop", funct
   ]])
 end)
 
+t.test("a change stream whose handler keeps it busy does not hold up the stop", function()
+  t.sql "CREATE PUBLICATION saving FOR TABLE saves"
+  app.scenario({ yaml = "shutdown_timeout_ms: 600000" }, [[
+    local handled = 0
+    t.ok(db:changes({ publication = "saving" }, function()
+      handled = handled + 1
+      db:execute "INSERT INTO saves SELECT max(saves.n) + 1 FROM saves, pg_sleep(0.01)"
+      db:execute_async "SELECT pg_sleep(0.05)"
+    end))
+    t.ok(db:execute "INSERT INTO saves VALUES (1)")
+    repeat shield.sleep(5) until handled > 2
+  ]])
+  t.sql "DROP PUBLICATION saving"
+end)
+
 t.test("the host ends when its last service has exited", function()
   local output = app.start({
     { "first", [[

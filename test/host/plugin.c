@@ -303,6 +303,7 @@ static void test_with_no_loop_calls_block_even_in_a_coroutine_and_it_warns_once(
                "  t.equal(t.ok(db:transaction(holding)), 1) "
                "  assert(db:query_async('SELECT 1'):is_ready()) "
                "  t.raises('event loop', db.listen, 'news') "
+               "  t.raises('event loop', db.changes, { publication = 'game' }, print) "
                "  t.raises('host', db.close) "
                "end) "
                "assert(coroutine.resume(co)) "

@@ -120,6 +120,15 @@ t.ok(reply_to(send(function()
   return true
 end)))
 
+local changed
+t.ok(db:execute "CREATE PUBLICATION marking FOR TABLE marks")
+local stream = t.ok(reply_to(send(function()
+  return db:changes({ publication = "marking" }, function(change) changed = number(change.row.n) end)
+end)))
+t.ok(db:execute "INSERT INTO marks VALUES (4)")
+run_until(function() return changed == 4 end)
+stream:close()
+
 local reported
 pg.on_error(function(_, traceback) reported = traceback end)
 pg.spawn(error, "out of mana")

@@ -106,6 +106,24 @@ scenario("cursors, COPY, the ORM, large results and nested coroutines work", [[
   end)(), true)
 ]])
 
+scenario("a password function and a change stream's handler may use skynet.call", [[
+  local asked, seen = 0, {}
+  local own = pg.pool { min_size = 2, password = function()
+    asked = asked + 1
+    return skynet.call(peer, "lua", "echo", "secret")
+  end }
+  until_true(function() return own:stats().size == 2 end)
+  t.equal(asked, 2)
+  t.ok(own:execute "CREATE PUBLICATION marking FOR TABLE marks")
+  local stream <close> = t.ok(own:changes({ publication = "marking" }, function(change)
+    skynet.sleep(1)
+    table.insert(seen, skynet.call(peer, "lua", "echo", change).row.n)
+  end))
+  t.ok(own:insert("marks", { { n = 1 }, { n = 2 }, { n = 3 } }))
+  until_true(function() return seen[3] end)
+  t.equal(seen, { 1, 2, 3 })
+]])
+
 scenario("rows and errors cross services, and a NULL stays one", [[
   local row = t.ok(skynet.call(peer, "lua", "row"))
   t.equal(row, { list = { 1, pg.null }, doc = { none = pg.null, big = { value = "12345678901234567890123" } } })

@@ -192,7 +192,7 @@ function M.stop_timers(deadline)
   end
 end
 
----Ends timers and subscriptions now, and forks at their next shield.sleep.
+---Ends timers, subscriptions and change streams now, and forks at their next shield.sleep.
 function M.wind_down()
   wound_down = true
   for subscription in pairs(subscriptions) do
@@ -209,7 +209,7 @@ end
 -- Pools
 
 local function around(name, method, ...)
-  if name ~= "listen" then
+  if name ~= "listen" and name ~= "changes" then
     return method(...)
   end
   local ok, subscription = method(...)
