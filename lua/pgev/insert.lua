@@ -88,7 +88,7 @@ local function take(job, first)
     return nil, count, found
   end
   local part = setmetatable({ chunk = chunk, first = first, count = count }, Part)
-  if #job.columns > 0 and (found or job.count == 1 or job.count * #job.columns <= FEW_VALUES) then
+  if #job.columns > 0 and (found or #job.rows == 1 or #job.rows * #job.columns <= FEW_VALUES) then
     part.query, part.locate = statement.by_rows(job, first, count, found)
     part.once = count > 1
   end
@@ -98,7 +98,7 @@ end
 local function send_all(handle, job, first_part)
   local ok, result = send(handle, job, first_part)
   local first = first_part.count + 1
-  while ok and first <= job.count do
+  while ok and first <= #job.rows do
     local part <close>, index, problem = take(job, first)
     if not part then
       return refuse(handle, job, index, problem)
@@ -140,7 +140,7 @@ function insert.rows(handle, target, rows, given)
   if #job.columns > MOST_COLUMNS then
     core.misuse "a table has at most 1600 columns"
   end
-  job.rows, job.count, job.exact = rows, count, not given.columns
+  job.rows, job.exact = rows, not given.columns
   job.call_options = options.pick(given, "call")
   job.outcome = { affected = 0, rows = given.returning and values.array {} }
   if count == 0 then

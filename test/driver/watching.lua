@@ -91,7 +91,8 @@ t.test("every kind of call carries its tag, as it was when the call was made", f
   t.ok(db:script("SELECT 4", options))
   t.ok(db:ping(options))
   t.ok(db:listen "news"):close()
-  t.equal(taken(), { "SELECT 1 #a", "SELECT 2; SELECT 3 #b", "SELECT ?::int #b", "SELECT 4 #b", "SELECT 1 #b", "LISTEN" })
+  t.equal(taken(),
+    { "SELECT 1 #a", "SELECT 2; SELECT 3 #b", "SELECT ?::int #b", "SELECT 4 #b", "SELECT 1 #b", "LISTEN" })
   local request = {}
   t.ok(t.ok(db:cursor("SELECT 1", nil, { tag = request })):fetch())
   t.equal(#reports, 4)

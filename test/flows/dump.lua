@@ -26,7 +26,8 @@ COPY lines FROM stdin;
   CREATE INDEX ON game.players USING gin (save);
   COMMENT ON TABLE lines IS E'one\n\\connect other\n';
   INSERT INTO game.players (nick, mood, save, avatar) VALUES
-    ('o''neil ? :a $1', 'wild', '{"a": "\n"}', '\x00ff'), (E'two\nlines\t\\', NULL, NULL, NULL), ('é -- /*', 'calm', '[]', '');
+    ('o''neil ? :a $1', 'wild', '{"a": "\n"}', '\x00ff'),
+    (E'two\nlines\t\\', NULL, NULL, NULL), ('é -- /*', 'calm', '[]', '');
   INSERT INTO "from stdin; \." VALUES (1, '$$');
   INSERT INTO lines VALUES ('\.'), (''), (NULL), ('\N'), (E'\n\\.\n'), ('\unrestrict x'), ('''');
   INSERT INTO bare DEFAULT VALUES;
@@ -123,6 +124,7 @@ t.each_mode("a timeout in the middle of the rows stores nothing, and frees the c
     CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.05); RETURN NEW; END';
     CREATE TRIGGER slow BEFORE INSERT ON a FOR EACH ROW EXECUTE FUNCTION dawdle()]])
   local rows = (("x"):rep(20000) .. "\n"):rep(1000)
-  t.fails("timeout", db:script("SET statement_timeout = 0; COPY a FROM stdin;\n" .. rows .. "\\.\n", { timeout_ms = 400 }))
+  local script = "SET statement_timeout = 0; COPY a FROM stdin;\n" .. rows .. "\\.\n"
+  t.fails("timeout", db:script(script, { timeout_ms = 400 }))
   t.equal(t.ok(db:query_one "SELECT count(*) FROM a").count, 0)
 end)

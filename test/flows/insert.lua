@@ -124,7 +124,8 @@ t.each_mode("on_conflict skips, update overwrites, and where decides", function(
   t.equal(t.sql "SELECT name, gold FROM players WHERE uid = 2", "bob|30")
   local newer = { on_conflict = "uid", update = true, returning = "uid" }
   newer.where = pg.sql("coalesce(players.version, :first) < excluded.version", { first = 5 })
-  t.equal(t.ok(db:insert("players", { { uid = 1, version = 5 }, { uid = 2, version = 6 } }, newer)).rows, { { uid = 2 } })
+  t.equal(t.ok(db:insert("players", { { uid = 1, version = 5 }, { uid = 2, version = 6 } }, newer)).rows,
+    { { uid = 2 } })
   t.equal(t.ok(db:insert("players", { { uid = 2, version = 6 } }, newer)), { affected = 0, rows = {} })
   t.equal(t.ok(db:insert("players", { { uid = 1 }, { uid = 9 } }, { on_conflict = "uid", update = true })).affected, 1)
   t.equal(pg.json_encode(t.ok(db:insert("players", {}, { returning = "*" })).rows), "[]")

@@ -18,18 +18,19 @@ t.main_thread("three processes migrate at once, and each file is applied once", 
   local folder = t.tmp .. "/it's migrations"
   t.shell.run { "mkdir", folder }
   for name, text in pairs {
-    ["001_guilds.sql"] = "\u{FEFF}CREATE TABLE guilds (name text);\r\nSELECT pg_sleep(0.5);\r\nSET search_path = '';\r\n",
+    ["001_guilds.sql"] = "\u{FEFF}CREATE TABLE guilds (name text);\r\nSELECT pg_sleep(0.5);\r\n"
+      .. "SET search_path = '';\r\n",
     ["002_rows.sql"] = "COPY guilds FROM stdin;\nOwls\nBats\n\\.\n",
     ["003_index.sql"] = "CREATE INDEX CONCURRENTLY guilds_name ON guilds (name);\n",
     ["notes.txt"] = "not SQL",
   } do
     t.shell.write(folder .. "/" .. name, text)
   end
-  local output = t.shell.run(("%s & a=$!; %s & b=$!; %s && wait $a && wait $b"):gsub("%%s", function()
-    return migrate(folder)
-  end) .. "")
+  local command = migrate(folder)
+  local output = t.shell.run(("%s & a=$!; %s & b=$!; %s && wait $a && wait $b"):format(command, command, command))
   t.equal(output, "applied 001_guilds.sql\napplied 002_rows.sql\napplied 003_index.sql")
-  t.equal(t.sql "SELECT count(*), bool_and(indisvalid) FROM guilds, pg_index WHERE indrelid = 'guilds'::regclass", "2|t")
+  t.equal(t.sql "SELECT count(*), bool_and(indisvalid) FROM guilds, pg_index WHERE indrelid = 'guilds'::regclass",
+    "2|t")
 
   t.shell.write(folder .. "/004_bad.sql", "DELETE FROM guilds; SELECT 1 / 0")
   local status, complaint = t.shell.try(migrate(folder))
@@ -40,8 +41,8 @@ t.main_thread("three processes migrate at once, and each file is applied once", 
   t.equal(t.shell.run(migrate(folder)), "applied 004_bad.sql")
 end)
 
-for _, declare in ipairs { t.test, t.main_thread } do
-  declare("each test gets a database of its own, and none is left" .. (declare == t.test and "" or ", blocking"), function()
+for way, declare in pairs { suspended = t.test, blocking = t.main_thread } do
+  declare(("each test gets a database of its own, and none is left (%s)"):format(way), function()
     local ran = 0
     dofile(FOLDER .. "test_database.lua")(SCHEMA, function(isolated)
       for _ = 1, 2 do
@@ -65,7 +66,8 @@ t.test("reads come from the standby, unless it lags behind the reader's write or
   local _ <close> = store.primary
   local _ <close> = store.replica
   local function read(position)
-    return t.ok(store:read("SELECT gold, pg_is_in_recovery() AS standby FROM players WHERE uid = ?", { 1 }, position))[1]
+    local sql = "SELECT gold, pg_is_in_recovery() AS standby FROM players WHERE uid = ?"
+    return t.ok(store:read(sql, { 1 }, position))[1]
   end
   standby:sql "SELECT pg_wal_replay_pause()"
   local _, position = t.ok(store:write("UPDATE players SET gold = ? WHERE uid = 1", { 1 }))

@@ -85,7 +85,8 @@ each_way("a document that is written back is unchanged", function(game)
     return t.sql("SELECT doc IS NULL, doc, plain::jsonb, docs FROM saves WHERE id = " .. id)
   end
   for _, json in ipairs { '"123"', "null", '"plain words"', '"{}"', '""', "123", "false", '["1"]', "{}", "[]" } do
-    local sql = [[INSERT INTO saves (doc, plain, docs) VALUES (:j::jsonb, :j::jsonb, ARRAY['"1"'::jsonb, '1']) RETURNING id]]
+    local sql = [[INSERT INTO saves (doc, plain, docs)
+      VALUES (:j::jsonb, :j::jsonb, ARRAY['"1"'::jsonb, '1']) RETURNING id]]
     local id = t.ok(game.db:query_one(sql, { j = json })).id
     local expected, row = stored(id), game.get(game.saves, "find", id)
     for _ = 1, 2 do

@@ -6,6 +6,23 @@ local values = require "pgev.values"
 
 local statement = {}
 
+---Some rows' values, by column; see src/lua/api/columns.c.
+---@class pgev.insert.Chunk
+---@field has_lists fun(self, column: integer): boolean
+---@field bind fun(self, column: integer, sql: string, spread: boolean): pgev.Fragment
+
+---One call of db:insert.
+---@class pgev.insert.Job
+---@field target string As SQL.
+---@field columns string[]
+---@field text string Its placeholders are for the rows, and for `where`.
+---@field where pgev.Fragment?
+---@field rows table[]
+---@field exact boolean Whether each row must have the columns' keys, and no others.
+---@field call_options table
+---@field types table<string, { type: string, shape: "array"|"nested"|"scalar" }>? Once they are read.
+---@field outcome pgev.Inserted
+
 ---Gives the row, counted within its chunk, and the column that a parameter, or an element of one, holds.
 ---@alias pgev.Locate fun(parameter: integer, path: string): integer?, integer?, string?
 
@@ -65,7 +82,7 @@ end
 ---@param target pgev.TableName
 ---@param columns string[]
 ---@param given pgev.InsertOptions
----@return table job
+---@return pgev.insert.Job
 function statement.plan(target, columns, given)
   if type(target) == "table" and #target ~= 2 then
     core.misuse "insert's table must be a name or { schema, name }"
@@ -81,7 +98,7 @@ function statement.plan(target, columns, given)
 end
 
 ---A VALUES list, which needs no types: for a few rows, and for rows that hold fragments.
----@param job table
+---@param job pgev.insert.Job
 ---@param first integer
 ---@param count integer
 ---@param has_fragments boolean
@@ -140,8 +157,8 @@ local function padded(count, width)
 end
 
 ---A SELECT of unnest(array) for each column.
----@param job table
----@param chunk userdata
+---@param job pgev.insert.Job
+---@param chunk pgev.insert.Chunk
 ---@param count integer
 ---@return pgev.Fragment
 ---@return pgev.Locate
@@ -182,7 +199,7 @@ end
 
 ---Rewords an error so that it speaks of the caller's rows, not of this SQL.
 ---@param err pgev.Error
----@param job table
+---@param job pgev.insert.Job
 ---@param first integer The chunk's first row.
 ---@param locate pgev.Locate?
 ---@return pgev.Error

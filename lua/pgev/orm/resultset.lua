@@ -334,7 +334,7 @@ end
 
 -- `{ uid = nil }` is `{}`, and these would give whichever row came first.
 for _, name in ipairs { "first", "single", "find" } do
-  local unguarded = plans[name]
+  local unguarded = plans[name] --[[@as function]]
   plans[name] = function(rs, ...)
     if rs.emptied then
       pg.misuse(name .. " after a search with an empty condition: is a value nil? For no condition, pass nil")

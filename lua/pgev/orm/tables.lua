@@ -111,7 +111,7 @@ local function plain(value, copies)
   elseif type(value) ~= "table" or kind == "number" or is_proxy(value) then
     return value
   elseif not copies[value] then
-    local copy = documents.pass_on(value, kind and pg[kind]({}) or {})
+    local copy = documents.pass_on(value, kind == "array" and pg.array {} or kind == "object" and pg.object {} or {})
     copies[value] = copy
     for key, field in next, value do
       copy[key] = plain(field, copies)
