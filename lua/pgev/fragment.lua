@@ -1,4 +1,4 @@
--- Fragments: pieces of SQL with their own parameters. src/lua/fragments.c splices them.
+-- Fragments: pieces of SQL with their own parameters. src/lua/splice.c joins them.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
 

@@ -2,44 +2,15 @@
  * one takes linear time, and no recursion limits its depth. */
 #include "lua/fragments.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "lua/errors.h"
 #include "lua/params.h"
 
 enum {
-    PLACEHOLDER_BYTES = 8, /* $65535, with a space on each side */
     MOST_TEXT_BYTES = 1 << 30,
     MOST_VALUES = 1 << 25,
     QUOTED_BYTES = 60
-};
-
-/* User values of a fragment. */
-enum {
-    SOURCE = 1,
-    TEMPLATE,
-    CHILDREN,
-    FAULT
-};
-
-typedef struct fragment fragment;
-
-/* One parameter: a value, a fragment, or with neither NULL. */
-typedef struct slot {
-    const pgev_value *value;
-    const fragment *child;
-    size_t offset; /* how many values the earlier ones bind */
-} slot;
-
-struct fragment {
-    const pgev_template *template;
-    const pgev_value *params; /* as they were given; NULL if they were not */
-    const char *fault;        /* why it cannot be spliced */
-    bool nests;               /* else it is sent as it was written, and the engine judges it */
-    /* With all that is inside it. text_bytes is an upper bound. */
-    size_t depth, bound, values, text_bytes;
-    slot slots[];
 };
 
 bool is_fragment(lua_State *L, int index) {
@@ -105,7 +76,7 @@ static fragment *push_copy(lua_State *L, int sql, int params) {
     size_t size = values_size(all);
     const pgev_template *template = named && is_map(all) ? named : push_template(L, sql, false);
     size_t head = sizeof(fragment) + template->parameters * sizeof(slot);
-    fragment *f = memset(lua_newuserdatauv(L, head + size, FAULT), 0, head);
+    fragment *f = memset(lua_newuserdatauv(L, head + size, FRAGMENT_FAULT), 0, head);
     /* An allocation may run finalizers, and so what was read before it is stale. */
     all = read_params(L, params, named);
     if (values_size(all) != size || is_map(all) != (template == named))
@@ -116,9 +87,9 @@ static fragment *push_copy(lua_State *L, int sql, int params) {
     params_end(binding_of(L));
     f->template = template;
     lua_insert(L, top + 1);
-    lua_setiuservalue(L, top + 1, TEMPLATE);
+    lua_setiuservalue(L, top + 1, FRAGMENT_TEMPLATE);
     lua_pushvalue(L, sql);
-    lua_setiuservalue(L, top + 1, SOURCE);
+    lua_setiuservalue(L, top + 1, FRAGMENT_SOURCE);
     lua_settop(L, top + 1);
     luaL_setmetatable(L, FRAGMENT_TYPE);
     return f;
@@ -128,7 +99,7 @@ static fragment *push_copy(lua_State *L, int sql, int params) {
 
 /* The problem is on top of the fragment, and is popped. */
 static void set_fault(lua_State *L, fragment *f) {
-    lua_getiuservalue(L, -2, SOURCE);
+    lua_getiuservalue(L, -2, FRAGMENT_SOURCE);
     size_t size, shown;
     const char *sql = lua_tolstring(L, -1, &size);
     for (shown = size < QUOTED_BYTES ? size : QUOTED_BYTES; shown && (sql[shown] & 0xc0) == 0x80;)
@@ -136,7 +107,7 @@ static void set_fault(lua_State *L, fragment *f) {
     lua_pushlstring(L, sql, shown);
     f->fault = lua_pushfstring(L, "in \"%s%s\": %s", lua_tostring(L, -1), shown < size ? "..." : "",
                                lua_tostring(L, -3));
-    lua_setiuservalue(L, -5, FAULT);
+    lua_setiuservalue(L, -5, FRAGMENT_FAULT);
     lua_pop(L, 3);
 }
 
@@ -146,10 +117,10 @@ static void adopt(lua_State *L, fragment *parent, slot *s) {
         *s = (slot){.child = lua_touserdata(L, -1)};
         if (!parent->nests) {
             lua_newtable(L);
-            lua_setiuservalue(L, -3, CHILDREN);
+            lua_setiuservalue(L, -3, FRAGMENT_CHILDREN);
         }
         parent->nests = true;
-        lua_getiuservalue(L, -2, CHILDREN);
+        lua_getiuservalue(L, -2, FRAGMENT_CHILDREN);
         lua_pushvalue(L, -2);
         lua_rawseti(L, -2, s - parent->slots + 1);
         lua_pop(L, 1);
@@ -273,7 +244,7 @@ void fragment_push(lua_State *L, int sql, int params) {
         lua_pushvalue(L, sql);
     } else {
         const fragment *given = lua_touserdata(L, sql);
-        lua_getiuservalue(L, sql, SOURCE);
+        lua_getiuservalue(L, sql, FRAGMENT_SOURCE);
         sql = lua_gettop(L);
         fragment *f = complete(L, push_copy(L, sql, params), sql, params);
         lua_remove(L, -2);
@@ -294,117 +265,6 @@ void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params) {
     lua_remove(L, -2);
 }
 
-/* ---- Joining ---- */
-
-typedef struct frame {
-    const fragment *fragment;
-    size_t base;         /* how many values are bound before its own */
-    size_t next, copied; /* of its placeholders; of its text */
-} frame;
-
-typedef struct joiner {
-    char *start, *end;
-    bool escapes; /* a literal ? is written twice */
-    const pgev_value **bound;
-} joiner;
-
-/* A space keeps two pieces from making one token, as - and -1 would make a comment. */
-static void separate(joiner *j, const char *next) {
-    if (j->end == j->start || strchr(" \n(),", j->end[-1]) || strchr(" \n(),", *next))
-        return;
-    bool qualifies = (j->end[-1] == '"' && *next == '.') || (j->end[-1] == '.' && *next == '"');
-    if (!qualifies && strncmp(next, "::", 2) != 0)
-        *j->end++ = ' ';
-}
-
-/* Adds the text up to the next parameter, and gives that, or NULL at the end. */
-static const slot *add_text(joiner *j, frame *at) {
-    const pgev_template *template = at->fragment->template;
-    separate(j, template->text + at->copied);
-    while (at->next < template->count) {
-        const pgev_placeholder *next = &template->placeholders[at->next++];
-        j->end = mempcpy(j->end, template->text + at->copied, next->offset - at->copied);
-        at->copied = next->offset + next->size;
-        if (next->number)
-            return &at->fragment->slots[next->number - 1];
-        j->end = mempcpy(j->end, "???\?", j->escapes ? 2 * next->size : next->size);
-    }
-    j->end = stpcpy(j->end, template->text + at->copied);
-    return NULL;
-}
-
-/* Pushes the text, and the block that holds j->bound. */
-static void join(lua_State *L, const fragment *root, joiner *j) {
-    size_t frames = (root->depth + 1) * sizeof(frame), bound = root->bound * sizeof(pgev_value *);
-    frame *stack = lua_newuserdatauv(L, frames + bound + root->text_bytes + 1, 0), *at = stack;
-    j->bound = memset((char *)stack + frames, 0, bound);
-    j->start = j->end = (char *)stack + frames + bound;
-    *at = (frame){.fragment = root};
-    for (;;) {
-        const slot *s = add_text(j, at);
-        if (!s && at == stack)
-            break;
-        if (!s) {
-            at--;
-        } else if (s->child) {
-            at[1] = (frame){.fragment = s->child, .base = at->base + s->offset};
-            at++;
-        } else {
-            separate(j, "$");
-            j->end += snprintf(j->end, PLACEHOLDER_BYTES, "$%zu", at->base + s->offset + 1);
-            j->bound[at->base + s->offset] = s->value;
-        }
-    }
-    lua_pushlstring(L, j->start, (size_t)(j->end - j->start));
-    lua_insert(L, -2);
-}
-
-/* Gives the list of the values: in out or, with none, in a block in the place of the one on top. */
-static const pgev_value *gather(lua_State *L, const fragment *root, const joiner *j, values *out) {
-    if (out && !values_reserve(out, root->values + 1))
-        luaL_error(L, "not enough memory");
-    pgev_value *run = out ? out->items : lua_newuserdatauv(L, (root->values + 1) * sizeof *run, 0);
-    pgev_value *end = run;
-    *end++ = pgev_list((uint32_t)root->bound);
-    for (size_t i = 0; i < root->bound; i++) {
-        const pgev_value null = pgev_null(), *value = j->bound[i] ? j->bound[i] : &null;
-        end = mempcpy(end, value, (size_t)(pgev_value_next(value) - value) * sizeof *value);
-    }
-    if (!out)
-        lua_remove(L, -2);
-    return run;
-}
-
-pgev_statement fragment_render(lua_State *L, bool sent_at_once) {
-    const fragment *f = lua_touserdata(L, -1);
-    if (f->nests && !f->fault) {
-        /* The engine sends SQL with a $n as it is, and reads any other for placeholders. */
-        joiner j = {.escapes = f->bound == 0};
-        join(L, f, &j);
-        const char *sql = lua_tostring(L, -2);
-        return (pgev_statement){
-            sql, gather(L, f, &j, sent_at_once ? params_begin(binding_of(L)) : NULL)};
-    }
-    lua_getiuservalue(L, -1, SOURCE);
-    pgev_value *fault = lua_newuserdatauv(L, sizeof *fault, 0);
-    if (f->nests)
-        *fault = params_unfit(f->fault);
-    return (pgev_statement){lua_tostring(L, -2), f->nests ? fault : f->params};
-}
-
-void fragment_to_text(lua_State *L, int index) {
-    const fragment *f = lua_touserdata(L, index);
-    index = lua_absindex(L, index);
-    if (f->fault)
-        raise_misuse(L, binding_of(L), "%s", f->fault);
-    if (f->bound)
-        raise_misuse(L, binding_of(L),
-                     "this fragment has parameters, and a script or a COPY can take none");
-    join(L, f, &(joiner){0});
-    lua_pop(L, 1);
-    lua_replace(L, index);
-}
-
 /* ---- For the Lua half ---- */
 
 static int new_fragment(lua_State *L) {
@@ -418,21 +278,11 @@ static int test_fragment(lua_State *L) {
     return 1;
 }
 
-static int show(lua_State *L) {
-    luaL_checkudata(L, 1, FRAGMENT_TYPE);
-    lua_settop(L, 1);
-    fragment_render(L, false);
-    lua_pop(L, 1);
-    return 1;
-}
-
 void fragments_open(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"sql", new_fragment}, {"is_fragment", test_fragment}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, FRAGMENT_TYPE);
-    lua_pushcfunction(L, show);
-    lua_setfield(L, -2, "__tostring");
     lua_pop(L, 1);
     for (size_t i = 0; i < sizeof template_caches; i++) {
         lua_newtable(L);

@@ -4,19 +4,43 @@
 
 #include "lua/binding.h"
 
+enum {
+    PLACEHOLDER_BYTES = 8 /* $65535, with a space on each side */
+};
+
+/* User values of a fragment. */
+enum {
+    FRAGMENT_SOURCE = 1,
+    FRAGMENT_TEMPLATE,
+    FRAGMENT_CHILDREN,
+    FRAGMENT_FAULT
+};
+
+typedef struct fragment fragment;
+
+/* One parameter: a value, a fragment, or with neither NULL. */
+typedef struct slot {
+    const pgev_value *value;
+    const fragment *child;
+    size_t offset; /* how many values the earlier ones bind */
+} slot;
+
+struct fragment {
+    const pgev_template *template;
+    const pgev_value *params; /* as they were given; NULL if they were not */
+    const char *fault;        /* why it cannot be spliced */
+    bool nests;               /* else it is sent as it was written, and the engine judges it */
+    /* With all that is inside it. text_bytes is an upper bound. */
+    size_t depth, bound, values, text_bytes;
+    slot slots[];
+};
+
 bool is_fragment(lua_State *L, int index);
 /* Pushes the fragment of a call's SQL (a string or a fragment) and its parameters (a table or nil).
  * What is wrong with either stays in it, for the call to refuse. */
 void fragment_push(lua_State *L, int sql, int params);
 /* The same for a string, and a LIST that must outlast the fragment's use. */
 void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params);
-/* Gives the fragment on top as one statement, with $n placeholders if anything is spliced in. It
- * pushes the text, then a value, and the statement lasts as long as all three. With sent_at_once it
- * may also use the binding's values, which spares the collector. */
-pgev_statement fragment_render(lua_State *L, bool sent_at_once);
-/* Replaces the fragment at index by its text, for a call that binds nothing. Raises if it has
- * parameters. */
-void fragment_to_text(lua_State *L, int index);
 /* Adds sql and is_fragment to the module's table. */
 void fragments_open(lua_State *L);
 

@@ -8,6 +8,7 @@
 #include "lua/options.h"
 #include "lua/params.h"
 #include "lua/rows.h"
+#include "lua/splice.h"
 
 /* Stack slots. */
 enum {
@@ -44,7 +45,7 @@ const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
 
 const char *statement_verbatim(lua_State *L, wait *w, int index) {
     if (is_fragment(L, index))
-        fragment_to_text(L, index);
+        splice_verbatim(L, index);
     return statement_text(L, w, index, "the SQL");
 }
 
@@ -225,7 +226,7 @@ static int finish_batch(lua_State *L, wait *w) {
 
 static pgev_call *query_spliced(lua_State *L, wait *w) {
     fragment_push(L, SQL, PARAMS);
-    pgev_statement spliced = fragment_render(L, true);
+    pgev_statement spliced = splice(L, true);
     pgev_call *call = pgev_query(w->handle->db->pool, spliced.sql, spliced.params, &w->options);
     lua_copy(L, -2, SQL);
     lua_pop(L, 3);
@@ -326,7 +327,7 @@ static void splice_all(lua_State *L, const many *m) {
     for (size_t i = 0, held = 0; i < m->count; i++) {
         m->push(L, (lua_Integer)i + 1);
         fragment_push(L, -2, -1);
-        m->statements[i] = fragment_render(L, false);
+        m->statements[i] = splice(L, false);
         while (lua_gettop(L) > anchors + 2)
             lua_rawseti(L, anchors, (lua_Integer)++held);
         lua_pop(L, 2);
@@ -408,5 +409,6 @@ void statements_open(lua_State *L) {
     binding_add(L, functions);
     options_open(L);
     fragments_open(L);
+    splice_open(L);
     hooks_open(L);
 }

@@ -4,6 +4,7 @@ lua_module_sources += files(
   'columns.c',
   'futures.c',
   'jobs.c',
+  'leases.c',
   'module.c',
   'tasks.c',
 )
