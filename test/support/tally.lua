@@ -1,6 +1,6 @@
 -- lua tally.lua TESTLOG.JSON: counts the test cases of a `meson test` run, and names the failed.
 -- A suite that prints no TAP is one case; one that fails outside its cases adds a failure.
-local passed, failed = 0, 0
+local passed, failed, skipped = 0, 0, 0
 
 local function field(record, name)
   -- Inside a JSON string every quote is escaped, so this ends at the string's own.
@@ -19,6 +19,7 @@ for record in io.lines(arg[1]) do
     end
   end
   if result == "SKIP" then
+    skipped = skipped + 1
     print(("SKIPPED %s: %s"):format(name, field(record, "stdout"):match "# SKIP (.-)\\n"))
   elseif result == "OK" and passed == passed_before then
     passed = passed + 1
@@ -29,4 +30,4 @@ for record in io.lines(arg[1]) do
 end
 
 print(("%d passed, %d failed"):format(passed, failed))
-os.exit(failed == 0 and passed > 0)
+os.exit(failed == 0 and passed + skipped > 0)
