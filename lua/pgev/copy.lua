@@ -180,19 +180,18 @@ end
 
 ---Copies rows into a table. Each is a list of values, which are encoded as parameters are.
 ---@param handle userdata
----@param target string|[string, string] A table's name, or its schema and name.
+---@param target pgev.TableName
 ---@param columns string[]
 ---@param rows any[][]|fun(): any[]?, any
 ---@param options pgev.CopyOptions?
 ---@return boolean ok
 ---@return pgev.Affected|pgev.Error
 function copy.rows(handle, target, columns, rows, options)
+  local sql = ("COPY %s FROM STDIN"):format(values.table_name(target))
   local schema, name = nil, target
   if type(target) == "table" then
     schema, name = target[1], target[2]
-    values.check_name(schema)
   end
-  values.check_name(name)
   errors.check_list(columns, "copy_rows's columns")
   columns = table.move(columns, 1, #columns, 1, {})
   for _, column in ipairs(columns) do
@@ -201,7 +200,6 @@ function copy.rows(handle, target, columns, rows, options)
   if type(rows) ~= "function" then
     errors.check(rows, "table", "copy_rows's rows, if not a function,")
   end
-  local sql = ("COPY %s FROM STDIN"):format(schema and values.ident(schema, name) or values.ident(name))
   return on_lease(handle, options, sql, send_rows, schema, name, columns, rows)
 end
 

@@ -7,8 +7,6 @@ local statement = require "pgev.insert.statement"
 local transaction = require "pgev.transaction"
 local values = require "pgev.values"
 
----@alias pgev.TableName string|[string, string] A table's name, or its schema and name.
-
 ---@class pgev.InsertOptions
 ---@field columns? string[] Those to write, where an absent key is NULL.
 ---@field on_conflict? string|string[] Alone, it skips the rows that conflict.

@@ -127,4 +127,18 @@ function values.ident(...)
   return table.concat(names, ".")
 end
 
+---@alias pgev.TableName string|[string, string] A table's name, or its schema and name.
+
+---Quotes a table's name.
+---@param target pgev.TableName
+---@return string
+function values.table_name(target)
+  if type(target) ~= "table" then
+    return values.ident(target)
+  elseif #target ~= 2 then
+    core.misuse "a table must be given as a name or as { schema, name }"
+  end
+  return values.ident(target[1], target[2])
+end
+
 return values

@@ -84,11 +84,8 @@ end
 ---@param given pgev.InsertOptions
 ---@return pgev.insert.Job
 function statement.plan(target, columns, given)
-  if type(target) == "table" and #target ~= 2 then
-    core.misuse "insert's table must be a name or { schema, name }"
-  end
   local job = { columns = given.columns and names_in(columns, "columns") or columns }
-  job.target = type(target) == "table" and values.ident(target[1], target[2]) or values.ident(target)
+  job.target = values.table_name(target)
   local conflict, where = on_conflict(job.columns, given)
   local returning = given.returning == "*" and "*" or given.returning and quoted(names_in(given.returning, "returning"))
   job.text = ("INSERT INTO %s%s ?%s%s"):format(job.target, columns[1] and " (" .. quoted(columns) .. ")" or "",

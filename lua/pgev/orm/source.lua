@@ -3,6 +3,7 @@ local pg = require "pgev"
 local row = require "pgev.orm.row"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
+local values = require "pgev.values"
 
 ---@class pgev.orm.Definition
 ---@field table? string by default the definition's own name
@@ -57,7 +58,7 @@ local function new_source(name, definition)
   return {
     name = name,
     path = path,
-    table = type(path) == "table" and pg.ident(path[1], path[2]) or pg.ident(path),
+    table = values.table_name(path),
     key = key,
     key_list = key and sql.names(key),
     key_test = key and sql.names(key, " = ?", " AND "),
