@@ -85,6 +85,17 @@ scenario("futures, handlers and bodies may use skynet.call and skynet.sleep", [[
   t.equal({ heard, spawned, after }, { 4, 4, 4 })
 ]])
 
+scenario("a change stream's handler may call other services and query", [[
+  t.ok(db:script "CREATE PUBLICATION marks FOR TABLE marks")
+  local sum = 0
+  local stream = t.ok(db:changes({ publication = "marks", slot = "marks" }, function(change)
+    sum = sum + t.ok(db:query_one("SELECT ?::int n", { skynet.call(peer, "lua", "echo", change.row.n) })).n
+  end))
+  t.ok(db:execute "INSERT INTO marks SELECT generate_series(1, 100)")
+  until_true(function() return sum == 5050 end)
+  t.ok(stream:drop())
+]])
+
 scenario("cursors, COPY, the ORM, large results and nested coroutines work", [[
   local given = 0
   t.ok(db:copy_from("COPY marks FROM STDIN", function()
