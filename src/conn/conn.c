@@ -356,6 +356,8 @@ void conn_copy_leave(conn *c) {
     if (usable(c) && c->mode == CONN_COPY_OUT)
         sent(c, PQputCopyEnd(c->link.pq, NULL), 0);
     conn_flush(c);
+    if (usable(c) && !c->writing)
+        shutdown(PQsocket(c->link.pq), SHUT_WR);
 }
 
 char *conn_copy_get(conn *c, size_t *size) {

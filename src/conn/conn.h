@@ -82,7 +82,8 @@ void conn_flush(conn *c);
 void conn_plain(conn *c, const char *sql);
 void conn_copy_put(conn *c, const char *bytes, size_t size);
 void conn_copy_end(conn *c, const char *failure);
-/* Ends our side of a COPY in both directions. Rows still come until the server ends its own. */
+/* Ends our side of a COPY in both directions, and of the socket, so that the session ends even if
+ * the loop never runs again. Rows still come until then. */
 void conn_copy_leave(conn *c);
 /* A row to PQfreemem, or NULL: then the COPY has ended, or `progress` will come. Until it is asked
  * for rows the connection stops reading, which holds the server back. */

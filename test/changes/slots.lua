@@ -73,6 +73,14 @@ t.each_mode("close removes a temporary slot, and drop a named one", function(db)
   t.ok(temporary:drop())
 end)
 
+t.main_thread("a closed stream's session ends though the loop is not run again", function(db)
+  changes.follow(db):close()
+  local deadline = t.now() + 20000
+  while t.sql(SLOTS) ~= "0" do
+    assert(t.now() < deadline, "the temporary slot has stayed")
+  end
+end)
+
 t.test("drop works after a close, and amid a large transaction", function(db)
   local stream = changes.follow(db, NAMED)
   stream:close()
