@@ -48,6 +48,21 @@ t.each_mode("a function may be keyed by a type's SQL name", function()
     { a = "<1>", b = "<2031-02-03 00:00:00>", c = "<{t}>" })
 end)
 
+t.each_mode("a function's nil is an absent key, but pg.null in an array", function()
+  local db = decoding { date = function() end }
+  t.equal(ask.row(db, "SELECT current_date a, ARRAY[current_date] b"), { b = { pg.null } })
+end)
+
+t.each_mode("a bug in a function keeps its traceback", function()
+  local function buggy_parser(text)
+    return text.year + 1
+  end
+  local db = decoding { date = function(text) return (buggy_parser(text)) end }
+  local err = t.fails("decode_failed", db:query "SELECT current_date")
+  t.contains(err.traceback, "buggy_parser")
+  t.lacks(err.message, "traceback")
+end)
+
 t.each_mode("a function that raises fails that call, naming the column", function()
   local db = decoding { date = error }
   ask.failure("decode_failed", db, "SELECT '2031-02-03'::date AS born", nil, "born", "2031-02-03")
@@ -73,6 +88,11 @@ t.each_mode("keys that name no type are reported, once", function()
   t.together(8, function() t.ok(db:query "SELECT pg_sleep(0.02)") end)
   t.logged "name no type in this database: it's\\, moods[], price, timestampz."
   t.equal(#t.logs, 1)
+end)
+
+t.test("so are keys that ask for a table of a type that has none, and keys of encode", function()
+  t.ok(t.pool({ decode = { int4 = "table", mood = "table", pg_am = "table" }, encode = { piont = bracket } }):ping())
+  t.logged "name no type in this database: int4, mood, piont."
 end)
 
 t.test("keys that all name types are not reported", function()

@@ -13,4 +13,6 @@ suites += {'file': 'number_table.lua'}
 suites += {'file': 'literals.lua'}
 suites += {'file': 'times.lua'}
 suites += {'file': 'records.lua'}
+suites += {'file': 'encode_option.lua'}
+suites += {'file': 'messages.lua'}
 suites += {'file': 'c_values.c', 'sources': files('../flows/fixture.c'), 'dependencies': pgev_dep}
