@@ -1,14 +1,9 @@
 #include "codec/decode.h"
 
 #include "base/error.h"
-#include "codec/decode_simple.h"
 #include "codec/formats.h"
 
 const char MALFORMED[] = "the server sent a malformed value";
-
-void decode_begin(pgev_scratch *scratch) {
-    scratch_clear(scratch);
-}
 
 pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool binary) {
     const char *problem = NULL;
@@ -21,25 +16,6 @@ pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool bi
     if (scratch->values.failed)
         problem = OUT_OF_MEMORY;
     return problem ? error_new(PGEV_E_DECODE_FAILED, "%s (type %s)", problem, t->name) : NULL;
-}
-
-pgev_error *decode_cells(pgev_scratch *scratch, const type *const *column_types, const cell *cells,
-                         size_t *count, bool binary) {
-    for (size_t i = 0, all = *count; i < all; i++) {
-        const type *t = column_types[i];
-        if (binary && cells[i].bytes && push_simple(scratch, t, cells[i].bytes, cells[i].size))
-            continue;
-        pgev_error *error = decode_cell(scratch, t, cells[i], binary);
-        if (error) {
-            *count = i;
-            return error;
-        }
-    }
-    return NULL;
-}
-
-const pgev_value *decode_values(const pgev_scratch *scratch) {
-    return (const void *)scratch->values.data;
 }
 
 bool decode_has_binary(const type *t) {

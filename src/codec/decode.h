@@ -2,6 +2,7 @@
 #ifndef PGEV_CODEC_DECODE_H
 #define PGEV_CODEC_DECODE_H
 
+#include "codec/scratch.h"
 #include "codec/types.h"
 
 typedef struct cell {
@@ -10,14 +11,17 @@ typedef struct cell {
 } cell;
 
 /* Empties the scratch. */
-void decode_begin(pgev_scratch *scratch);
+static inline void decode_begin(pgev_scratch *scratch) {
+    scratch_clear(scratch);
+}
+
 /* Appends one value, whose strings may point into the cell. Returns NULL or decode_failed. */
 pgev_error *decode_cell(pgev_scratch *scratch, const type *t, cell from, bool binary);
-/* The same for *count cells. A failure leaves the index of its cell there. */
-pgev_error *decode_cells(pgev_scratch *scratch, const type *const *column_types, const cell *cells,
-                         size_t *count, bool binary);
+
 /* The run of values appended since decode_begin. */
-const pgev_value *decode_values(const pgev_scratch *scratch);
+static inline const pgev_value *decode_values(const pgev_scratch *scratch) {
+    return (const void *)scratch->values.data;
+}
 
 /* Whether t's binary form decodes to the very values that its text does. */
 bool decode_has_binary(const type *t);

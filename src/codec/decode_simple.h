@@ -31,13 +31,14 @@ static inline double read_float(const char *bytes) {
     return isnan(real) ? NAN : real; /* text has only one NaN */
 }
 
-/* False for any other form, and for a wrong size. */
-static inline bool decode_simple(pgev_value *to, form f, const char *bytes, size_t size) {
+/* False for any other form, for a wrong size, and for text that may need a tag. */
+static inline bool decode_simple(pgev_value *to, const type *t, const char *bytes, size_t size) {
+    const form f = t->form;
     if (f == FORM_INT4 && size == 4)
         *to = (pgev_value){.kind = PGEV_INT, .as.integer = (int32_t)read32(bytes)};
     else if (f == FORM_INT8 && size == 8)
         *to = (pgev_value){.kind = PGEV_INT, .as.integer = (int64_t)read64(bytes)};
-    else if (f == FORM_TEXT || f == FORM_BYTEA)
+    else if ((f == FORM_TEXT && !t->text_key) || f == FORM_BYTEA)
         *to = (pgev_value){.kind = PGEV_STRING, .size = (uint32_t)size, .as.bytes = bytes};
     else if (f == FORM_FLOAT8 && size == 8)
         *to = (pgev_value){.kind = PGEV_FLOAT, .as.real = read_float(bytes)};
@@ -56,7 +57,7 @@ static inline bool decode_simple(pgev_value *to, form f, const char *bytes, size
 static inline bool push_simple(pgev_scratch *scratch, const type *t, const char *bytes,
                                size_t size) {
     pgev_value *to = (void *)buf_reserve(&scratch->values, sizeof *to);
-    if (!to || t->text_key || !decode_simple(to, t->form, bytes, size))
+    if (!to || !decode_simple(to, t, bytes, size))
         return false;
     scratch->values.size += sizeof *to;
     return true;

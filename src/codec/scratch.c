@@ -47,13 +47,9 @@ void pgev_scratch_tag(pgev_scratch *scratch, bool tags) {
     scratch->tags = tags;
 }
 
-void scratch_clear(pgev_scratch *scratch) {
-    scratch->values.size = 0;
-    scratch->values.failed = false;
-    if (scratch->chunks) {
-        free_chunks(&scratch->chunks->older);
-        scratch->chunks->used = 0;
-    }
+void scratch_clear_strings(pgev_scratch *scratch) {
+    free_chunks(&scratch->chunks->older);
+    scratch->chunks->used = 0;
 }
 
 char *scratch_bytes(pgev_scratch *scratch, size_t size) {

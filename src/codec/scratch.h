@@ -16,9 +16,16 @@ struct pgev_scratch {
 
 extern const char OUT_OF_MEMORY[];
 
-void scratch_clear(pgev_scratch *scratch);
+void scratch_clear_strings(pgev_scratch *scratch);
 /* Room for a string, or NULL. */
 char *scratch_bytes(pgev_scratch *scratch, size_t size);
+
+static inline void scratch_clear(pgev_scratch *scratch) {
+    scratch->values.size = 0;
+    scratch->values.failed = false;
+    if (scratch->chunks)
+        scratch_clear_strings(scratch);
+}
 
 /* A failure shows in values.failed. */
 static inline void scratch_push(pgev_scratch *scratch, pgev_value value) {

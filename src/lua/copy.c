@@ -9,6 +9,7 @@
 #define BUFFER_TYPE "pgev.row_buffer"
 
 enum {
+    FIRST_BYTES = 4096,
     FULL_VALUES = 4096,
     FULL_BYTES = 64 << 10
 };
@@ -117,7 +118,7 @@ static bool has_bytes(const pgev_value *value) {
 
 static bool keep_bytes(row_buffer *buffer, pgev_value *value) {
     if (buffer->size + value->size >= buffer->capacity) {
-        size_t capacity = 2 * (buffer->size + value->size) + FULL_BYTES;
+        size_t capacity = 2 * (buffer->size + value->size) + FIRST_BYTES;
         char *bytes = realloc(buffer->bytes, capacity);
         if (!bytes)
             return false;

@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "codec/decode.h"
+#include "codec/decode_simple.h"
 #include "codec/type.h"
 
 enum {
     LENGTH_BYTES = 4,
     CELL_OVERHEAD = 13, /* of a PGresult over the wire format */
     COUNTED_BYTES = 32 << 10,
-    CELLS_AT_ONCE = 32,
     TEXT_OID = 25
 };
 
@@ -155,16 +155,15 @@ pgev_error *pgev_result_row(const pgev_result *result, size_t row, pgev_scratch 
     if (row >= pgev_result_rows(result))
         return error_new(PGEV_E_MISUSE, "the result has no row %zu", row);
     decode_begin(scratch);
-    for (size_t first = 0, columns = pgev_result_columns(result), count; first < columns;
-         first += count) {
-        cell cells[CELLS_AT_ONCE];
-        count = columns - first < CELLS_AT_ONCE ? columns - first : CELLS_AT_ONCE;
-        for (size_t i = 0; i < count; i++)
-            cells[i] = cell_at(result, (int)row, (int)(first + i));
-        pgev_error *error =
-            decode_cells(scratch, result->types + first, cells, &count, result->binary);
+    const bool binary = result->binary;
+    for (size_t i = 0, columns = pgev_result_columns(result); i < columns; i++) {
+        const type *t = result->types[i];
+        cell from = cell_at(result, (int)row, (int)i);
+        if (binary && from.bytes && push_simple(scratch, t, from.bytes, from.size))
+            continue;
+        pgev_error *error = decode_cell(scratch, t, from, binary);
         if (error)
-            return blame_column(result, first + count, error);
+            return blame_column(result, i, error);
     }
     *values = decode_values(scratch);
     return NULL;

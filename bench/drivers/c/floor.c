@@ -1,5 +1,5 @@
 /* The least that rows can cost on libpq and Lua: a Lua module that blocks in libpq, and builds the
- * tables of a result whose columns it knows, with no checks. */
+ * tables of a result whose columns it knows. It checks for nothing but NULL. */
 #include <endian.h>
 #include <lauxlib.h>
 #include <libpq-fe.h>
@@ -55,6 +55,8 @@ static int query(lua_State *L) {
     for (int row = 0; row < count; row++) {
         lua_createtable(L, 0, COLUMNS);
         for (int column = 0; column < COLUMNS; column++) {
+            if (PQgetisnull(result, row, column))
+                continue;
             lua_pushvalue(L, names + column);
             push_cell(L, result, row, column);
             lua_rawset(L, -3);
