@@ -110,6 +110,10 @@ static pgev_error *add_setting(pgev_config *config, const char *name, const char
     if (strcasecmp(name, "statement_timeout") == 0)
         return error_new(PGEV_E_MISUSE, "the driver manages 'settings.%s': set query_timeout_ms",
                          name);
+    if (strcasecmp(name, "standard_conforming_strings") == 0 && strcasecmp(value, "on") != 0 &&
+        strcasecmp(value, "true") != 0)
+        return refuse("settings.standard_conforming_strings", value,
+                      "\"on\" (for backslash escapes, write E'...')");
     if (strcasecmp(name, "client_encoding") == 0)
         return check_client_encoding(value);
     buf_append(&config->settings, name, strlen(name) + 1);

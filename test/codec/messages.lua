@@ -95,6 +95,11 @@ t.test("an encoding other than UTF-8 is refused, wherever it is given", function
   t.ok(t.pool({ client_encoding = "utf-8", settings = { client_encoding = "UTF8" } }):ping())
 end)
 
+t.test("so is a setting that would change what the SQL's strings mean", function()
+  t.raises("write E'...'", pg.pool, { settings = { standard_conforming_strings = false } })
+  t.ok(t.pool({ settings = { standard_conforming_strings = "on" } }):ping())
+end)
+
 t.test("a URL of another kind is told its scheme", function()
   for url, advice in pairs {
     ["jdbc:postgresql://127.0.0.1/game?user=app&password=secret"] = "leave out jdbc:",
