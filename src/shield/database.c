@@ -30,6 +30,7 @@ static const pgev_error *outcome(pgev_call *call) {
 }
 
 static bool is_fatal(const pgev_error *error) {
+    error = error->cause ? error->cause : error;
     return error->code == PGEV_E_CONNECTION_LOST || error->code == PGEV_E_CONNECTION_FAILED ||
            error->code == PGEV_E_CLOSED;
 }
