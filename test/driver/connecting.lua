@@ -118,3 +118,28 @@ t.test("the pool may be closed while it waits", function()
   t.eventually(function() return answered end)
   t.equal(db:stats().create_total, 0)
 end)
+
+t.main_thread("under a scheduler, it runs in one of the runtime's coroutines, and may wait for that", function()
+  local carriers = {}
+  pg.scheduler {
+    suspend = function() error "only pgev's own coroutines wait here" end,
+    wake = function() end,
+    spawn = function(fn)
+      carriers[#carriers + 1] = coroutine.create(fn)
+    end,
+  }
+  local _ <close> = setmetatable({}, { __close = function() pg.scheduler(nil) end })
+  local function ask_vault()
+    return coroutine.yield "the vault?"
+  end
+  local db = t.pool { async = true, username = "guarded", min_size = 1, password = ask_vault }
+  pg.step()
+  t.equal({ coroutine.resume(carriers[1]) }, { true, "the vault?" })
+  assert(coroutine.resume(carriers[1], "token"))
+  local deadline = t.now() + 20000
+  while db:stats().idle == 0 and t.now() < deadline do
+    t.sys.sleep(1)
+    pg.step()
+  end
+  t.equal(db:stats().idle, 1)
+end)

@@ -120,10 +120,13 @@ static chunk *push_chunk(lua_State *L) {
     chunk *c = memset(lua_newuserdatauv(L, size, 0), 0, size);
     luaL_setmetatable(L, COLUMNS_TYPE);
     luaL_checkstack(L, (int)count + LUA_MINSTACK, NULL);
+    size_t rows = lua_rawlen(L, ROWS) + 1 - (size_t)lua_tointeger(L, FIRST);
     while (c->count < count) {
         column *each = &c->columns[c->count++];
         lua_rawgeti(L, NAMES, (lua_Integer)c->count);
         each->name = lua_topointer(L, -1);
+        values_reserve(&each->items,
+                       2 + (rows < FULL_VALUES / count ? rows : FULL_VALUES / count + 1));
         values_add(&each->items, pgev_list(1));
         values_add(&each->items, pgev_list(0));
         c->no_memory |= each->items.no_memory;
