@@ -7,17 +7,17 @@ enum {
     KEPT_CHUNK = 256 * 1024
 };
 
-struct chunk {
-    chunk *older;
+struct string_chunk {
+    string_chunk *older;
     size_t used, capacity;
     char bytes[];
 };
 
 const char OUT_OF_MEMORY[] = "out of memory";
 
-static void free_chunks(chunk **first) {
+static void free_chunks(string_chunk **first) {
     while (*first) {
-        chunk *older = (*first)->older;
+        string_chunk *older = (*first)->older;
         free(*first);
         *first = older;
     }
@@ -53,14 +53,14 @@ void scratch_clear_strings(pgev_scratch *scratch) {
 }
 
 char *scratch_bytes(pgev_scratch *scratch, size_t size) {
-    chunk *newest = scratch->chunks;
+    string_chunk *newest = scratch->chunks;
     if (!newest || newest->capacity - newest->used < size) {
         size_t capacity = newest ? 2 * newest->capacity : FIRST_CHUNK;
         capacity = capacity < size ? size : capacity;
         newest = malloc(sizeof *newest + capacity);
         if (!newest)
             return NULL;
-        *newest = (chunk){.older = scratch->chunks, .capacity = capacity};
+        *newest = (string_chunk){.older = scratch->chunks, .capacity = capacity};
         scratch->chunks = newest;
     }
     newest->used += size;

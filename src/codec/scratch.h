@@ -5,12 +5,12 @@
 #include "base/buf.h"
 #include "pgev.h"
 
-typedef struct chunk chunk;
+typedef struct string_chunk string_chunk;
 
 struct pgev_scratch {
-    buf values;    /* may move, so a container is known by its offset while it is being filled */
-    chunk *chunks; /* strings, which never move; the newest and largest first */
-    buf text;      /* what pgev_json_encode wrote */
+    buf values; /* may move, so a container is known by its offset while it is being filled */
+    string_chunk *chunks; /* strings, which never move; the newest and largest first */
+    buf text;             /* what pgev_json_encode wrote */
     bool tags;
 };
 

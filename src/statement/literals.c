@@ -120,8 +120,8 @@ bool literals_need_variant(const stmt *st, const pgev_value *params, size_t give
 static void write_key(buf *key, const stmt *st, const pgev_value *params, size_t given) {
     buf_append(key, st->sql, st->key_size + 1);
     for (size_t i = 0; i < st->scan.count; i++) {
-        char kind = i < given ? kind_of(params) : NO_LITERAL;
-        buf_byte(key, kind & st->open[i] ? kind : NO_LITERAL);
+        int kind = i < given ? kind_of(params) & st->open[i] : 0;
+        buf_byte(key, (char)(kind ? kind : NO_LITERAL));
         params = i < given ? pgev_value_next(params) : params;
     }
 }
@@ -166,7 +166,7 @@ pgev_error *literals_choose(cache *c, stmt **st, const pgev_value *params, size_
     pgev_error *error =
         buf_string(&key) ? get_variant(c, *st, &key, neighbour, &variant) : error_no_memory();
     buf_free(&key);
-    if (error)
+    if (!variant)
         return error;
     bool ready = variant->search || begin_search(variant);
     stmt_release(ready ? *st : variant);

@@ -216,6 +216,10 @@ static void random_text_keeps_the_laws_of_arrays(void **state) {
     (void)state;
     const char *const pieces[] = {"{", "}", "}", ",", "\"", "\\", "1", "NULL", "t", ";", NULL};
     try_mixtures(array_laws, test_seed(), "{", pieces);
+    const char *const fields[] = {")", ",",   ",",  "\"",   "\"\"", "\\",
+                                  "1", "{1}", "=>", "NULL", NULL};
+    try_mixtures(array_laws, test_seed(), "(", fields);
+    try_mixtures(array_laws, test_seed(), "\"", fields);
 }
 
 int main(void) {

@@ -47,9 +47,12 @@ t.each_mode("it gets any kind of value, and gives the type's text", function()
       return "2031-02-03"
     end,
   }
-  t.equal(ask.row(db, "SELECT ?::mood a, ?::float8 b, ?::bytea c, ?::int[] d", { "GLAD", 2, "00ff", { from = 1, to = 2 } }),
+  t.equal(ask.row(db, "SELECT ?::mood a, ?::float8 b, ?::bytea c, ?::int[] d",
+    { "GLAD", 2, "00ff", { from = 1, to = 2 } }),
     { a = "glad", b = 4.0, c = "\0\255", d = { 1, 2 } })
-  for _, value in ipairs { false, 1.5, {}, { a = { 1, pg.null } }, pg.number "1e999", pg.json "x", pg.object { [7] = 1 } } do
+  for _, value in ipairs {
+    false, 1.5, {}, { a = { 1, pg.null } }, pg.number "1e999", pg.json "x", pg.object { [7] = 1 },
+  } do
     t.ok(db:query("SELECT ?::date", { value }))
     t.equal({ seen, pg.kind(seen) }, { value, pg.kind(value) })
   end

@@ -11,7 +11,7 @@ t.each_mode("a message names the user's placeholder and the fix, which works", f
     { "uid > ? AND uid IN ?", { 0, { 1 } }, "parameter 2", "= ANY(?)", fixed = "uid > ? AND uid = ANY(?)" },
     { ":x IS NULL", { x = pg.null }, "parameter :x", ":x::text", fixed = ":x::text IS NULL" },
     { "uid = :a AND (:x IS NULL OR name = :x)", { a = 1, x = "ash" }, "parameter :x", ":x::text" },
-    { "uid = ? AND concat(?) <> ''", { 1, "a" }, "parameter 2", "?::text", fixed = "uid = ? AND concat(?::text) <> ''" },
+    { "uid = ? AND concat(?) > ''", { 1, "a" }, "parameter 2", "?::text", fixed = "uid = ? AND concat(?::text) > ''" },
     { "now() - interval ? < now()", { "1 day" }, "parameter 1", "?::interval", fixed = "now() - ?::interval < now()" },
     { "'é' <> :a AND date :d < now()", { a = "", d = "2001-02-03" }, "parameter :d", ":d::date" },
     { "interval '? days' > '0'", { 2 }, "surplus", "? * interval '1 day'", fixed = "? * interval '1 day' > '0'" },

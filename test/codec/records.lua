@@ -39,7 +39,8 @@ end)
 
 t.each_mode("a table's rows are composites too", function()
   local db = reading_tables { stash = "table" }
-  t.equal(ask.value(db, "(SELECT s FROM unnest(?::stash[]) s)", { { { n = 1, h = { a = "b" } } } }), { n = 1, h = { a = "b" } })
+  local row = { n = 1, h = { a = "b" } }
+  t.equal(ask.value(db, "(SELECT s FROM unnest(?::stash[]) s)", { { row } }), row)
 end)
 
 t.each_mode("a field follows its own type's rule, a function included", function()

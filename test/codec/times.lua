@@ -24,8 +24,8 @@ end)
 
 t.each_mode("epoch reads an integer if it is whole, and the infinities as such", function()
   local db = reading_seconds "Europe/Amsterdam"
-  t.equal(ask.value(db, [['{2026-12-31 23:51:41+00, 1970-01-01 00:00:00.000001+00, infinity, -infinity, NULL}'::moment[] ]]),
-    { 1798761101, 0.000001, math.huge, -math.huge, pg.null })
+  local times = "'{2026-12-31 23:51:41+00, 1970-01-01 00:00:00.000001+00, infinity, -infinity, NULL}'::moment[]"
+  t.equal(ask.value(db, times), { 1798761101, 0.000001, math.huge, -math.huge, pg.null })
   ask.echo(db, "timestamptz[]", { FIRST, LAST, math.huge, -math.huge, -62135596800, -62135596801, 951782400 })
   t.equal(ask.value(db, "timestamp '2031-02-03'"), "2031-02-03 00:00:00")
 end)

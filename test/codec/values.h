@@ -7,7 +7,7 @@
 
 /* A built-in's oid, or that of one of these:
  *     mood (an enum), _mood, coins (a domain over int8), _coins, bag (a domain over _coins), _bag,
- *     box and _box. */
+ *     box, _box, hstore and item (n int4, tags text[], h hstore). */
 enum {
     BOOL = 16,
     BYTEA = 17,
@@ -27,6 +27,7 @@ enum {
     BOX_ARRAY = 1020,
     FLOAT8_ARRAY = 1022,
     DATE = 1082,
+    TIMESTAMPTZ = 1184,
     NUMERIC_ARRAY = 1231,
     NUMERIC = 1700,
     UUID_ARRAY = 2951,
@@ -37,7 +38,9 @@ enum {
     COINS,
     COINS_ARRAY,
     BAG,
-    BAG_ARRAY
+    BAG_ARRAY,
+    HSTORE,
+    ITEM
 };
 
 types *sample_types(const type_rules *rules);

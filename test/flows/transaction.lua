@@ -117,7 +117,8 @@ t.each_mode("after a failure, every call gives transaction_rolled_back with that
   end))
   for name in pairs(CALLS) do
     local err = t.fails("transaction_rolled_back", table.unpack(seen[name]))
-    t.equal({ err.cause.sqlstate, err.sqlstate, err.retryable, err.maybe_applied }, { "22012", nil, false, false }, name)
+    t.equal({ err.cause.sqlstate, err.sqlstate, err.retryable, err.maybe_applied },
+      { "22012", nil, false, false }, name)
   end
   t.equal(seen.bytes, 0)
 end)

@@ -34,16 +34,21 @@ static void decode_as(const type *t, cell from, bool binary, bool exact) {
 }
 
 int array_laws(const uint8_t *data, size_t size) {
-    static const uint32_t oids[] = {BOOL_ARRAY, BYTEA_ARRAY,   INT4_ARRAY, TEXT_ARRAY,
-                                    BOX_ARRAY,  FLOAT8_ARRAY,  UUID_ARRAY, MOOD_ARRAY,
-                                    BAG_ARRAY,  NUMERIC_ARRAY, JSONB_ARRAY};
+    static const uint32_t oids[] = {
+        BOOL_ARRAY, BYTEA_ARRAY, INT4_ARRAY,    TEXT_ARRAY,  BOX_ARRAY, FLOAT8_ARRAY, UUID_ARRAY,
+        MOOD_ARRAY, BAG_ARRAY,   NUMERIC_ARRAY, JSONB_ARRAY, HSTORE,    ITEM,         TIMESTAMPTZ};
     static types *known;
-    if (!known)
-        known = sample_types(&(type_rules){0});
+    if (!known) {
+        type_rules rules = {.timestamptz_as_epoch = true};
+        REQUIRE(!rules_add_decode(&rules, "hstore", "table") &&
+                !rules_add_decode(&rules, "item", "table"));
+        known = sample_types(&rules);
+        rules_free(&rules);
+    }
     for (size_t i = 0; i < sizeof oids / sizeof *oids; i++) {
         const type *t = types_find(known, oids[i]);
         cell from = {(const char *)data, size};
-        bool exact = oids[i] != NUMERIC_ARRAY && oids[i] != JSONB_ARRAY;
+        bool exact = oids[i] != NUMERIC_ARRAY && oids[i] != JSONB_ARRAY && oids[i] != TIMESTAMPTZ;
         decode_as(t, from, false, exact);
         if (decode_has_binary(t))
             decode_as(t, from, true, exact);
