@@ -19,7 +19,7 @@ const pgev_value *write_hstore(writer *w, const pgev_value *map) {
     bool has_integers = false;
     for (uint32_t i = 0; next && i < map->size; i++) {
         has_integers |= next->kind == PGEV_INT;
-        buf_text(w->out, i ? "," : "");
+        buf_text(w->out, i ? ", " : "");
         next = write_pair(w, next);
     }
     return next && has_integers && !keys_are_distinct(w, map) ? NULL : next;

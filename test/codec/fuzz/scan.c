@@ -1,6 +1,7 @@
 #include "sql/scan.h"
 
 #include "laws.h"
+#include "sql/placeholder.h"
 #include "sql/quote.h"
 #include "sql/token.h"
 
@@ -34,6 +35,17 @@ static void require_same_tokens(const char *sql, sql_style style, const sql_scan
         REQUIRE(strstr(sql, scan->names[i]));
 }
 
+/* What is blamed for an error is a placeholder that was asked about. */
+static void require_placeholders(const sql_scan *scan, int position) {
+    unsigned char *uses = calloc(scan->count + 1, 1);
+    REQUIRE(uses);
+    placeholder_find_uses(scan->text, uses, scan->count);
+    size_t nearest = placeholder_nearest(scan->text, position, uses, USE_FREE, scan->count);
+    REQUIRE(!uses[scan->count] && (nearest == scan->count || uses[nearest] == USE_FREE));
+    REQUIRE((nearest < scan->count) == !!memchr(uses, USE_FREE, scan->count));
+    free(uses);
+}
+
 static void scan_in_style(const char *sql, sql_style style) {
     sql_scan scan;
     pgev_error *error = sql_scan_text(sql, style, &scan);
@@ -42,6 +54,7 @@ static void scan_in_style(const char *sql, sql_style style) {
     if (scan.text) {
         require_same_tokens(sql, style, &scan);
         int position = (int)strlen(scan.text) / 2 + 1;
+        require_placeholders(&scan, position);
         int source = sql_source_position(sql, style, position);
         REQUIRE(source >= 1 && source <= sql_source_position(sql, style, position + 1));
     }
