@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "statement/explain.h"
 #include "statement/literals.h"
 
 /* ---- Values ---- */
@@ -79,6 +80,8 @@ pgev_error *part_bind(part *p, const pgev_value *params, storage *room) {
                                  "(a literal ? is written ?\?)",
                                  count, count == 1 ? "" : "s")
                      : NULL;
+    if (p->stmt->scan.sort_key && params->kind != PGEV_UNFIT)
+        return explain_sort_key(p->stmt);
     if (params->kind == PGEV_MAP)
         return bind_names(p, params, room);
     if (params->kind == PGEV_UNFIT)

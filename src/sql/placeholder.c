@@ -15,7 +15,8 @@ typedef struct place {
     token at, after;
     size_t depth;
     size_t list_depth; /* of the items of `column IN (...)` or of INSERT's VALUES; else 0 */
-    bool inserts;
+    size_t sort_depth; /* of the items of ORDER BY, plus 1; else 0 */
+    bool inserts, divides;
 } place;
 
 /* Not an index if t is no placeholder. */
@@ -35,6 +36,11 @@ static void follow_lists(place *p) {
     const token *t = &p->at, *left = &p->before[token_is(&p->before[0], "not")];
     if (p->depth < p->list_depth && !is_mark_in(t, "(,"))
         p->list_depth = 0;
+    if (p->depth + 1 < p->sort_depth ||
+        (p->depth + 1 == p->sort_depth && token_in(t, "except intersect on returning union")))
+        p->sort_depth = 0;
+    if (token_is(t, "by") && token_is(left, "order"))
+        p->sort_depth = p->depth + 1;
     p->inserts |= token_is(t, "insert");
     if ((token_is(t, "in") && is_operand(left)) ||
         (token_is(t, "values") && p->inserts && !token_is_mark(left, '(')))
@@ -61,17 +67,28 @@ static unsigned char use_at(const place *p) {
     bool is_cast = p->after.kind == TOKEN_CAST || (opens && token_is(&b[1], "cast"));
     bool ends = p->after.kind != TOKEN_MARK || is_mark_in(&p->after, ",);");
     bool is_item = p->depth && p->depth == p->list_depth && is_mark_in(&b[0], "(,");
+    if (p->depth + 1 == p->sort_depth && (token_is(b, "by") || token_is_mark(b, ',')) &&
+        (p->after.kind == TOKEN_END || is_mark_in(&p->after, ",);") ||
+         token_in(&p->after, "asc desc fetch for limit nulls offset")))
+        use |= USE_SORT_KEY;
     if (is_cast || (ends && (is_item || follows_column(p))))
         return use;
-    if (is_mark_in(&b[0], "*/") || is_mark_in(&p->after, "*/"))
+    if (is_mark_in(&b[0], "*/") || is_mark_in(&p->after, "*/") || (p->depth && p->divides))
         use |= USE_FACTOR;
     if (alone && is_operand(&b[1]))
         use |= USE_ARGUMENT;
     return use | USE_FREE;
 }
 
+static bool divides(const char *text) {
+    token t = token_read(strchr(text, '/') ? text : "");
+    while (t.kind != TOKEN_END && !token_is_mark(&t, '/'))
+        t = token_after(&t);
+    return t.kind != TOKEN_END;
+}
+
 void placeholder_find_uses(const char *text, unsigned char *uses, size_t count) {
-    place p = {.at = token_read(text)};
+    place p = {.at = token_read(text), .divides = divides(text)};
     for (; p.at.kind != TOKEN_END; p.at = p.after) {
         p.after = token_after(&p.at);
         follow_lists(&p);

@@ -7,9 +7,10 @@
 enum {
     /* Its type may be the server's guess: it is not cast, assigned, or compared with a column. */
     USE_FREE = 1,
-    USE_FACTOR = 2,   /* beside * or / */
+    USE_FACTOR = 2,   /* beside * or /, or in parentheses in a statement that divides */
     USE_ARGUMENT = 4, /* a function's only one */
-    USE_IN = 8        /* all that is in IN (...) */
+    USE_IN = 8,       /* all that is in IN (...) */
+    USE_SORT_KEY = 16 /* a whole item of ORDER BY */
 };
 
 /* Adds to uses[n - 1] each use of $n, for n up to count. */

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "sql/classify.h"
 #include "sql/command.h"
+#include "sql/placeholder.h"
 #include "sql/words.h"
 
 enum {
@@ -208,6 +209,19 @@ static pgev_error *number_placeholders(const char *sql, sql_style style, sql_sca
     return scan->text ? NULL : error_no_memory();
 }
 
+static pgev_error *find_sort_key(sql_scan *scan) {
+    if (!scan->count || !strcasestr(scan->text, "order"))
+        return NULL;
+    unsigned char *uses = calloc(scan->count, 1);
+    if (!uses)
+        return error_no_memory();
+    placeholder_find_uses(scan->text, uses, scan->count);
+    for (size_t i = 0; i < scan->count && !scan->sort_key; i++)
+        scan->sort_key = uses[i] & USE_SORT_KEY ? i + 1 : 0;
+    free(uses);
+    return NULL;
+}
+
 pgev_error *sql_scan_text(const char *sql, sql_style style, sql_scan *scan) {
     *scan = (sql_scan){0};
     pgev_error *error = style == SQL_VERBATIM ? NULL : number_placeholders(sql, style, scan);
@@ -215,6 +229,8 @@ pgev_error *sql_scan_text(const char *sql, sql_style style, sql_scan *scan) {
         error = error_new(PGEV_E_INVALID_PARAMETER,
                           "a statement takes at most %d parameters: pass an array, as in = ANY(?)",
                           PGEV_MAX_PARAMS);
+    if (!error)
+        error = find_sort_key(scan);
     /* After rewriting, a :name is no longer taken for a keyword. */
     if (!error && !sql_classify(scan->text ? scan->text : sql, scan))
         error = error_no_memory();

@@ -48,6 +48,7 @@ typedef struct sql_scan {
     unsigned flags; /* of several statements, the union, less SHAREABLE, PURE and PLANNED */
     /* A constant: why this may not run at pool level, and what to use instead. NULL if it may. */
     const char *refusal;
+    size_t sort_key; /* from 1, a parameter that is a whole item of ORDER BY; else 0 */
 } sql_scan;
 
 /* Returns NULL, or invalid_parameter (too many placeholders, mixed styles) with *scan zeroed. */

@@ -25,6 +25,15 @@ static void advise_any(buf *out, const stmt *st, size_t index) {
     buf_byte(out, ')');
 }
 
+/* Frees message. */
+static pgev_error *invalid_parameter(buf *message) {
+    pgev_error *error = buf_string(message)
+                            ? error_new(PGEV_E_INVALID_PARAMETER, "%s", message->data)
+                            : error_no_memory();
+    buf_free(message);
+    return error;
+}
+
 static bool fills_in_list(const stmt *st, size_t index) {
     unsigned char *uses = calloc(index + 1, 1);
     if (uses)
@@ -48,11 +57,15 @@ pgev_error *explain_refused_value(const stmt *st, size_t index, const pgev_value
         buf_text(&message, cause->message);
     }
     pgev_error_free(cause);
-    pgev_error *error = buf_string(&message)
-                            ? error_new(PGEV_E_INVALID_PARAMETER, "%s", message.data)
-                            : error_no_memory();
-    buf_free(&message);
-    return error;
+    return invalid_parameter(&message);
+}
+
+pgev_error *explain_sort_key(const stmt *st) {
+    buf message = {0};
+    write_name(&message, st, st->scan.sort_key - 1);
+    buf_text(&message,
+             ": ORDER BY a value sorts nothing: to name a column, give pg.sql(pg.ident(name))");
+    return invalid_parameter(&message);
 }
 
 static void explain_misplaced(buf *out, const stmt *st, size_t index, const token *before) {

@@ -34,6 +34,7 @@ local CASES = {
   { "CASE WHEN gold > 1 THEN ? ELSE ? END", true, false },
   { "gold / ?", 2 },
   { "gold / ?", 2.0 },
+  { "(gold + ?) / 2", 2.0 },
   { "gold * ?", 1.5 },
   { "abs(?)", -9007199254740993 },
   { "round(?)", 2.5 },

@@ -29,6 +29,20 @@ t.each_mode("a message names the user's placeholder and the fix, which works", f
   end
 end)
 
+t.each_mode("a value in the place of ORDER BY's column is refused, since it would sort nothing", function(db)
+  for sql, params in pairs {
+    ["SELECT name FROM players ORDER BY ?"] = { 1 },
+    ["SELECT name FROM players WHERE uid > ? ORDER BY lower(name), ? DESC LIMIT 5"] = { 0, "uid" },
+    ["SELECT (SELECT name FROM players ORDER BY :key) AS v"] = { key = "uid" },
+  } do
+    t.contains(t.fails("invalid_parameter", db:query(sql, params)).message, "pg.sql(pg.ident(name))")
+  end
+  t.ok(db:query("SELECT name FROM players ORDER BY ?", { pg.sql(pg.ident "uid") }))
+  t.ok(db:query([[SELECT (SELECT 1 ORDER BY 1), ?, rank() OVER (ORDER BY uid), ? FROM players
+    ORDER BY ? = uid, coalesce(uid, ?), ? - uid LIMIT ? OFFSET ?]], { 1, 2, 3, 4, 5, 6, 7 }))
+  t.ok(db:query("INSERT INTO players TABLE players ORDER BY 1 ON CONFLICT DO NOTHING RETURNING uid, ?", { 1 }))
+end)
+
 t.each_mode("the same in a batch, and for a fragment", function(db)
   local _, err = db:batch { { "SELECT 1" }, { "SELECT interval :d", { d = "1 day" } } }
   t.equal({ err.index, err.sql }, { 2, "SELECT interval :d" })
