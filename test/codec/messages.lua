@@ -38,7 +38,7 @@ t.each_mode("a value in the place of ORDER BY's column is refused, since it woul
     t.contains(t.fails("invalid_parameter", db:query(sql, params)).message, "pg.sql(pg.ident(name))")
   end
   t.ok(db:query("SELECT name FROM players ORDER BY ?", { pg.sql(pg.ident "uid") }))
-  t.ok(db:query([[SELECT (SELECT 1 ORDER BY 1), ?, rank() OVER (ORDER BY uid), ? FROM players
+  t.ok(db:execute([[SELECT (SELECT 1 ORDER BY 1), ?, rank() OVER (ORDER BY uid), ? FROM players
     ORDER BY ? = uid, coalesce(uid, ?), ? - uid LIMIT ? OFFSET ?]], { 1, 2, 3, 4, 5, 6, 7 }))
   t.ok(db:query("INSERT INTO players TABLE players ORDER BY 1 ON CONFLICT DO NOTHING RETURNING uid, ?", { 1 }))
 end)
