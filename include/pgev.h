@@ -173,11 +173,16 @@ PGEV_API double pgev_now(void);
 typedef void pgev_callback(pgev_call *call, void *data);
 
 enum {
-    PGEV_BLOCKING = 1,   /* use the connections kept for pgev_call_wait */
-    PGEV_UNPREPARED = 2, /* use the unnamed statement */
-    PGEV_NO_ROWS = 4,    /* keep only pgev_call_affected */
-    PGEV_AS_TEXT = 8,    /* every cell is the server's text */
-    PGEV_BACKGROUND = 16 /* a sleep that does not count as pending */
+    PGEV_BLOCKING = 1,    /* use the connections kept for pgev_call_wait */
+    PGEV_UNPREPARED = 2,  /* use the unnamed statement */
+    PGEV_NO_ROWS = 4,     /* keep only pgev_call_affected */
+    PGEV_AS_TEXT = 8,     /* every cell is the server's text */
+    PGEV_BACKGROUND = 16, /* a sleep that does not count as pending */
+    PGEV_ALONE = 32,      /* shares no connection, and is never run again: `pipeline = false` */
+    /* These two replace the pool's `group_commit`. */
+    PGEV_GROUP_COMMIT = 64,
+    PGEV_OWN_COMMIT = 128,
+    PGEV_IN_TURN = 256 /* the caller holds its order_key's turn; see pgev_take_turn */
 };
 
 /* A NULL pgev_options means all zeros. */
@@ -187,7 +192,11 @@ typedef struct pgev_options {
     pgev_lease *lease; /* run there, after its earlier calls, instead of on any connection */
     int timeout_ms;    /* replaces both of the pool's budgets */
     unsigned flags;
-    void *reserved[6];
+    /* Calls and transactions on one pool whose keys have the same bytes take effect in the order
+     * made. NULL for none. */
+    const void *order_key;
+    size_t order_key_size;
+    void *reserved[4];
 } pgev_options;
 
 /* NULL after success, and while pending. A call that is refused outright has it at once. */
@@ -292,7 +301,9 @@ PGEV_API pgev_mode pgev_pool_mode(const pgev_pool *pool);
     X(rerun_total, "counter", "Calls run again after the server rolled them back.") \
     X(streams, "gauge", "Open change streams.")                                     \
     X(stream_lag_ms, "gauge", "How far the slowest change stream is behind.")       \
-    X(change_total, "counter", "Changes that streams have handed out.")
+    X(change_total, "counter", "Changes that streams have handed out.")             \
+    X(merged_total, "counter", "Reads that were sent merged with others.")          \
+    X(group_commit_total, "counter", "Writes that were sent in a group commit.")
 
 #define PGEV_LATENCY_BOUNDS_MS \
     { 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000 }
@@ -329,6 +340,11 @@ PGEV_API pgev_call *pgev_batch(pgev_pool *pool, const pgev_statement *statements
 PGEV_API pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *options);
 PGEV_API pgev_call *pgev_notify(pgev_pool *pool, const char *channel, const char *payload,
                                 const pgev_options *options);
+/* Reads from the catalog how the statement may travel. It does not run it. */
+PGEV_API pgev_call *pgev_classify(pgev_pool *pool, const char *sql, const pgev_options *options);
+/* "plain read", "plain write", "undoable" or "opaque"; NULL for any other call. reason may be NULL.
+ */
+PGEV_API const char *pgev_call_class(const pgev_call *call, const char **reason);
 /* The :names in sql, valid until the pool is next used. NULL when there are none. */
 PGEV_API const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count);
 
@@ -402,7 +418,10 @@ PGEV_API pgev_call *pgev_acquire(pgev_pool *pool, const pgev_options *options);
  * transaction_rolled_back, with that error as their cause. transaction may be NULL. */
 PGEV_API pgev_call *pgev_begin(pgev_pool *pool, const pgev_transaction *transaction,
                                const pgev_options *options);
-/* Takes the lease that pgev_acquire or pgev_begin got. End it with pgev_lease_free. */
+/* Leases no connection, only the turn of options->order_key: later calls with that key wait until
+ * the lease is freed. It keeps several calls, or a transaction's attempts, in their place. */
+PGEV_API pgev_call *pgev_take_turn(pgev_pool *pool, const pgev_options *options);
+/* Takes the lease that one of those three got. End it with pgev_lease_free. */
 PGEV_API pgev_lease *pgev_call_take_lease(pgev_call *call);
 /* Ends options->lease after its earlier calls. If one failed, rolls back and gives its error. */
 PGEV_API pgev_call *pgev_commit(pgev_pool *pool, const pgev_options *options);

@@ -12,6 +12,9 @@ local transaction = require "pgev.transaction"
 ---@field positional? boolean Rows are lists, and the column names are a third result.
 ---@field names? boolean The column names are a third result.
 ---@field prepare? boolean
+---@field pipeline? boolean With false it goes alone, and is never run again.
+---@field group_commit? boolean Whether it may share a transaction with other such writes.
+---@field order_key? string|integer Calls with equal keys take effect in the order made.
 ---@field tag? any For on_query.
 
 ---@class pgev.Affected

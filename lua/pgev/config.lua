@@ -36,6 +36,7 @@ local config = {}
 ---@field max_lifetime_ms? integer
 ---@field async? boolean|"immediate"
 ---@field pipeline? boolean
+---@field group_commit? boolean
 ---@field statement_cache_size? integer
 ---@field pooler? boolean|"auto"
 ---@field listen_url? string

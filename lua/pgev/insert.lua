@@ -16,6 +16,9 @@ local values = require "pgev.values"
 ---@field names? boolean
 ---@field timeout_ms? number For each statement.
 ---@field tag? any
+---@field pipeline? boolean
+---@field group_commit? boolean
+---@field order_key? string|integer
 
 ---@class pgev.Inserted: pgev.Affected
 ---@field rows table[]? With `returning`.

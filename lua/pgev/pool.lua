@@ -13,7 +13,10 @@ local Pool = {
   connection = transaction.connection,
   listen = listen.subscribe,
   changes = changes.open,
-  ---Forgets what is known of every statement, after DDL that did not go through this pool.
+  ---Gives the statement's class and the reason for it, and does not run it.
+  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, string|pgev.Error, string?
+  classify = core.classify,
+  ---Forgets what is known of every statement, and has the server plan each anew.
   ---@type fun(self): true
   flush_statements = core.flush_statements,
 }

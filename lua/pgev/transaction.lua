@@ -13,6 +13,7 @@ local transaction = {}
 ---@field timeout_ms? number The default of its statements.
 ---@field idle_ms? number It is rolled back after this long with no call.
 ---@field attempts? integer How often the body may run, on a serialization failure or a deadlock.
+---@field order_key? string|integer It takes effect in order with the calls that have this key.
 ---@field tag? any For on_query; its statements inherit it.
 
 local ISOLATIONS = { ["read committed"] = 1, ["repeatable read"] = 2, serializable = 3 }
@@ -134,6 +135,16 @@ local function persist(outer, fn, options, tries, conflicted, ...)
   return persist(outer, fn, options, tries + 1, attempt(outer, fn, options, tries + 1 < attempts))
 end
 
+-- Between two attempts no transaction holds the key's turn, and a later call would overtake this one.
+local function persist_in_turn(outer, fn, options)
+  local ok, turn <close> = core.take_turn(outer.handle, options)
+  if not ok then
+    return false, turn
+  end
+  options.in_turn = true
+  return persist(outer, fn, options, 1, attempt(outer, fn, options, true))
+end
+
 ---Runs fn(tx) in a transaction, or in a savepoint if called on one.
 ---@param handle userdata
 ---@param fn fun(tx: pgev.Transaction): ...
@@ -144,7 +155,11 @@ function transaction.run(handle, fn, options)
   local outer = scope.current(handle)
   errors.check(fn, "function", "a transaction's body")
   options = read_options(options, outer)
-  return persist(outer, fn, options, 1, attempt(outer, fn, options, options and (options.attempts or 1) > 1))
+  local retries = options and (options.attempts or 1) > 1
+  if retries and options.order_key and not outer.leased then
+    return persist_in_turn(outer, fn, options)
+  end
+  return persist(outer, fn, options, 1, attempt(outer, fn, options, retries))
 end
 
 ---- The explicit form ----

@@ -3,7 +3,7 @@
 #include "pool/pool.h"
 
 static const char *why_not_begun(const pgev_lease *lease, const server *s) {
-    if (lease->depth == 0 && s->session.behind_pooler)
+    if (lease->depth == 0 && s->backend.behind_pooler)
         return "db:connection is forbidden behind a pooler, where a session belongs to no one: use "
                "db:transaction, or pooler = false if it pools whole sessions";
     if (lease->depth == 1 && s->session.in_transaction)
@@ -19,6 +19,7 @@ static void start_lease(pgev_call *call, server *s) {
         return;
     }
     lease_start(lease, call->lease, s);
+    lease_take_turn(lease, call);
     server_note_used(s, call->started);
     call_finish(call, NULL);
 }
@@ -35,15 +36,16 @@ static const char *lease_sql(const pgev_call *call) {
                                : "SAVEPOINT";
 }
 
-static pgev_call *request_lease(pgev_pool *pool, const pgev_transaction *transaction,
-                                const pgev_options *options) {
-    static const call_kind leasing = {
-        .start = start_lease, .sql = lease_sql, .discard = discard, .leases = true};
-    pgev_call *call = pool_call_new(pool, &leasing, options, 0, (extent){0}, NULL);
+static const call_kind leasing = {
+    .start = start_lease, .sql = lease_sql, .discard = discard, .leases = true};
+
+static pgev_call *request_lease(pgev_pool *pool, const call_kind *kind,
+                                const pgev_transaction *transaction, const pgev_options *options) {
+    pgev_call *call = pool_call_new(pool, kind, options, 0, (extent){0}, NULL);
     if (!call)
         return NULL;
     const pgev_lease *parent = call->lease;
-    pgev_lease *lease = lease_new(transaction, parent, subpool_of(call)->servers.blocking);
+    pgev_lease *lease = lease_new(transaction, call, subpool_of(call)->servers.blocking);
     if (!lease)
         return pool_submit(call, 0, error_no_memory());
     call_set_product(call, lease);
@@ -55,12 +57,25 @@ static pgev_call *request_lease(pgev_pool *pool, const pgev_transaction *transac
 }
 
 pgev_call *pgev_acquire(pgev_pool *pool, const pgev_options *options) {
-    return request_lease(pool, NULL, options);
+    return request_lease(pool, &leasing, NULL, options);
 }
 
 pgev_call *pgev_begin(pgev_pool *pool, const pgev_transaction *transaction,
                       const pgev_options *options) {
-    return request_lease(pool, transaction ? transaction : &(pgev_transaction){0}, options);
+    return request_lease(pool, &leasing, transaction ? transaction : &(pgev_transaction){0},
+                         options);
+}
+
+static void hold_turn(pgev_call *call) {
+    lease_take_turn(call->product, call);
+    lease_close_unstarted(call->product);
+    call_finish(call, NULL);
+}
+
+pgev_call *pgev_take_turn(pgev_pool *pool, const pgev_options *options) {
+    static const call_kind taking_turn = {
+        .start_at_once = hold_turn, .discard = discard, .leases = true};
+    return request_lease(pool, &taking_turn, NULL, options);
 }
 
 pgev_lease *pgev_call_take_lease(pgev_call *call) {

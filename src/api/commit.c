@@ -19,6 +19,7 @@ static void conclude(pgev_call *call, server *s, bool commits) {
     bool sends = savepoint_was_sent(s, lease->depth) && !copy_is_open(&s->copy) &&
                  (commits || lease->depth == 1);
     call_leave_lease(call);
+    lease_give_turn(lease, call); /* the next must wait for the COMMIT's answer */
     if (sends)
         savepoint_close(s, lease->depth);
     lease_end(lease);

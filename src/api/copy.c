@@ -97,10 +97,9 @@ static void go(server *s, size_t index, const segment_error *f) {
     copy_mode_keep_command(s, &own->command, call->submitted);
 }
 
-/* The budget is for each wait, so the server has none. */
+/* The budget is for each wait, so the driver gives the server none. */
 static void send_command(pgev_call *call, server *s) {
-    (void)call;
-    exclusive_enter_plain(s, 0, go);
+    exclusive_enter_plain(s, call->server_ms == TIMEOUT_DEFAULT ? TIMEOUT_ROLE : 0, go);
 }
 
 static const call_kind starting = {

@@ -1,5 +1,6 @@
 engine_sources += files(
   'begin.c',
+  'classify.c',
   'commit.c',
   'copy.c',
   'copy_io.c',

@@ -14,7 +14,7 @@ static pgev_error *add_part(pgev_call *call, const pgev_statement *all, size_t i
         return part_bind(p, given->params, room);
     }
     stmt *st;
-    pgev_error *error = cache_get(&call->context->cache, given->sql, style, call->submitted, &st);
+    pgev_error *error = cache_get(&call->context->cache, given->sql, style, &st);
     if (error)
         return error;
     part_set_statement(p, st);
@@ -38,7 +38,7 @@ static size_t measure_all(extent *e, const pgev_statement *statements, size_t co
 
 /* A pipeline takes only calls that are ready to be sent. */
 static void prepare_to_share(pgev_call *call) {
-    call_refresh_statements(call, call->submitted);
+    call_refresh_statements(call);
     if (call->context->config->rules.encodes)
         encode_hook_run(call, 0, call->count);
 }

@@ -5,12 +5,17 @@
 #include "call/maybe_applied.h"
 #include "pool/pool.h"
 #include "server/settings.h"
+#include "sql/classify.h"
 #include "sql/psql.h"
 
 typedef struct script {
     psql_script text;
     size_t completed; /* statements that the server has answered */
-    int prefix;       /* characters of the driver's own, sent ahead of the SQL */
+    bool has_timeout;
+    /* Behind a pooler: the characters of the settings, and of the SQL before each place that has
+     * them. */
+    int settings_size;
+    buf settings_places;
     /* The rows of its COPYs. */
     size_t next_cut, sent, end; /* end is that of the COPY that is open, in text.data */
     bool in_copy;               /* the latest statement to answer was one */
@@ -61,6 +66,30 @@ static void read_result(server *s, const step *asked, PGresult **result) {
         conn_copy_end(&s->conn, "the script has no rows for it");
 }
 
+static int position_in_sql(const script *run, int position) {
+    const int *places = (const void *)run->settings_places.data;
+    for (size_t i = 0; i < run->settings_places.size / sizeof *places && position > places[i]; i++)
+        position = position > places[i] + run->settings_size ? position - run->settings_size : 0;
+    return position;
+}
+
+static void fail(pgev_call *call, const pgev_error *cause) {
+    const script *run = call_detail(call);
+    pgev_error error = *cause;
+    error.position = psql_source_position(&run->text, position_in_sql(run, error.position));
+    maybe_applied_failed(call, &error, run->completed > 0);
+    pgev_error *explained =
+        run->settings_size ? settings_explain_failure(call->sql_flags, &error) : NULL;
+    if (explained && !(call->sql_flags & SQL_TRANSACTION)) /* all of it was one transaction */
+        maybe_applied_rolled_back(call);
+    server_conclude(call, explained ? explained
+                                    : (run->in_copy ? copy_error_with_line : error_copy)(&error));
+}
+
+static int timeout_of(const pgev_call *call) {
+    return ((script *)call_detail(call))->has_timeout ? call->server_ms : TIMEOUT_ROLE;
+}
+
 static void end_script(server *s, size_t index, const segment_error *f) {
     (void)index;
     pgev_call *call = s->call;
@@ -69,11 +98,7 @@ static void end_script(server *s, size_t index, const segment_error *f) {
     if (left_open)
         savepoint_undo_later(s, 1);
     if (f->error) {
-        pgev_error error = *f->error;
-        error.position = error.position > run->prefix ? error.position - run->prefix : 0;
-        error.position = psql_source_position(&run->text, error.position);
-        maybe_applied_failed(call, &error, run->completed > 0);
-        server_conclude(call, (run->in_copy ? copy_error_with_line : error_copy)(&error));
+        fail(call, f->error);
         return;
     }
     if (s->state == SERVER_LEASED && !left_open) {
@@ -90,23 +115,36 @@ static void end_script(server *s, size_t index, const segment_error *f) {
                                     : NULL);
 }
 
-static int count_characters(const buf *text) {
+static int count_characters(const char *start, const char *end) {
     int count = 0;
-    for (size_t i = 0; i < text->size; i++)
-        count += ((unsigned char)text->data[i] & 0xc0) != 0x80;
+    for (; start < end; start++)
+        count += ((unsigned char)*start & 0xc0) != 0x80;
     return count;
 }
 
-/* Behind a pooler the settings must travel in the same query, which is then written to joined. */
+/* Behind a pooler the settings must travel in the same query, and again after each transaction of
+ * its own has ended. The whole is then written to joined. */
 static const char *text_to_send(server *s, const pgev_call *call, buf *joined) {
     script *run = call_detail(call);
-    if (!s->session.behind_pooler || s->executor->exclusive.inside || call->sql_flags & SQL_OUTSIDE)
-        return run->text.sql.data;
-    settings_write(joined, s->context->config, call->server_ms, true);
-    buf_byte(joined, ';');
-    run->prefix = count_characters(joined);
-    buf_text(joined, run->text.sql.data);
-    return buf_string(joined);
+    const char *sql = run->text.sql.data;
+    if (!s->backend.behind_pooler || s->executor->exclusive.inside ||
+        settings_are_needless(s, call->sql_flags))
+        return sql;
+    buf settings = {0};
+    settings_write_local(&settings, s, timeout_of(call));
+    run->settings_size = count_characters(settings.data, settings.data + settings.size);
+    for (int position = 0; *sql;) {
+        const char *end =
+            call->sql_flags & SQL_TRANSACTION ? sql_next_transaction(sql) : strchr(sql, '\0');
+        buf_append(&run->settings_places, &position, sizeof position);
+        buf_append(joined, settings.data, settings.size);
+        buf_append(joined, sql, (size_t)(end - sql));
+        position += count_characters(sql, end);
+        sql = end;
+    }
+    bool failed = settings.failed || run->settings_places.failed;
+    buf_free(&settings);
+    return failed ? NULL : buf_string(joined);
 }
 
 static void go(server *s, size_t index, const segment_error *f) {
@@ -133,7 +171,9 @@ static void go(server *s, size_t index, const segment_error *f) {
 }
 
 static void free_script(void *detail) {
-    psql_free(&((script *)detail)->text);
+    script *run = detail;
+    psql_free(&run->text);
+    buf_free(&run->settings_places);
 }
 
 static const char *script_sql(const pgev_call *call) {
@@ -141,7 +181,7 @@ static const char *script_sql(const pgev_call *call) {
 }
 
 static void send_script(pgev_call *call, server *s) {
-    exclusive_enter_plain(s, call->server_ms, go);
+    exclusive_enter_plain(s, timeout_of(call), go);
 }
 
 pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *options) {
@@ -157,6 +197,7 @@ pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *opt
     if (!call)
         return NULL;
     script *run = call_detail(call);
+    run->has_timeout = options_timeout(options) != 0;
     pgev_error *refusal = psql_read(sql, &run->text);
     if (!refusal)
         refusal = screen_verbatim(call, run->text.sql.data);

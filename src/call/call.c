@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "call/maybe_applied.h"
+#include "call/turn.h"
 #include "statement/explain.h"
 
 #define TO(state) (1u << (state))
@@ -80,12 +81,14 @@ static void on_timer(loop_timer *timer) {
     (call->owner ? call->owner->expire : call->kind->expire)(call);
 }
 
-/* One block holds the call, its parts, its kind's detail, a small result, and its values. */
+/* One block holds the call, its parts, its kind's detail, a small result, its values and its key.
+ */
 pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *options,
                     size_t count, extent e, storage *room) {
     size_t zeroed = count * sizeof(part) + kind->detail_size, packing = e.packs ? PACKED_BYTES : 0;
+    size_t key_size = options && options->order_key ? options->order_key_size : 0;
     size_t param_bytes = e.values * sizeof(pgev_value) + e.bytes;
-    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes);
+    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes + key_size);
     if (!call)
         return NULL;
     char *extra = (char *)call->parts + zeroed;
@@ -103,6 +106,10 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
         call->done = options->done;
         call->data = options->data;
         call->flags = options->flags;
+    }
+    if (options && options->order_key) {
+        call->order_key = memcpy(extra + packing + param_bytes, options->order_key, key_size);
+        call->order_key_size = key_size;
     }
     if (room) {
         room->values = (void *)(extra + packing);
@@ -162,17 +169,23 @@ bool call_note_started(pgev_call *call, double now) {
     return true;
 }
 
+static void take_types(pgev_call *call) {
+    if (call->count && !call->known)
+        call->known = context_types(call->context);
+}
+
 void call_assign(pgev_call *call, server *s) {
     if (call->state != CALL_RESOLVING)
         call_move(call, CALL_ASSIGNED);
     call->server = s;
     call->hook_work = NULL;
-    if (call->count && !call->known)
-        call->known = context_types(call->context);
+    take_types(call);
 }
 
 void call_unassign(pgev_call *call) {
     call->server = NULL;
+    if (call->turn && call_is_done(call))
+        turn_pass(call_take_turn(call));
 }
 
 void call_note_sent(pgev_call *call, double now) {
@@ -181,13 +194,27 @@ void call_note_sent(pgev_call *call, double now) {
     call->sent = now;
 }
 
+void call_expect(pgev_call *call, double ms) {
+    call->expected_ms = ms;
+}
+
+void call_note_encoded(pgev_call *call, size_t at) {
+    call->encoded_at = at;
+    take_types(call);
+}
+
+void call_note_segment(pgev_call *call, uint64_t segment, bool merged) {
+    call->segment = segment;
+    call->merged = merged;
+}
+
 void call_note_resolving(pgev_call *call) {
     if (call->state != CALL_RESOLVING)
         call_move(call, CALL_RESOLVING);
 }
 
 void call_requeue(pgev_call *call) {
-    call->sent = 0;
+    call->sent = call->expected_ms = 0;
     if (call->state != CALL_RESOLVING) {
         call_move(call, CALL_QUEUED);
         maybe_applied_rolled_back(call);
@@ -199,6 +226,16 @@ void call_requeue(pgev_call *call) {
     call->owner->requeue(call);
 }
 
+void call_give_turn(pgev_call *call, struct turn *t) {
+    call->turn = t;
+}
+
+struct turn *call_take_turn(pgev_call *call) {
+    struct turn *t = call->turn;
+    call->turn = NULL;
+    return t;
+}
+
 void call_learn(pgev_call *call, unsigned lessons) {
     call->lessons |= lessons;
 }
@@ -207,10 +244,10 @@ void call_leave_lease(pgev_call *call) {
     call->lease = NULL;
 }
 
-static pgev_error *refresh_statement(part *p, cache *c, double now) {
+static pgev_error *refresh_statement(part *p, cache *c) {
     if (p->stmt->stale) {
         stmt *current;
-        pgev_error *error = cache_get(c, p->stmt->sql, p->stmt->style, now, &current);
+        pgev_error *error = cache_get(c, p->stmt->sql, p->stmt->style, &current);
         if (error)
             return error;
         part_set_statement(p, current);
@@ -218,9 +255,9 @@ static pgev_error *refresh_statement(part *p, cache *c, double now) {
     return part_choose_variant(p, c, NULL);
 }
 
-void call_refresh_statements(pgev_call *call, double now) {
+void call_refresh_statements(pgev_call *call) {
     for (part *p = call->parts; p < call->parts + call->count; p++) {
-        pgev_error *error = refresh_statement(p, &call->context->cache, now);
+        pgev_error *error = refresh_statement(p, &call->context->cache);
         if (error) { /* by itself it tries again, or fails */
             call_learn(call, CALL_ALONE);
             pgev_error_free(error);
@@ -257,6 +294,12 @@ void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes
     call->result_bytes += bytes;
     result_keep(&call->parts[index].result, rows, bytes, call->flags & PGEV_AS_TEXT,
                 call->packing_room);
+}
+
+void call_keep_shared_rows(pgev_call *call, shared_rows *rows, int first, int count) {
+    call->affected = count;
+    result_share(&call->parts[0].result, rows, first, count, !(call->flags & PGEV_NO_ROWS));
+    call->result_bytes = call->parts[0].result.bytes;
 }
 
 void call_force_error(pgev_call *call, pgev_error *error) {
@@ -308,6 +351,8 @@ void call_finish(pgev_call *call, pgev_error *error) {
     call->lease = NULL;
     if (call->owner)
         call->owner->finished(call, lease);
+    if (call->turn && !call->server)
+        turn_pass(call_take_turn(call));
 }
 
 void call_collect(pgev_call *call) {

@@ -8,6 +8,7 @@
 #include "loop/loop.h"
 
 typedef struct server server;
+struct turn;
 
 /* docs/architecture.md has the diagram. */
 typedef enum call_state {
@@ -24,6 +25,8 @@ typedef enum call_state {
 typedef struct call_kind {
     /* It has a connection, or its turn on a lease has come. */
     void (*start)(pgev_call *call, server *s);
+    /* In place of that, for one that waits only for its order_key's turn. */
+    void (*start_at_once)(pgev_call *call);
     /* While it has the connection to itself: there may be progress to make, or its caller has left.
      */
     void (*resume)(pgev_call *call, server *s);
@@ -50,16 +53,20 @@ typedef struct call_owner {
     void (*finished)(pgev_call *call, pgev_lease *lease);
     /* Gives it error as its outcome now, and stops its work on the server. Takes error. */
     void (*abandon)(pgev_call *call, pgev_error *error);
-    /* It has left its connection with no outcome, and needs a place in a queue. */
+    /* It needs a place in a queue: it has left its connection with no outcome, or its turn has
+     * come. */
     void (*requeue)(pgev_call *call);
 } call_owner;
 
 /* What an earlier attempt has taught about a call. */
 enum {
-    CALL_ALONE = 1,   /* it shares no pipeline */
-    CALL_STALLED = 2, /* it has hit the guard */
-    CALL_FRESH = 4,   /* it trusts no cached description */
-    CALL_RETRIED = 8  /* it has lost a connection before it was sent */
+    CALL_ALONE = 1,     /* it shares no pipeline */
+    CALL_STALLED = 2,   /* it has hit the guard */
+    CALL_FRESH = 4,     /* it trusts no cached description */
+    CALL_RETRIED = 8,   /* it has lost a connection before it was sent */
+    CALL_UNMERGED = 16, /* it was part of a merged read that failed */
+    CALL_SKIPPED = 32,  /* it was held up in a pipeline, so it follows no other */
+    CALL_DEFERRED = 64  /* its statement is slow just now, so it yields to the others */
 };
 
 typedef struct queue {
@@ -86,13 +93,23 @@ struct pgev_call {
     bool *awaited; /* what pgev_call_wait is waiting on */
 
     double submitted, started, sent, ended, deadline;
-    int server_ms; /* its statement_timeout; 0 is none */
+    int server_ms; /* its statement_timeout, as session.h spells one */
     unsigned flags, sql_flags, lessons;
     bool in_transaction; /* it is on a lease whose COMMIT decides its fate */
     bool maybe_applied;  /* only maybe_applied.c sets this */
     bool holds_loop, freed;
     bool in_hook; /* this keeps it in memory too */
     void (*hook_work)(pgev_call *call);
+
+    const void *order_key; /* NULL for none */
+    size_t order_key_size;
+    struct turn *turn; /* that key's, while it holds it */
+
+    /* In a pipeline. */
+    double expected_ms; /* of server time */
+    size_t encoded_at;  /* where its parameters start */
+    uint64_t segment;
+    bool merged;
 
     pgev_error *error;
     pgev_error *forced_error; /* its outcome, whatever the server says */
@@ -131,15 +148,21 @@ bool call_note_started(pgev_call *call, double now);
 void call_assign(pgev_call *call, server *s);
 void call_unassign(pgev_call *call);
 void call_note_sent(pgev_call *call, double now);
+void call_expect(pgev_call *call, double ms);
+void call_note_encoded(pgev_call *call, size_t at);
+void call_note_segment(pgev_call *call, uint64_t segment, bool merged);
 /* Its statements have run, and must not run again. */
 void call_note_resolving(pgev_call *call);
 /* Forgets this attempt, and hands it back to its owner. It has left its connection. */
 void call_requeue(pgev_call *call);
+/* It holds the turn until it has both its outcome and its answer. t may be NULL. */
+void call_give_turn(pgev_call *call, struct turn *t);
+struct turn *call_take_turn(pgev_call *call);
 void call_learn(pgev_call *call, unsigned lessons);
 /* From now on, its failure is not its lease's. */
 void call_leave_lease(pgev_call *call);
 /* Replaces statements that the cache has since found stale, or whose variants are now known. */
-void call_refresh_statements(pgev_call *call, double now);
+void call_refresh_statements(pgev_call *call);
 
 /* It learns the fields of composite types anew. */
 void call_forget_composites(pgev_call *call);
@@ -152,6 +175,8 @@ void call_run_hook_work(pgev_call *call);
 void call_add_affected(pgev_call *call, int64_t affected);
 /* Keeps a part's rows, of about that many bytes. It may take *rows, and set that to NULL. */
 void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes);
+/* Keeps count rows of a merged read, from that one on. */
+void call_keep_shared_rows(pgev_call *call, shared_rows *rows, int first, int count);
 /* Takes error, which may be NULL. The first one stands. */
 void call_force_error(pgev_call *call, pgev_error *error);
 /* Gives the caller its outcome, NULL for success, and takes error. A call that is on a connection
@@ -165,6 +190,11 @@ const char *call_sql(const pgev_call *call);
 
 static inline bool call_is_done(const pgev_call *call) {
     return call->state >= CALL_DONE;
+}
+
+static inline bool call_awaits_turn(const pgev_call *call) {
+    return call->order_key && !call->turn && !(call->flags & PGEV_IN_TURN) && !call->lease &&
+           call->state == CALL_QUEUED;
 }
 
 static inline bool call_succeeded(const pgev_call *call) {

@@ -4,4 +4,5 @@ engine_sources += files(
   'maybe_applied.c',
   'part.c',
   'sleep.c',
+  'turn.c',
 )

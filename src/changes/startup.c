@@ -105,8 +105,8 @@ static void write_command(const startup *s, const pgev_config *config, buf *sql)
         buf_printf(sql, "SELECT pg_catalog.pg_terminate_backend(%d)", s->slot_holder);
         break;
     case STARTUP_CONFIGURING: /* the server writes the values under these settings */
-        settings_write(sql, config, 0, false);
-        buf_text(sql, "; SET lock_timeout = 0");
+        settings_write(sql, config, 0);
+        buf_text(sql, "SET lock_timeout = 0");
         break;
     case STARTUP_DROPPING:
         buf_printf(sql, "DROP_REPLICATION_SLOT \"%s\"", s->slot);

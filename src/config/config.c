@@ -89,7 +89,7 @@ static pgev_error *set_choice(pgev_config *config, const char *key, const char *
     } else {
         if (choice(value, NULL) < 0)
             return refuse(key, value, "true or false");
-        config->pipeline = choice(value, NULL);
+        *(is(key, "pipeline") ? &config->pipeline : &config->group_commit) = choice(value, NULL);
     }
     return NULL;
 }
@@ -142,7 +142,7 @@ pgev_error *pgev_config_set(pgev_config *config, const char *key, const char *va
         return set_text(&config->url, value);
     if (is(key, "listen_url"))
         return set_text(&config->listen_url, value);
-    if (is(key, "async") || is(key, "pooler") || is(key, "pipeline"))
+    if (is(key, "async") || is(key, "pooler") || is(key, "pipeline") || is(key, "group_commit"))
         return set_choice(config, key, value);
     if (is(key, "settings") || is(key, "decode") || is(key, "encode"))
         return refuse(key, value, "a table");
@@ -194,6 +194,16 @@ pgev_error *config_finish(pgev_config *config) {
         error = finish_listen_options(config);
     finish_timeouts(config);
     return error;
+}
+
+const char *config_setting(const pgev_config *config, const char *name) {
+    const char *found = NULL;
+    for (size_t at = 0; at < config->settings.size;) {
+        const char *each = config->settings.data + at, *value = each + strlen(each) + 1;
+        found = strcasecmp(each, name) == 0 ? value : found;
+        at += strlen(each) + strlen(value) + 2;
+    }
+    return found;
 }
 
 int config_call_budget(const pgev_config *config) {

@@ -36,12 +36,14 @@ struct pgev_config {
     type_rules rules;
     pgev_mode mode;
     config_pooler pooler;
-    bool pipeline;
+    bool pipeline, group_commit;
     bool acquire_timeout_given, query_timeout_given;
 };
 
 /* Fills in what depends on other keys. Returns NULL or a misuse error. */
 pgev_error *config_finish(pgev_config *config);
+/* Its value in `settings`, or NULL. */
+const char *config_setting(const pgev_config *config, const char *name);
 /* The caller's whole wait, by default. */
 int config_call_budget(const pgev_config *config);
 

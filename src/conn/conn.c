@@ -300,6 +300,11 @@ void conn_sync(conn *c) {
 #endif
 }
 
+void conn_ask_flush(conn *c) {
+    if (usable(c))
+        sent(c, PQsendFlushRequest(c->link.pq), 0);
+}
+
 /* It fails on a Unix socket, which has no packets to merge. */
 static void set_cork(conn *c, int on) {
     c->corked = setsockopt(PQsocket(c->link.pq), IPPROTO_TCP, TCP_CORK, &on, sizeof on) == 0 && on;

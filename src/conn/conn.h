@@ -73,6 +73,8 @@ void conn_prepare(conn *c, const char *name, const char *sql, int count, const O
 void conn_describe(conn *c, const char *name);
 void conn_execute(conn *c, const char *name, const conn_params *params, bool binary);
 void conn_sync(conn *c);
+/* Has the server send its answers so far, as otherwise only a Sync would. It gives no result. */
+void conn_ask_flush(conn *c);
 /* Before several Syncs, each of which libpq 15 would send as a packet of its own. */
 void conn_gather(conn *c);
 /* Must follow any run of those. */

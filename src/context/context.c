@@ -64,8 +64,14 @@ uint64_t context_request_password(context *ctx, list *link) {
     return ++ctx->last_password_request;
 }
 
-void context_note_pooler(context *ctx) {
-    ctx->behind_pooler = true;
+void context_note_server(context *ctx, bool behind_pooler, bool read_committed) {
+    ctx->behind_pooler |= behind_pooler;
+    ctx->read_committed = read_committed;
+}
+
+void context_note_schema_change(context *ctx, const reach *changed) {
+    cache_drop_reach(&ctx->cache, changed);
+    context_forget_composites(ctx);
 }
 
 void context_note_decode_keys_checked(context *ctx) {

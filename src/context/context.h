@@ -35,6 +35,7 @@ struct context {
     size_t owners;
     void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
     bool behind_pooler;
+    bool read_committed; /* its sessions' default, without which callers share no transaction */
     bool decode_keys_checked;
 };
 
@@ -58,7 +59,9 @@ void context_add_companion(context *ctx, companion *c);
 void context_enter_phase(context *ctx, pool_phase phase);
 /* Puts link among the password_requests, and gives the request a number. */
 uint64_t context_request_password(context *ctx, list *link);
-void context_note_pooler(context *ctx);
+void context_note_server(context *ctx, bool behind_pooler, bool read_committed);
+/* The catalog no longer matches this reach. */
+void context_note_schema_change(context *ctx, const reach *changed);
 void context_note_decode_keys_checked(context *ctx);
 /* A reference to the current knowledge of types. */
 types *context_types(context *ctx);

@@ -98,6 +98,19 @@ static bool trial_is_outdated(const server *s, size_t index) {
     return search && search->trials != d->trials[i];
 }
 
+/* Has the call look its statements up again. */
+static void drop(server *s, stmt *st) {
+    cache_drop(&s->context->cache, st);
+    describer_of(s)->trusted = 0;
+}
+
+static void compare_types(server *s, stmt *st, const Oid *oids) {
+    if (memcmp(st->types, oids, st->scan.count * sizeof *oids) == 0)
+        stmt_confirm(st, describer_of(s)->asked);
+    else
+        drop(s, st);
+}
+
 /* Takes oids, an array of found, which is NULL if memory ran out. */
 static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
     pgev_call *call = asked->call;
@@ -108,7 +121,9 @@ static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
         free(oids);
         return;
     }
-    /* Another connection was quicker, or the variant needs another trial. */
+    if (st->types && !trial_is_outdated(s, asked->index))
+        compare_types(s, st, oids);
+    /* It had its types already, or the variant needs another trial. */
     if (st->types || trial_is_outdated(s, asked->index) || (st->search && literals_accepted(st))) {
         free(oids);
         return;
@@ -118,7 +133,7 @@ static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
         free(oids);
         return;
     }
-    stmt_describe(st, oids, pgev_now());
+    stmt_describe(st, oids, describer_of(s)->asked);
     if (!st->cached && !s->session.renamed)
         cache_compare(&s->context->cache, st);
 }
@@ -131,7 +146,7 @@ static void read_description(server *s, const step *asked, PGresult **result) {
     for (int i = 0; oids && i < found; i++)
         oids[i] = PQparamtype(*result, i);
     keep_types(s, asked, oids, (size_t)found);
-    need_column_types(s, &(pgev_result){.rows = *result});
+    need_column_types(s, &(pgev_result){.rows = *result, .columns = PQnfields(*result)});
 }
 
 static void read_listed_types(server *s, const step *asked, PGresult **result) {
@@ -144,26 +159,32 @@ static void read_listed_types(server *s, const step *asked, PGresult **result) {
     keep_types(s, asked, oids, (size_t)found);
 }
 
-static void send_parse(server *s, size_t index, const char *name) {
+static void send_parse(server *s, size_t index) {
     const stmt *st = s->call->parts[index].stmt;
-    conn_prepare(&s->conn, name, stmt_text(st), st->search ? (int)st->scan.count : 0,
+    conn_prepare(&s->conn, "", stmt_text(st), st->search ? (int)st->scan.count : 0,
                  st->search ? st->search->declared : NULL);
     pending_expect(s, NULL, s->call, index);
 }
 
+/* By SQL's PREPARE, since a pooler may rename what the protocol prepares. */
 static void ask_the_catalog(server *s, size_t index) {
+    const stmt *st = s->call->parts[index].stmt;
     cache *c = &s->context->cache;
-    char deallocate[sizeof "DEALLOCATE " + STMT_NAME_SIZE];
-    char *name = stpcpy(deallocate, "DEALLOCATE ");
-    cache_name(c, cache_spare_id(c), name);
-    send_parse(s, index, name);
+    char name[STMT_NAME_SIZE];
+    buf sql = {0};
+    cache_name(c, cache_spare_id(c), false, name);
+    buf_printf(&sql, "PREPARE %s", name);
+    for (size_t i = 0; st->search && i < st->scan.count; i++)
+        buf_printf(&sql, "%s%s%s", i ? ", " : " (", literals_type_name(st->search->declared[i]),
+                   i + 1 < st->scan.count ? "" : ")");
+    buf_printf(&sql, " AS %s", stmt_text(st));
+    pending_command_from(s, &sql, NULL);
     conn_query(&s->conn,
                "SELECT pg_catalog.unnest(parameter_types)::pg_catalog.oid"
                " FROM pg_catalog.pg_prepared_statements WHERE name = $1",
                &(conn_params){.count = 1, .values = &(const char *){name}});
     pending_expect(s, read_listed_types, s->call, index);
-    conn_query(&s->conn, deallocate, NULL);
-    pending_expect(s, NULL, s->call, NO_PART);
+    prepared_deallocate(s, name);
 }
 
 static bool may_be_tried_again(const server *s) {
@@ -182,6 +203,7 @@ size_t describe_batch_size(const server *s) {
 
 void describe_send(server *s) {
     describer *d = describer_of(s);
+    d->asked = pgev_now();
     /* A trial that fails must not take the transaction with it. */
     d->in_savepoint = s->session.in_transaction && may_be_tried_again(s);
     if (d->in_savepoint)
@@ -189,11 +211,11 @@ void describe_send(server *s) {
     for (size_t i = 0; i < d->count; i++) {
         const stmt *st = s->call->parts[d->parts[i]].stmt;
         d->trials[i] = st->search ? st->search->trials : 0;
+        send_parse(s, d->parts[i]);
         if (st->scan.count > MOST_DESCRIBED_PARAMS) {
             ask_the_catalog(s, d->parts[i]);
             continue;
         }
-        send_parse(s, d->parts[i], "");
         conn_describe(&s->conn, "");
         pending_expect(s, read_description, s->call, d->parts[i]);
     }
@@ -204,9 +226,13 @@ void describe_send(server *s) {
 static bool has_another_trial(server *s, size_t index, const pgev_error *error) {
     part *p = &s->call->parts[index];
     stmt *st = p->stmt;
+    if (st->types &&
+        !trial_is_outdated(s, index)) { /* it could be described once, so start afresh */
+        drop(s, st);
+        return literals_among(p->params, p->given);
+    }
     if (!st->search)
-        return !st->types && literals_find_open(st, NULL) &&
-               literals_need_variant(st, p->params, p->given);
+        return literals_find_open(st, NULL) && literals_need_variant(st, p->params, p->given);
     if (st->types || trial_is_outdated(s, index) || literals_refused(st, error))
         return true;
     cache_drop(&s->context->cache, st); /* so that the next call starts its search afresh */
@@ -249,10 +275,18 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     else if (private)
         error = stmt_new(old->sql, old->style, &chosen);
     else
-        error = cache_get(&s->context->cache, old->sql, old->style, pgev_now(), &chosen);
+        error = cache_get(&s->context->cache, old->sql, old->style, &chosen);
     if (!error)
         part_set_statement(p, chosen);
     return error;
+}
+
+/* Another session's DDL may have changed them since they were learned. A proof will show that as
+ * the call is sent. Without one the server is asked again, unless that cannot have happened. */
+static bool has_current_types(const server *s, const stmt *st) {
+    return stmt_described(st) &&
+           (st->scan.count == 0 || stmt_is_proven(st) || st->confirmed >= s->call->submitted ||
+            session_holds_locks(s, st));
 }
 
 pgev_error *describe_consider(server *s, size_t first, size_t index) {
@@ -260,13 +294,13 @@ pgev_error *describe_consider(server *s, size_t first, size_t index) {
     part *parts = s->call->parts;
     stmt *neighbour = index > first ? parts[index - 1].stmt : NULL;
     pgev_error *error = index < d->trusted ? NULL : choose_stmt(s, first, index);
-    d->trusted += index == d->trusted;
+    d->trusted = index < d->trusted ? d->trusted : index + 1;
     if (!error)
         error = part_choose_variant(&parts[index], &s->context->cache, neighbour);
     const stmt *st = parts[index].stmt;
     if (error || st == neighbour)
         return error;
-    if (stmt_described(st)) {
+    if (has_current_types(s, st)) {
         need_parameter_types(s, st);
         return NULL;
     }

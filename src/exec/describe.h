@@ -14,6 +14,7 @@ typedef struct describer {
     /* The batch: parts whose statements the server must be asked about. */
     size_t count, parts[DESCRIBE_AT_ONCE];
     unsigned trials[DESCRIBE_AT_ONCE]; /* of each variant, when it was sent */
+    double asked;
     bool in_savepoint;
 } describer;
 

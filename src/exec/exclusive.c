@@ -5,6 +5,7 @@
 #include "call/maybe_applied.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
+#include "server/settings.h"
 #include "transaction/lease.h"
 
 enum {
@@ -60,6 +61,42 @@ static void leave(server *s) {
     execute_discard_parameters(s);
 }
 
+static void end_undone_check(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    if (!exclusive_stopped(s, f))
+        server_requeue(s->call);
+}
+
+/* None of its statements has run, so it starts again, and its transaction loses nothing. */
+static void start_again(server *s, const segment_error *f) {
+    if (!verify_note_failure(s, f))
+        call_learn(s->call, CALL_FRESH);
+    if (!run_of(s)->check_in_savepoint) {
+        if (run_of(s)->inside)
+            savepoint_undo_later(s, 1);
+        server_requeue(s->call);
+        return;
+    }
+    maybe_applied_rolled_back(s->call);
+    session_note_rollback(s);
+    pending_command(s, "ROLLBACK TO SAVEPOINT pgev_check");
+    pending_command(s, "RELEASE SAVEPOINT pgev_check");
+    wait_for(s, end_undone_check);
+}
+
+/* True if the pooler's transaction block is to blame, and the call has been told. */
+static bool failed_for_pooler(server *s, const segment_error *f) {
+    pgev_call *call = s->call;
+    pgev_error *why = s->backend.behind_pooler && run_of(s)->wrapped && call->count == 1
+                          ? settings_explain_failure(call->sql_flags, f->error)
+                          : NULL;
+    if (!why)
+        return false;
+    maybe_applied_rolled_back(call);
+    server_conclude(call, why);
+    return true;
+}
+
 bool exclusive_stopped(server *s, const segment_error *f) {
     pgev_call *call = s->call;
     run_of(s)->waiting = false;
@@ -68,6 +105,10 @@ bool exclusive_stopped(server *s, const segment_error *f) {
     leave(s);
     if (!f->error)
         server_requeue(call);
+    else if (verify_failed(f))
+        start_again(s, f);
+    else if (failed_for_pooler(s, f))
+        return true;
     else if (s->state != SERVER_LEASED || f->call || f->at_sync || !transaction_survives(s, f))
         outcome_failure(call, f, !run_of(s)->inside);
     return true;
@@ -76,7 +117,11 @@ bool exclusive_stopped(server *s, const segment_error *f) {
 static void end_last_stage(server *s, size_t index, const segment_error *f) {
     (void)index;
     pgev_call *call = s->call;
-    outcome_time_run(s, call, f);
+    if (!verify_failed(f))
+        outcome_time_run(s, call, f);
+    for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
+        if (i == 0 || call->parts[i].stmt != call->parts[i - 1].stmt)
+            cache_note_use(&s->context->cache, call->parts[i].stmt);
     if (f->error && !(run_of(s)->wrapped && f->at_sync)) { /* else its COMMIT was answered first */
         exclusive_stopped(s, f);
     } else {
@@ -205,17 +250,49 @@ static void end_sending(server *s) {
         return;
     }
     if (run->wrapped)
-        pending_command(s, "COMMIT");
+        prepared_command(s, OWN_COMMIT);
     maybe_applied_sent(call);
     run->phase = PHASE_SENT;
     wait_for(s, end_last_stage);
 }
 
+/* Others have just been described. The server itself sees to the rest of an unprepared statement.
+ */
+static bool needs_verifying(const server *s, const stmt *st) {
+    return stmt_is_proven(st) && (st->scan.count || prepared_are_possible(s)) &&
+           !session_holds_locks(s, st);
+}
+
+/* In a transaction that has work to lose, a savepoint takes the failure. */
+static void verify(server *s, bool has_work, double now) {
+    exclusive *run = run_of(s);
+    pgev_call *call = s->call;
+    run->check_in_savepoint = false;
+    if (PQtransactionStatus(s->conn.link.pq) == PQTRANS_INERROR)
+        return;
+    for (size_t i = run->first; i < run->end; i++) {
+        const stmt *st = call->parts[i].stmt;
+        if ((i > run->first && st == call->parts[i - 1].stmt) || !needs_verifying(s, st))
+            continue;
+        if (has_work && !run->check_in_savepoint) {
+            prepared_command(s, OWN_CATCH_UP);
+            prepared_command(s, OWN_SAVEPOINT);
+            run->check_in_savepoint = true;
+        }
+        verify_part(s, call, i, s->guarded, now);
+    }
+    if (run->check_in_savepoint)
+        prepared_command(s, OWN_RELEASE);
+}
+
 static bool send(server *s) {
     exclusive *run = run_of(s);
     if (run->next == run->first) {
-        call_note_sent(s->call, pgev_now());
+        bool has_work = run->inside && s->session.in_transaction;
+        double now = pgev_now();
+        call_note_sent(s->call, now);
         transaction_enter(s, timeout_of(s), run->wrapped);
+        verify(s, has_work, now);
     }
     for (double until = 0; run->next < run->end;) {
         execute_send(s, s->call, run->next++);
@@ -252,15 +329,24 @@ void exclusive_resume(pgev_call *call, server *s) {
             ;
 }
 
+/* A batch needs one if it goes in stages, or if a statement could commit it halfway. Behind a
+ * pooler, one carries the settings. */
+static bool needs_own_block(const server *s, const pgev_call *call) {
+    if (call->state == CALL_RESOLVING || call->kind->send)
+        return false;
+    if (call->count > 1 && (run_of(s)->end < call->count || call->sql_flags & SQL_COMMITS))
+        return true;
+    return s->backend.behind_pooler && !settings_are_needless(s, call->sql_flags);
+}
+
 void exclusive_start(pgev_call *call, server *s) {
     server_attach_exclusive(s, call);
     *run_of(s) = (exclusive){.end = stage_end(call, 0)};
     run_of(s)->inside = s->session.in_transaction || call->in_transaction;
-    run_of(s)->wrapped = !run_of(s)->inside && call->state != CALL_RESOLVING && call->count > 1 &&
-                         (run_of(s)->end < call->count || call->sql_flags & SQL_COMMITS);
+    run_of(s)->wrapped = !run_of(s)->inside && needs_own_block(s, call);
     describe_restart(s);
     /* DO may or may not touch the session, and migrations need it. */
-    if (s->session.behind_pooler && call->sql_flags & SQL_SESSION &&
+    if (s->backend.behind_pooler && call->sql_flags & SQL_SESSION &&
         !(call->sql_flags & SQL_COMMITS))
         server_conclude(call, error_new(PGEV_E_MISUSE,
                                         "behind a pooler, SQL that changes the session would reach "

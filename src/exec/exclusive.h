@@ -19,6 +19,7 @@ typedef struct exclusive {
     bool waiting;            /* for a segment's end */
     bool inside;             /* a transaction that is not the call's own */
     bool wrapped;            /* in a BEGIN and a COMMIT of its own */
+    bool check_in_savepoint;
 } exclusive;
 
 /* For a call_kind. */

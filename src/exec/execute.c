@@ -74,8 +74,25 @@ pgev_error *execute_encode(server *s, pgev_call *call, size_t index) {
     return fields->failed ? error_no_memory() : NULL;
 }
 
+size_t execute_encoded_size(const server *s) {
+    return encoder_of(s)->fields.size;
+}
+
+void execute_seek(server *s, size_t offset) {
+    encoder_of(s)->sent = offset;
+}
+
+encoded_value execute_take_value(const server *s, size_t *offset) {
+    const char *at = encoder_of(s)->fields.data + *offset;
+    field head;
+    memcpy(&head, at, sizeof head);
+    *offset += sizeof head + (size_t)(head.length + 1);
+    return (encoded_value){head.length < 0 ? NULL : at + sizeof head, head.length, head.format};
+}
+
 /* Points libpq's three arrays at the next fields. False when memory ran out. */
-static bool gather(encoder *e, const stmt *st, conn_params *params) {
+static bool gather(const server *s, const stmt *st, conn_params *params) {
+    encoder *e = encoder_of(s);
     size_t count = st->scan.count, start = e->sent;
     const char **values =
         (void *)buf_reserve(&e->arguments, count * (sizeof(char *) + 2 * sizeof(int)));
@@ -83,19 +100,21 @@ static bool gather(encoder *e, const stmt *st, conn_params *params) {
         return false;
     int *lengths = (int *)(void *)(values + count), *formats = lengths + count;
     for (size_t i = 0; i < count; i++) {
-        field head;
-        memcpy(&head, e->fields.data + e->sent, sizeof head);
-        e->sent += sizeof head;
-        values[i] = head.length < 0 ? NULL : e->fields.data + e->sent;
-        lengths[i] = head.length;
-        formats[i] = head.format;
-        e->sent += (size_t)(head.length + 1);
+        encoded_value value = execute_take_value(s, &e->sent);
+        values[i] = value.bytes;
+        lengths[i] = value.length;
+        formats[i] = value.binary;
     }
     *params = (conn_params){(int)count, st->types, values, lengths, formats, e->sent - start};
     return true;
 }
 
 /* ---- Results ---- */
+
+void execute_note_size(server *s, size_t bytes, const PGresult *result) {
+    if (bytes > BLOATING_BYTES && bytes / (size_t)PQntuples(result) > BLOATING_BYTES)
+        server_close_when_done(s);
+}
 
 static void read_rows(server *s, const step *asked, PGresult **result) {
     pgev_call *call = asked->call;
@@ -108,8 +127,7 @@ static void read_rows(server *s, const step *asked, PGresult **result) {
     if (PQresultStatus(*result) != PGRES_TUPLES_OK)
         return;
     size_t bytes = result_bytes(*result);
-    if (bytes > BLOATING_BYTES && bytes / (size_t)PQntuples(*result) > BLOATING_BYTES)
-        server_close_when_done(s);
+    execute_note_size(s, bytes, *result);
     if (call->flags & PGEV_NO_ROWS)
         return;
     if (call->result_bytes + bytes > (size_t)s->context->config->max_result_bytes)
@@ -121,8 +139,8 @@ static void read_rows(server *s, const step *asked, PGresult **result) {
 static void read_first_rows(server *s, const step *asked, PGresult **result) {
     const pgev_call *call = asked->call;
     if (*result)
-        prepared_note_form(s, call->parts[asked->index].stmt,
-                           result_allows_binary(*result, call->known));
+        prepared_note_format(s, call->parts[asked->index].stmt, false,
+                             result_allows_binary(*result, call->known));
     read_rows(s, asked, result);
 }
 
@@ -131,17 +149,19 @@ static void read_first_rows(server *s, const step *asked, PGresult **result) {
 void execute_send(server *s, pgev_call *call, size_t index) {
     const stmt *st = call->parts[index].stmt;
     conn_params params;
-    if (!gather(encoder_of(s), st, &params)) {
+    if (!gather(s, st, &params)) {
         conn_break(&s->conn, error_no_memory());
         return;
     }
     if (params.bytes > BLOATING_BYTES)
         server_close_when_done(s);
-    const prepared *p = prepared_for_part(s, call, index);
+    const prepared *p = call->flags & PGEV_UNPREPARED
+                            ? NULL
+                            : prepared_get(s, st, false, (step){.call = call, .index = index});
     if (p) {
-        bool binary = p->form == FORM_BINARY && !(call->flags & PGEV_AS_TEXT);
-        conn_execute(&s->conn, st->name, &params, binary);
-        pending_expect(s, p->form == FORM_UNKNOWN ? read_first_rows : read_rows, call, index);
+        bool binary = p->format == FORMAT_BINARY && !(call->flags & PGEV_AS_TEXT);
+        conn_execute(&s->conn, st->names[false], &params, binary);
+        pending_expect(s, p->format == FORMAT_UNKNOWN ? read_first_rows : read_rows, call, index);
     } else {
         if (s->pending.unnamed == st)
             conn_execute(&s->conn, "", &params, false);
@@ -150,6 +170,7 @@ void execute_send(server *s, pgev_call *call, size_t index) {
         pending_expect(s, read_rows, call, index);
         pending_note_unnamed(s, st);
     }
-    session_note(s, st->scan.flags);
-    settings_restore_fixed(s, st->sql, st->scan.flags);
+    session_note_statement(s, st);
+    if (stmt_class_of(st) < CLASS_UNDOABLE)
+        settings_restore_fixed(s, st->sql, st->scan.flags);
 }

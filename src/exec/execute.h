@@ -17,10 +17,23 @@ typedef struct encoder {
     buf arguments;
 } encoder;
 
+typedef struct encoded_value {
+    const char *bytes; /* NULL for NULL, whose length is -1 */
+    int length;
+    bool binary;
+} encoded_value;
+
 /* Adds the part's parameters to those that wait to be sent. Returns NULL, or invalid_parameter. */
 pgev_error *execute_encode(server *s, pgev_call *call, size_t index);
 /* Sends the part, whose parameters are the first that wait. */
 void execute_send(server *s, pgev_call *call, size_t index);
+/* Where the next part's parameters will start; has execute_send go on from such a place. */
+size_t execute_encoded_size(const server *s);
+void execute_seek(server *s, size_t offset);
+/* The value at *offset, which it moves on. */
+encoded_value execute_take_value(const server *s, size_t *offset);
+/* For each result of that many bytes. */
+void execute_note_size(server *s, size_t bytes, const PGresult *result);
 void execute_discard_parameters(server *s);
 /* The error for more than MOST_STATEMENT_BYTES. */
 pgev_error *execute_too_much(void);

@@ -3,6 +3,10 @@ engine_sources += files(
   'exclusive.c',
   'execute.c',
   'hook_turn.c',
+  'inspect.c',
+  'merge.c',
   'outcome.c',
   'pipeline.c',
+  'read_group.c',
+  'write_chain.c',
 )

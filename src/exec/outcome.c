@@ -37,6 +37,14 @@ void outcome_rerun(pgev_call *call) {
     server_requeue(call);
 }
 
+void outcome_not_its_fault(pgev_call *call, const segment_error *f) {
+    maybe_applied_failed(call, f->error, false);
+    if (call->maybe_applied)
+        server_conclude(call, error_copy(f->error));
+    else
+        outcome_rerun(call);
+}
+
 bool outcome_hit_guard(const server *s, const segment_error *f) {
     return f->error && error_is(f->error, "57014") &&
            (s->guarded || s->session.timeout == TIMEOUT_UNKNOWN);
@@ -51,22 +59,24 @@ static bool blames_a_parameter(const pgev_error *error) {
     return error->context && *error->context && strchr(error->context, '\0')[-1] == '\'';
 }
 
+/* Each of these comes before the statement starts: at its Bind, or as it is parsed again. */
 static bool types_may_be_stale(const pgev_error *error) {
     if (error_is(error, "22"))
         return blames_a_parameter(error);
-    return error_is(error, "42") && !error_is(error, "42501") && !error->context;
+    return error_is(error, "42") && error->position && !error->context;
 }
 
 static bool plan_is_stale(const segment_error *f) {
-    return !f->error->context && (f->replanned || error_is(f->error, "26000"));
+    return f->type_is_gone || (!f->error->context && (f->replanned || error_is(f->error, "26000")));
 }
 
 static stmt *stmt_at_fault(const pgev_call *call, const segment_error *f) {
     return f->call == call && f->index != NO_PART ? call->parts[f->index].stmt : NULL;
 }
 
-/* A fresh run replaces the cached entry only if it finds other types, so that bad input from one
- * caller does not cost the others their prepared statement. */
+/* Verifying cannot see DDL that commits while a call waits for its lock, nor a type that is made
+ * anew. A fresh run replaces the cached entry only if it finds other types, so that bad input from
+ * one caller does not cost the others their prepared statement. */
 static bool wants_fresh_run(pgev_call *call, const segment_error *f, bool may_rerun) {
     stmt *st = stmt_at_fault(call, f);
     if (!st || call->lessons & CALL_FRESH)
@@ -80,8 +90,17 @@ static bool wants_fresh_run(pgev_call *call, const segment_error *f, bool may_re
     return may_rerun;
 }
 
+/* Whether nothing is left of the call's work so far, once its transaction has been rolled back. */
+static bool left_no_trace(const pgev_call *call, const segment_error *f) {
+    size_t started = f->call == call && f->index != NO_PART ? f->index : call->count;
+    for (size_t i = 0; i < started; i++)
+        if (stmt_class_of(call->parts[i].stmt) < CLASS_UNDOABLE || call->flags & PGEV_ALONE)
+            return false;
+    return true;
+}
+
 static bool wants_another_server(server *s, const pgev_call *call, const segment_error *f) {
-    if (call->lease || s->session.dirty || !error_is(f->error, "25006") ||
+    if (call->lease || s->session.dirty || !error_is(f->error, "25006") || f->error->context ||
         dialed_on_target(&s->conn.link))
         return false;
     server_close_when_done(s);
@@ -105,14 +124,16 @@ void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
     server *s = call->server;
     /* A COMMIT, and some utility commands, commit before the Sync. Planned statements commit at it.
      */
-    maybe_applied_failed(call, f->error,
-                         f->at_sync && !(call->sql_flags & (SQL_PLANNED | SQL_SHAREABLE)));
-    may_rerun &= !call_is_done(call) && (call->state == CALL_RESOLVING || !call->maybe_applied);
+    maybe_applied_failed(call, f->error, f->at_sync && !(call->sql_flags & SQL_PLANNED));
+    may_rerun &= !call_is_done(call) && (call->state == CALL_RESOLVING ||
+                                         (!call->maybe_applied && left_no_trace(call, f)));
     bool stalled = may_rerun && outcome_hit_guard(s, f);
     if (stalled)
         call_learn(call, CALL_STALLED);
     if (outcome_hit_guard(s, f) && stmt_at_fault(call, f))
         history_add_stall(&stmt_at_fault(call, f)->history, s->heard);
+    else if (stmt_at_fault(call, f))
+        history_add_failure(&stmt_at_fault(call, f)->history);
     if (stalled || wants_fresh_run(call, f, may_rerun) ||
         (may_rerun && wants_another_server(s, call, f))) {
         outcome_rerun(call);

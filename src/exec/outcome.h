@@ -13,6 +13,8 @@ void outcome_time_run(server *s, const pgev_call *call, const segment_error *f);
 void outcome_success(pgev_call *call);
 /* may_rerun: the failure took nothing with it but the call's own work. */
 void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun);
+/* For a failure of a step that it shared with others. */
+void outcome_not_its_fault(pgev_call *call, const segment_error *f);
 /* For a parameter that could not be encoded. Takes error. */
 void outcome_unfit(pgev_call *call, size_t index, pgev_error *error, bool may_rerun);
 /* Whether the error is the guard's, rather than that of the call's own timeout. */

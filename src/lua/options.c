@@ -1,5 +1,6 @@
 #include "lua/options.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "lua/errors.h"
@@ -47,22 +48,50 @@ static void apply_prepare(lua_State *L, wait *w) {
     w->options.flags |= lua_toboolean(L, -1) ? 0u : PGEV_UNPREPARED;
 }
 
-static const option all_options[] = {{"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
-                                     {"tag", EVERYTHING, ANY_TYPE, NULL}, /* see hooks_push_tag */
-                                     {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
-                                     {"names", CALL | CURSOR | INSERT, TYPE(BOOLEAN), apply_names},
-                                     {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
-                                     {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
-                                     {"isolation", TRANSACTION, TYPE(STRING), NULL},
-                                     {"read_only", TRANSACTION, TYPE(BOOLEAN), NULL},
-                                     {"deferrable", TRANSACTION, TYPE(BOOLEAN), NULL},
-                                     {"attempts", TRANSACTION, TYPE(NUMBER), NULL},
-                                     {"columns", INSERT, TYPE(TABLE), NULL},
-                                     {"on_conflict", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
-                                     {"update", INSERT, TYPE(BOOLEAN) | TYPE(TABLE), NULL},
-                                     {"where", INSERT, ANY_TYPE, NULL},
-                                     {"returning", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
-                                     {0}};
+static void apply_pipeline(lua_State *L, wait *w) {
+    w->options.flags |= lua_toboolean(L, -1) ? 0u : PGEV_ALONE;
+}
+
+static void apply_group_commit(lua_State *L, wait *w) {
+    w->options.flags |= lua_toboolean(L, -1) ? PGEV_GROUP_COMMIT : PGEV_OWN_COMMIT;
+}
+
+/* An integer counts as its digits, since an id often comes as a string too. */
+static void apply_order_key(lua_State *L, wait *w) {
+    int is_integer;
+    if (lua_type(L, -1) == LUA_TSTRING) {
+        w->options.order_key = lua_tolstring(L, -1, &w->options.order_key_size);
+        return;
+    }
+    lua_Integer key = lua_tointegerx(L, -1, &is_integer);
+    if (!is_integer)
+        raise_misuse(L, w->b, "option 'order_key' must be a string or an integer");
+    w->options.order_key = w->order_digits;
+    w->options.order_key_size =
+        (size_t)snprintf(w->order_digits, sizeof w->order_digits, LUA_INTEGER_FMT, key);
+}
+
+static const option all_options[] = {
+    {"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
+    {"tag", EVERYTHING, ANY_TYPE, NULL}, /* see hooks_push_tag */
+    {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
+    {"names", CALL | CURSOR | INSERT, TYPE(BOOLEAN), apply_names},
+    {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
+    {"pipeline", CALL | CURSOR | INSERT | RESULT_SET, TYPE(BOOLEAN), apply_pipeline},
+    {"group_commit", CALL | INSERT | RESULT_SET, TYPE(BOOLEAN), apply_group_commit},
+    {"order_key", CALL | TRANSACTION | INSERT | RESULT_SET, TYPE(STRING) | TYPE(NUMBER),
+     apply_order_key},
+    {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
+    {"isolation", TRANSACTION, TYPE(STRING), NULL},
+    {"read_only", TRANSACTION, TYPE(BOOLEAN), NULL},
+    {"deferrable", TRANSACTION, TYPE(BOOLEAN), NULL},
+    {"attempts", TRANSACTION, TYPE(NUMBER), NULL},
+    {"columns", INSERT, TYPE(TABLE), NULL},
+    {"on_conflict", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
+    {"update", INSERT, TYPE(BOOLEAN) | TYPE(TABLE), NULL},
+    {"where", INSERT, ANY_TYPE, NULL},
+    {"returning", INSERT, TYPE(STRING) | TYPE(TABLE), NULL},
+    {0}};
 
 static const option *find(const char *name, unsigned takers) {
     for (const option *each = all_options; each->name; each++)

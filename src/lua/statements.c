@@ -274,6 +274,24 @@ static int script(lua_State *L) {
     return await(L, w, pgev_script(w->handle->db->pool, sql, &w->options), PARAMS, finish_plainly);
 }
 
+static int finish_classify(lua_State *L, wait *w) {
+    const char *reason, *class = pgev_call_class(w->call, &reason);
+    if (!class)
+        return push_failure(L, w->b, pgev_call_error(w->call));
+    lua_pushboolean(L, true);
+    lua_pushstring(L, class);
+    lua_pushstring(L, reason);
+    return 3;
+}
+
+static int classify(lua_State *L) {
+    wait *w = statement_begin(L, PARAMS);
+    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
+    return sql ? wait_for(L, w, pgev_classify(w->handle->db->pool, sql, &w->options),
+                          finish_classify)
+               : 2;
+}
+
 static int notify(lua_State *L) {
     wait *w = statement_begin(L, OPTIONS);
     if (w && lua_isinteger(L, PARAMS)) /* not a float, which Lua would round */
@@ -402,10 +420,16 @@ static int execute_many(lua_State *L) {
 }
 
 void statements_open(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"query", query},   {"query_one", query_one}, {"execute", execute},
-        {"script", script}, {"notify", notify},       {"execute_many", execute_many},
-        {"batch", batch},   {"fetch", fetch},         {0}};
+    static const luaL_Reg functions[] = {{"query", query},
+                                         {"query_one", query_one},
+                                         {"execute", execute},
+                                         {"script", script},
+                                         {"notify", notify},
+                                         {"classify", classify},
+                                         {"execute_many", execute_many},
+                                         {"batch", batch},
+                                         {"fetch", fetch},
+                                         {0}};
     binding_add(L, functions);
     options_open(L);
     fragments_open(L);

@@ -34,6 +34,7 @@ struct wait {
     int top;
 
     pgev_options options;
+    char order_digits[24]; /* an order_key that is an integer */
     pgev_call *call, *pause;
     pgev_call *reserve; /* for a signal; it outlasts each use of the wait */
     wait_finish *finish;

@@ -11,12 +11,6 @@ enum {
     PING_AFTER_MS = 10000
 };
 
-static candidate first_guarded(subpool *sub, double now) {
-    candidate c = {0};
-    c.call = subpool_first_guarded(sub, now, &c.mode, &c.cost);
-    return c;
-}
-
 static void take(pgev_call *call, double now) {
     queue_leave(call);
     if (call_note_started(call, now))
@@ -24,26 +18,27 @@ static void take(pgev_call *call, double now) {
 }
 
 static void start_alone(const decision *d, double now) {
-    take(d->call, now);
+    pgev_call *call = d->first.call;
+    take(call, now);
     server_use_exclusively(d->server, d->guarded);
-    d->call->kind->start(d->call, d->server);
+    call->kind->start(call, d->server);
 }
 
 static void start_pipeline(subpool *sub, const decision *d, double now) {
-    size_t syncs = d->server->pending.segments,
-           most_syncs = policy_most_syncs(sub->servers.round_trip);
-    load sum = {0};
-    pipeline p;
-    pipeline_init(&p);
-    for (size_t left = d->share; left > 0; left--) {
-        candidate c = first_guarded(sub, now);
-        syncs += c.mode != SEND_GROUPED;
-        if (!c.call || c.mode < SEND_PIPELINED || syncs > most_syncs || !load_add(&sum, c.cost))
-            break;
+    queue_name name = (queue_name)(d->first.call->queue - sub->queues);
+    load sum = {.ms = d->server->expected_ms};
+    list calls;
+    list_init(&calls);
+    candidate c = d->first;
+    for (size_t left = d->share; c.call && load_add(&sum, c.cost);
+         c = subpool_first(sub, name, now)) {
         take(c.call, now);
-        pipeline_add(&p, c.call, c.mode == SEND_GROUPED);
+        call_expect(c.call, c.cost.ms);
+        list_append(&calls, &c.call->link);
+        if (--left == 0)
+            break;
     }
-    pipeline_send(&p, d->server, now);
+    pipeline_send(d->server, pipeline_kind_of(d->first.mode), &calls, now);
 }
 
 /* A write sent on a dead connection would end as maybe_applied, so an idle one is checked first. */
@@ -58,19 +53,33 @@ static bool seems_alive(server *s, double now) {
 
 /* False when nothing more can start. */
 static bool start_next(subpool *sub, double now) {
-    decision d = policy_decide(sub, first_guarded(sub, now), now);
-    if (d.retry_at > 0)
-        subpool_wake_at(sub, d.retry_at);
-    if (d.action == ACTION_WAIT)
+    candidate firsts[QUEUES];
+    subpool_firsts(sub, firsts, now);
+    decision d = policy_decide(sub, firsts, now);
+    if (d.action == ACTION_WAIT) {
+        if (d.retry_at > 0)
+            subpool_wake_at(sub, d.retry_at);
         return false;
+    }
+    if (d.action == ACTION_DEFER) {
+        subpool_defer(d.first.call);
+        return true;
+    }
     if (!seems_alive(d.server, now))
         return true;
-    if (d.action == ACTION_PIPELINE)
+    subpool_note_start(sub, d.action == ACTION_INSPECT);
+    if (d.action == ACTION_INSPECT)
+        inspect_statement(d.server, cache_take_due(&sub->context->cache));
+    else if (d.action == ACTION_PIPELINE)
         start_pipeline(sub, &d, now);
     else
         start_alone(&d, now);
     server_review(d.server);
     return true;
+}
+
+static bool has_work(const subpool *sub) {
+    return subpool_waiting(sub) || subpool_may_inspect(sub);
 }
 
 /* Whoever holds a connection cannot give it back while the thread blocks. */
@@ -88,14 +97,14 @@ static void refuse_hopeless(const queue *q) {
 
 void dispatch(subpool *sub) {
     subpool_check_fork(sub);
-    if (!subpool_waiting(sub) && !growth_is_short(sub))
+    if (!has_work(sub) && !growth_is_short(sub))
         return;
     double now = pgev_now();
     growth_review(sub, now);
-    while (subpool_waiting(sub) && start_next(sub, now))
+    while (has_work(sub) && start_next(sub, now))
         ;
     if (sub->servers.blocking && sub->servers.in_state[SERVER_LEASED] == sub->size) {
-        refuse_hopeless(&sub->unguarded);
-        refuse_hopeless(&sub->leases);
+        refuse_hopeless(&sub->queues[QUEUE_SLOW]);
+        refuse_hopeless(&sub->queues[QUEUE_LEASES]);
     }
 }

@@ -8,13 +8,26 @@
 enum {
     /* A handshake costs milliseconds of CPU that cannot be sliced. */
     MOST_DIALS = 4,
+    /* A statement that is used this often inside long leases is worth a connection to inspect it.
+     */
+    USES_WORTH_A_DIAL = 64,
     /* With no call waiting, a server that keeps failing is tried less and less often. */
     IDLE_BACKOFF_STEP_MS = 100,
     MOST_IDLE_BACKOFF_STEPS = 100
 };
 
+static bool inspection_is_starved(const subpool *sub) {
+    const list *due = &sub->context->cache.due;
+    size_t leased = sub->servers.in_state[SERVER_LEASED];
+    return !list_empty(due) && leased && leased < sub->size &&
+           leased == server_set_open(&sub->servers) &&
+           OWNER(due->next, proof, link)->uses > USES_WORTH_A_DIAL;
+}
+
 static size_t short_by(const subpool *sub) {
-    size_t least = sub->servers.least, alive = sub->size - sub->servers.in_state[SERVER_CLOSED];
+    size_t least =
+        inspection_is_starved(sub) ? server_set_open(&sub->servers) + 1 : sub->servers.least;
+    size_t alive = sub->size - sub->servers.in_state[SERVER_CLOSED];
     return least > alive && sub->context->phase == POOL_OPEN ? least - alive : 0;
 }
 

@@ -14,7 +14,7 @@ typedef struct growth {
 
 /* Opens connections if the waiting calls could use them, or min_size asks for them. */
 void growth_review(subpool *sub, double now);
-/* Whether fewer than min_size are open or opening. */
+/* Whether it needs more connections though no call waits. */
 bool growth_is_short(const subpool *sub);
 void growth_note_connected(subpool *sub);
 /* Takes error, which lasts until the next connect ends. */

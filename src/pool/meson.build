@@ -1,5 +1,4 @@
 engine_sources += files(
-  'arrivals.c',
   'dispatch.c',
   'growth.c',
   'policy.c',

@@ -36,7 +36,7 @@ pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
     const context *ctx = call->context;
     if (!timeout_ms && call->lease)
         timeout_ms = call->lease->options.timeout_ms;
-    call_set_server_timeout(call, session_timeout(ctx->config, timeout_ms));
+    call_set_server_timeout(call, session_timeout(timeout_ms));
     int budget = timeout_ms ? timeout_ms : config_call_budget(ctx->config);
     if (call->lease)
         lease_submit(call, budget, refusal);
@@ -55,7 +55,10 @@ static size_t shut(pgev_pool *pool) {
     pgev_error *why = context_closed_error();
     size_t dropped = 0;
     for (int i = 0; i < SUBPOOLS; i++)
-        dropped += subpool_close(&pool->subpools[i], why);
+        dropped += pool->subpools[i].unfinished + pool->subpools[i].servers.in_state[SERVER_LEASED];
+    turns_fail_waiters(&pool->turns, why);
+    for (int i = 0; i < SUBPOOLS; i++)
+        subpool_close(&pool->subpools[i], why);
     pgev_error_free(why);
     return dropped;
 }
@@ -122,6 +125,7 @@ pgev_call *pgev_pool_close(pgev_pool *pool, const pgev_options *options) {
 static void free_pool(pgev_pool *pool) {
     for (int i = 0; i < SUBPOOLS; i++)
         subpool_free(&pool->subpools[i]);
+    turns_free(&pool->turns);
     listener_free(&pool->listener);
     stmt_release(pool->named);
     context_free(&pool->context);
@@ -143,9 +147,9 @@ static void on_dispatch(loop_task *task) {
 static bool pool_init(pgev_pool *pool, pgev_config *config, pgev_loop *loop) {
     context *ctx = &pool->context;
     bool ok = context_init(ctx, config, on_last_owner_gone);
-    ok &= subpool_init(&pool->subpools[SUBPOOL_MAIN], ctx, loop, false, on_dispatch);
-    ok &= subpool_init(&pool->subpools[SUBPOOL_BLOCKING], ctx, loop_for_blocking(loop), true,
-                       on_dispatch);
+    ok &= subpool_init(&pool->subpools[SUBPOOL_MAIN], ctx, &pool->turns, loop, false, on_dispatch);
+    ok &= subpool_init(&pool->subpools[SUBPOOL_BLOCKING], ctx, &pool->turns,
+                       loop_for_blocking(loop), true, on_dispatch);
     listener_init(&pool->listener, &pool->subpools[SUBPOOL_MAIN].servers.logger);
     queue_init(&pool->closers);
     return ok;
@@ -208,7 +212,7 @@ void pgev_pool_flush_statements(pgev_pool *pool) {
 const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count) {
     stmt_release(pool->named);
     pool->named = NULL;
-    pgev_error_free(cache_get(&pool->context.cache, sql, SQL_NAMED, pgev_now(), &pool->named));
+    pgev_error_free(cache_get(&pool->context.cache, sql, SQL_NAMED, &pool->named));
     *count = pool->named ? pool->named->scan.count : 0;
     return *count ? (const char *const *)pool->named->scan.names : NULL;
 }

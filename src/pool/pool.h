@@ -15,6 +15,7 @@ struct pgev_pool {
     context context;
     subpool subpools[SUBPOOLS];
     listener listener;
+    turns turns;
     queue closers; /* the calls of pgev_pool_close */
     stmt *named;   /* keeps what pgev_pool_names gave alive */
 };

@@ -1,5 +1,7 @@
 #include "pool/subpool.h"
 
+#include <math.h>
+
 #include "base/error.h"
 #include "server/review.h"
 
@@ -9,18 +11,35 @@ enum {
 };
 
 static void fail_waiters(subpool *sub, const pgev_error *why) {
-    queue_fail(&sub->guarded, why);
-    queue_fail(&sub->stalling, why);
-    queue_fail(&sub->unguarded, why);
-    queue_fail(&sub->leases, why);
+    for (queue *q = sub->queues; q < sub->queues + QUEUES; q++)
+        queue_fail(q, why);
 }
 
 /* ---- Waiting calls ---- */
 
-static queue *queue_for(subpool *sub, send_mode mode) {
-    return mode == SEND_UNGUARDED  ? &sub->unguarded
-           : mode == SEND_STALLING ? &sub->stalling
-                                   : &sub->guarded;
+static queue_name queue_for(send_mode mode) {
+    return (queue_name)(mode < SEND_ALONE ? mode : mode - 1);
+}
+
+static queue *choose_queue(subpool *sub, const pgev_call *call, double now) {
+    if (call->kind->leases)
+        return &sub->queues[QUEUE_LEASES];
+    send_mode mode = send_mode_of(call, sub->servers.blocking, now, &(load){0});
+    if (mode >= SEND_READ)
+        sub->last_short = now;
+    if (mode == SEND_READ)
+        sub->last_read = now;
+    return &sub->queues[queue_for(mode)];
+}
+
+static void enqueue(pgev_call *call, void (*push)(queue *q, pgev_call *call), double now) {
+    subpool *sub = subpool_of(call);
+    if (call->kind->start_at_once) {
+        call->kind->start_at_once(call);
+        return;
+    }
+    push(choose_queue(sub, call, now), call);
+    subpool_wake(sub);
 }
 
 void subpool_check_fork(subpool *sub) {
@@ -30,6 +49,7 @@ void subpool_check_fork(subpool *sub) {
     pgev_error why = {.code = PGEV_E_CONNECTION_LOST,
                       .message = "the call belongs to the parent process",
                       .maybe_applied = true};
+    turns_fail_waiters(sub->turns, &why);
     EACH_SERVER (s, sub)
         server_close(s, &why);
     fail_waiters(sub, &why);
@@ -44,42 +64,69 @@ void subpool_submit(pgev_call *call, double budget_ms) {
     subpool *sub = subpool_of(call);
     const pgev_config *config = sub->context->config;
     subpool_check_fork(sub);
-    if (subpool_waiting(sub) >= (size_t)config->max_pending) {
+    /* One that waits for its turn is on none of the queues. */
+    if ((call->order_key ? sub->unfinished - 1 : subpool_waiting(sub)) >=
+        (size_t)config->max_pending) {
         call_finish(call, context_overflow_error(sub->context));
         return;
     }
     call_accept(call, budget_ms, (double)config->acquire_timeout_ms);
-    send_mode mode = send_mode_of(call, sub->servers.blocking, call->submitted, &(load){0});
-    if (mode >= SEND_PIPELINED)
-        arrivals_add(&sub->arrivals, call->submitted);
-    queue_push(call->kind->leases ? &sub->leases : queue_for(sub, mode), call);
-    subpool_wake(sub);
+    pgev_error *refusal =
+        call_awaits_turn(call) ? turn_take(sub->turns, call, sub->servers.blocking) : NULL;
+    if (refusal)
+        call_finish(call, refusal);
+    else if (!call_awaits_turn(call))
+        enqueue(call, queue_push, call->submitted);
 }
 
-pgev_call *subpool_first_guarded(subpool *sub, double now, send_mode *mode, load *cost) {
-    for (pgev_call *call; (call = call_first(&sub->guarded.calls));) {
-        call_refresh_statements(call, now);
-        *mode = send_mode_of(call, sub->servers.blocking, now, cost);
-        if (*mode >= SEND_ALONE)
-            return call;
-        queue_push(queue_for(sub, *mode), call);
+candidate subpool_first(subpool *sub, queue_name name, double now) {
+    candidate c = {.mode = SEND_SLOW};
+    while ((c.call = call_first(&sub->queues[name].calls)) && name != QUEUE_LEASES) {
+        call_refresh_statements(c.call);
+        c.mode = send_mode_of(c.call, sub->servers.blocking, now, &c.cost);
+        if (queue_for(c.mode) == name)
+            break;
+        queue_push(&sub->queues[queue_for(c.mode)], c.call);
     }
-    return NULL;
+    return c;
+}
+
+void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now) {
+    for (queue_name name = 0; name < QUEUES; name++)
+        firsts[name] = sub->queues[name].size ? subpool_first(sub, name, now) : (candidate){0};
+    for (queue_name name = 0; name < QUEUES;
+         name++) /* some may have moved to a queue that was empty */
+        if (!firsts[name].call && sub->queues[name].size)
+            firsts[name] = subpool_first(sub, name, now);
+}
+
+void subpool_defer(pgev_call *call) {
+    call_learn(call, CALL_DEFERRED);
+    enqueue(call, queue_push, pgev_now());
+}
+
+void subpool_note_start(subpool *sub, bool of_inspection) {
+    sub->inspected_last = of_inspection;
+}
+
+bool subpool_may_inspect(const subpool *sub) {
+    if (list_empty(&sub->context->cache.due) || sub->context->phase != POOL_OPEN)
+        return false;
+    EACH_SERVER (s, sub)
+        if (s->executor->inspector.stmt)
+            return false;
+    return true;
 }
 
 /* ---- As the owner of calls ---- */
 
 static void on_requeue(pgev_call *call) {
-    subpool *sub = subpool_of(call);
-    if (call->lease) {
+    if (call->lease)
         queue_push_front(&call->lease->waiting, call);
-        return;
-    }
-    if (call->lessons & CALL_STALLED)
-        queue_push(&sub->unguarded, call);
     else
-        queue_push_front(&sub->guarded, call);
-    subpool_wake(sub);
+        enqueue(call,
+                call->lessons & CALL_STALLED || call->started == 0 ? queue_push : queue_push_front,
+                pgev_now());
 }
 
 static void on_finished(pgev_call *call, pgev_lease *lease) {
@@ -87,7 +134,7 @@ static void on_finished(pgev_call *call, pgev_lease *lease) {
     if (call->server)
         server_note_caller_left(call->server);
     sub->unfinished--;
-    if (sub->context->phase != POOL_OPEN)
+    if (sub->context->phase != POOL_OPEN || !list_empty(&sub->context->cache.due))
         subpool_wake(sub);
     if (!call->kind->leases)
         context_count_latency(sub->context, call->ended - call->submitted);
@@ -112,6 +159,10 @@ static pgev_error *why_unsent(const pgev_call *call, bool past_deadline) {
     const growth *g = &sub->growth;
     bool connected = server_set_open(&sub->servers);
     double ms = pgev_call_ms(call);
+    if (call_awaits_turn(call))
+        return error_new(PGEV_E_TIMEOUT,
+                         "timed out after %.0f ms, waiting for earlier calls with its order_key",
+                         ms);
     if (g->error && (g->failed >= call->submitted || !connected))
         return error_copy(g->error);
     if (past_deadline)
@@ -131,7 +182,8 @@ static void on_expire(pgev_call *call) {
     subpool *sub = subpool_of(call);
     double now = pgev_now();
     bool past_deadline = now >= call->deadline;
-    if (!past_deadline && call->started > 0) { /* it got its connection in time */
+    /* It got its connection in time, or its wait is not for one. */
+    if (!past_deadline && (call->started > 0 || call->order_key)) {
         call_look_again(call, call->deadline);
         return;
     }
@@ -167,7 +219,8 @@ static void on_moved(server *s, server_state from) {
         executor_free(s->executor);
     /* Once a lease has ended, the next may start behind its COMMIT. */
     if ((is_free || from == SERVER_LEASED) &&
-        (subpool_waiting(sub) || sub->context->phase != POOL_OPEN))
+        (subpool_waiting(sub) || sub->context->phase != POOL_OPEN ||
+         !list_empty(&sub->context->cache.due)))
         subpool_wake(sub);
     else if (growth_is_short(sub)) /* not at once, in case each new one is closed too */
         subpool_wake_at(sub, pgev_now() + REFILL_AFTER_MS);
@@ -195,7 +248,7 @@ void subpool_wake_at(subpool *sub, double at) {
         loop_timer_start(sub->loop, &sub->alarm, at);
 }
 
-bool subpool_init(subpool *sub, context *ctx, pgev_loop *loop, bool blocking,
+bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, bool blocking,
                   void (*dispatch)(loop_task *task)) {
     static const server_events events = {.moved = on_moved,
                                          .connected = on_connected,
@@ -207,14 +260,15 @@ bool subpool_init(subpool *sub, context *ctx, pgev_loop *loop, bool blocking,
                                .abandon = abandon,
                                .requeue = on_requeue},
                      .context = ctx,
+                     .turns = order,
+                     .last_short = -INFINITY,
+                     .last_read = -INFINITY,
                      .loop = loop_retain(loop),
                      .alarm.fire = on_alarm,
                      .generation = loop_generation(loop)};
     server_set_init(&sub->servers, ctx, loop, &events, blocking);
-    queue_init(&sub->guarded);
-    queue_init(&sub->stalling);
-    queue_init(&sub->unguarded);
-    queue_init(&sub->leases);
+    for (queue *q = sub->queues; q < sub->queues + QUEUES; q++)
+        queue_init(q);
     loop_task_init(&sub->dispatcher, dispatch);
     sub->members = calloc((size_t)ctx->config->pool_size, sizeof(member));
     if (!sub->members)
@@ -234,18 +288,16 @@ bool subpool_drained(const subpool *sub, bool of_leases) {
     return sub->unfinished == 0 && server_set_busy(&sub->servers) == (of_leases ? 0 : leased);
 }
 
-size_t subpool_close(subpool *sub, const pgev_error *why) {
-    size_t dropped = sub->unfinished + sub->servers.in_state[SERVER_LEASED];
+void subpool_close(subpool *sub, const pgev_error *why) {
     EACH_SERVER (s, sub)
         server_close(s, why);
     fail_waiters(sub, why);
     loop_timer_stop(sub->loop, &sub->alarm);
     loop_task_stop(&sub->dispatcher);
-    return dropped;
 }
 
 void subpool_free(subpool *sub) {
-    logger_stop(&sub->servers.logger);
+    server_set_free(&sub->servers);
     growth_free(&sub->growth);
     free(sub->members);
     pgev_loop_free(sub->loop);

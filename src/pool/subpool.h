@@ -3,8 +3,8 @@
 #ifndef PGEV_POOL_SUBPOOL_H
 #define PGEV_POOL_SUBPOOL_H
 
+#include "call/turn.h"
 #include "exec/executor.h"
-#include "pool/arrivals.h"
 #include "pool/growth.h"
 #include "pool/send_mode.h"
 #include "transaction/lease.h"
@@ -16,6 +16,25 @@ typedef struct member {
     executor executor;
 } member;
 
+/* There is one for each send_mode, but that SEND_ALONE shares SEND_EXCLUSIVE's. */
+typedef enum queue_name {
+    QUEUE_SLOW,
+    QUEUE_STALLING,
+    QUEUE_EXCLUSIVE,
+    QUEUE_READS,
+    QUEUE_WRITES,
+    QUEUE_GROUP_COMMITS,
+    QUEUE_LEASES,
+    QUEUES
+} queue_name;
+
+/* The first call of a queue, or NULL, and how it may be sent. */
+typedef struct candidate {
+    pgev_call *call;
+    send_mode mode;
+    load cost;
+} candidate;
+
 struct subpool {
     call_owner owner;
     context *context;
@@ -26,11 +45,12 @@ struct subpool {
     size_t size;
     growth growth;
 
-    /* Calls that may run under the guard, those whose statement is stalling, those that need a
-     * connection to themselves, and those that ask for a lease. */
-    queue guarded, stalling, unguarded, leases;
+    queue queues[QUEUES];
+    turns *turns;      /* the pool's */
     size_t unfinished; /* calls, wherever they are */
-    arrivals arrivals;
+    /* When a call last came that could share a pipeline; that could share one of reads. */
+    double last_short, last_read;
+    bool inspected_last; /* no call has started since the last inspection */
 
     loop_task dispatcher;
     loop_timer alarm;
@@ -40,10 +60,10 @@ struct subpool {
     for (server *s = &(sub)->members->server; (member *)(s) < (sub)->members + (sub)->size; \
          (s) = &((member *)(s) + 1)->server)
 
-bool subpool_init(subpool *sub, context *ctx, pgev_loop *loop, bool blocking,
+bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, bool blocking,
                   void (*dispatch)(loop_task *task));
-/* Fails all its work, and returns how much that was. */
-size_t subpool_close(subpool *sub, const pgev_error *why);
+/* Fails all its work. */
+void subpool_close(subpool *sub, const pgev_error *why);
 void subpool_free(subpool *sub);
 bool subpool_drained(const subpool *sub, bool of_leases);
 /* In the child of a fork, drops the parent's connections and calls. */
@@ -52,9 +72,16 @@ void subpool_check_fork(subpool *sub);
 /* Makes a new call its own. */
 void subpool_adopt(subpool *sub, pgev_call *call);
 void subpool_submit(pgev_call *call, double budget_ms);
-/* What is known of a statement may change while its calls wait. This moves calls that may no longer
- * be guarded to their queues, and gives the first that stays, with its mode and cost; or NULL. */
-pgev_call *subpool_first_guarded(subpool *sub, double now, send_mode *mode, load *cost);
+/* What is known of a statement may change while its calls wait. This moves calls from the head of
+ * the queue to where they now belong, and gives the first that stays. */
+candidate subpool_first(subpool *sub, queue_name name, double now);
+/* The same for all queues. */
+void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now);
+/* Lets the calls behind it go first. */
+void subpool_defer(pgev_call *call);
+void subpool_note_start(subpool *sub, bool of_inspection);
+/* Whether a statement waits to be inspected, and none of its connections is inspecting one. */
+bool subpool_may_inspect(const subpool *sub);
 void subpool_wake_at(subpool *sub, double at);
 
 static inline subpool *subpool_of(const pgev_call *call) {
@@ -66,7 +93,10 @@ static inline void subpool_wake(subpool *sub) {
 }
 
 static inline size_t subpool_waiting(const subpool *sub) {
-    return sub->guarded.size + sub->stalling.size + sub->unguarded.size + sub->leases.size;
+    size_t count = 0;
+    for (const queue *q = sub->queues; q < sub->queues + QUEUES; q++)
+        count += q->size;
+    return count;
 }
 
 #endif

@@ -167,10 +167,22 @@ static void end_set_up(server *s, size_t index, const segment_error *f) {
         fail_connect(s, f->error, !pgev_code_retryable(f->error->code));
         return;
     }
-    server_note_opened(s, s->lifecycle.dialed);
+    server_note_opened(s, s->lifecycle.asked);
     start_ageing(s);
     s->set->events->connected(s);
     server_move(s, SERVER_RESETTING);
+}
+
+/* Behind a pooler the session is not ours, so each transaction gets the settings instead. */
+static void end_probe(server *s, size_t index, const segment_error *f) {
+    if (f->error || s->backend.behind_pooler) {
+        end_set_up(s, index, f);
+        return;
+    }
+    s->lifecycle.asked = s->heard;
+    session_set_up(s);
+    pending_sync(s, end_set_up, 0);
+    conn_flush(&s->conn);
 }
 
 static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
@@ -187,12 +199,12 @@ static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
         return;
     }
     conn_open(&s->conn, s->loop, connection, &events);
-    life->dialed = pgev_now();
+    life->asked = pgev_now();
     loop_timer_start(s->loop, &life->expiry,
-                     life->dialed + (double)s->context->config->connect_timeout_ms);
+                     life->asked + (double)s->context->config->connect_timeout_ms);
     decode_keys_check(s);
-    session_set_up(s);
-    pending_sync(s, end_set_up, 0);
+    backend_probe(s);
+    pending_sync(s, end_probe, 0);
     conn_flush(&s->conn);
 }
 

@@ -10,7 +10,8 @@ typedef struct lifecycle {
     connector connector;
     loop_timer expiry; /* the limit on its set-up; later, the next look at its age */
     loop_task slice;
-    double dialed, retire_at, idle_limit;
+    double asked; /* when the latest set-up commands were sent */
+    double retire_at, idle_limit;
 } lifecycle;
 
 /* After server_init. */

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'backend.c',
   'connector.c',
   'copy_mode.c',
   'decode_keys.c',
@@ -9,5 +10,6 @@ engine_sources += files(
   'server.c',
   'session.c',
   'settings.c',
+  'verify.c',
   'watchdog.c',
 )

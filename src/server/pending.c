@@ -26,8 +26,9 @@ static bool grow(pending *p) {
     return true;
 }
 
-static void push(server *s, step next) {
+void pending_push(server *s, step next) {
     pending *p = &s->pending;
+    p->unnamed = NULL;
     if (p->count < p->capacity || grow(p))
         *step_at(p, p->count++) = next;
     else
@@ -46,8 +47,7 @@ static step pop(pending *p) {
 }
 
 void pending_expect(server *s, step_reader *read, pgev_call *call, size_t index) {
-    s->pending.unnamed = NULL;
-    push(s, (step){.read = read, .call = call, .index = index});
+    pending_push(s, (step){.read = read, .call = call, .index = index});
 }
 
 void pending_note_unnamed(server *s, const stmt *st) {
@@ -69,10 +69,9 @@ void pending_command_from(server *s, buf *sql, step_reader *read) {
 }
 
 static void end_segment(server *s, step last) {
-    push(s, last);
+    pending_push(s, last);
     s->pending.segments++;
     s->pending.synced++;
-    s->pending.unnamed = NULL;
 }
 
 static void ignore(server *s, size_t index, const segment_error *f) {
@@ -102,7 +101,9 @@ static void note_error(pending *p, const step *head, const PGresult *result) {
             .error = conn_error(result),
             .call = head->call,
             .index = head->index,
+            .role = head->role,
             .at_sync = head->end != NULL,
+            .type_is_gone = function && strncmp(function, "getType", strlen("getType")) == 0,
             .replanned = function && strcmp(function, "RevalidateCachedQuery") == 0,
             .by_parse_message = function && strcmp(function, "exec_parse_message") == 0,
         };

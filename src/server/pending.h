@@ -8,13 +8,24 @@
 /* For a step of a call that belongs to none of its parts. */
 #define NO_PART SIZE_MAX
 
+/* What a step is for, which tells what its failure means. */
+typedef enum step_role {
+    STEP_WORK,
+    STEP_SENTINEL, /* see verify.h */
+    STEP_CHECK,
+    STEP_DEADLINE, /* see backend_send_deadline */
+    STEP_MERGED    /* the work of `index` calls, from this one on */
+} step_role;
+
 /* A segment's first error. */
 typedef struct segment_error {
     pgev_error *error; /* NULL if there was none */
     pgev_call *call;   /* NULL for a command of the driver's own, and at the Sync */
     size_t index;
+    step_role role;
     bool at_sync;
     bool replanned;        /* a prepared statement's result type has changed */
+    bool type_is_gone;     /* one of its parameters' types has been dropped */
     bool by_parse_message; /* as a syntax error: the text holds several statements */
 } segment_error;
 
@@ -28,6 +39,8 @@ struct step {
     segment_end *end;
     pgev_call *call;
     size_t index;
+    size_t tag; /* for its reader */
+    step_role role;
 };
 
 typedef struct pending {
@@ -47,6 +60,8 @@ typedef struct answered_segment {
 
 /* Follows each conn_query and its kin. read may be NULL. */
 void pending_expect(server *s, step_reader *read, pgev_call *call, size_t index);
+/* The same, with any fields. */
+void pending_push(server *s, step next);
 /* Follows that, when the step left st as the unnamed statement. */
 void pending_note_unnamed(server *s, const stmt *st);
 /* A statement of the driver's own, whose result nobody reads. */

@@ -29,6 +29,7 @@ void server_close(server *s, const pgev_error *why) {
     if (s->state != SERVER_CONNECTING)
         CONTEXT_COUNT(s->context, destroy_total);
     watchdog_close(s);
+    backend_let_go(s);
     lifecycle_stop(s);
     conn_close(&s->conn);
     drop_calls(s, why);

@@ -13,6 +13,24 @@ void server_set_init(server_set *set, context *ctx, pgev_loop *loop, const serve
         set->least = (size_t)ctx->config->min_size;
 }
 
+void server_set_free(server_set *set) {
+    logger_stop(&set->logger);
+    buf_free(&set->orphans);
+}
+
+/* Each new connection takes them all, so there are never more than the set has connections. */
+void server_set_add_orphan(server_set *set, const orphan *o) {
+    buf_append(&set->orphans, o, sizeof *o);
+}
+
+bool server_set_take_orphan(server_set *set, orphan *o) {
+    if (!set->orphans.size)
+        return false;
+    set->orphans.size -= sizeof *o;
+    memcpy(o, set->orphans.data + set->orphans.size, sizeof *o);
+    return true;
+}
+
 void server_init(server *s, server_set *set, struct transaction_state *transaction,
                  struct executor *executor) {
     *s = (server){.set = set,
@@ -64,9 +82,10 @@ void server_use_exclusively(server *s, bool guarded) {
     s->guarded = guarded;
 }
 
-void server_use_for_pipeline(server *s) {
+void server_use_for_pipeline(server *s, pipeline_kind kind) {
     if (s->state != SERVER_PIPELINED)
         server_move(s, SERVER_PIPELINED);
+    s->carries = kind;
     s->guarded = true;
 }
 
@@ -114,6 +133,7 @@ void server_attach(server *s, pgev_call *call) {
     list_append(&s->calls, &call->link);
     call_assign(call, s);
     s->awaited++;
+    s->expected_ms += call->expected_ms;
     s->used = s->heard > call->started ? s->heard : call->started;
 }
 
@@ -131,6 +151,7 @@ static void detach(pgev_call *call) {
     list_remove(&call->link);
     call_unassign(call);
     s->awaited -= !call_is_done(call);
+    s->expected_ms = list_empty(&s->calls) ? 0 : s->expected_ms - call->expected_ms;
     if (s->call == call)
         s->call = NULL;
 }

@@ -4,11 +4,13 @@
 #define PGEV_SERVER_SERVER_H
 
 #include "conn/conn.h"
+#include "server/backend.h"
 #include "server/copy_mode.h"
 #include "server/lifecycle.h"
 #include "server/pending.h"
 #include "server/prepared.h"
 #include "server/session.h"
+#include "server/verify.h"
 #include "server/watchdog.h"
 
 /* docs/architecture.md has the diagram. */
@@ -20,9 +22,19 @@ typedef enum server_state {
     SERVER_EXCLUSIVE, /* it does one caller's work */
     SERVER_PIPELINED, /* it carries the statements of several callers */
     SERVER_LEASED,    /* one caller holds it from call to call */
-    SERVER_RESETTING, /* it is being cleaned or pinged, and will soon be idle */
+    SERVER_RESETTING, /* it is being cleaned or pinged, or reads the catalog, and will soon be idle
+                       */
     SERVER_STATES
 } server_state;
+
+/* What a pipelined connection carries. Reads never travel with writes: only they are safe to
+ * cancel, and no commit can hold them up. */
+typedef enum pipeline_kind {
+    PIPELINE_READS,
+    PIPELINE_WRITES,
+    PIPELINE_GROUP_COMMIT,
+    PIPELINE_KINDS
+} pipeline_kind;
 
 /* How a connection reports to the layers above it. */
 typedef struct server_events {
@@ -43,6 +55,7 @@ typedef struct server_set {
     size_t in_state[SERVER_STATES];
     list idle;         /* the latest first, so that spare ones grow old and retire */
     double round_trip; /* the quickest answer since a connection was last opened */
+    buf orphans;       /* backends for the next connection to end */
 } server_set;
 
 struct server {
@@ -51,11 +64,13 @@ struct server {
     pgev_loop *loop;
     list link; /* on the set's idle list */
     server_state state;
-    bool guarded;      /* its statements run under the guard */
-    bool close_needed; /* it is closed once its work is done */
-    bool barrier;      /* nothing may be sent until all is answered */
+    pipeline_kind carries; /* while it is pipelined */
+    bool guarded;          /* its statements run under the guard */
+    bool close_needed;     /* it is closed once its work is done */
+    bool barrier;          /* nothing may be sent until all is answered */
 
     list calls;                 /* in the order sent */
+    double expected_ms;         /* the server time that they should take */
     size_t awaited;             /* those whose callers still wait */
     pgev_call *call;            /* the one that has the connection to itself, or NULL */
     double used;                /* when it last did a caller's work */
@@ -64,7 +79,9 @@ struct server {
     conn conn;
     lifecycle lifecycle;
     pending pending;
+    backend backend;
     session session;
+    verifier verifier;
     prepared_table prepared;
     copy_mode copy;
     watchdog watchdog;
@@ -76,6 +93,10 @@ struct server {
 
 void server_set_init(server_set *set, context *ctx, pgev_loop *loop, const server_events *events,
                      bool blocking);
+void server_set_free(server_set *set);
+void server_set_add_orphan(server_set *set, const orphan *o);
+/* False when there is none. */
+bool server_set_take_orphan(server_set *set, orphan *o);
 void server_init(server *s, server_set *set, struct transaction_state *transaction,
                  struct executor *executor);
 
@@ -84,7 +105,7 @@ void server_move(server *s, server_state to);
 /* Takes an idle connection for one call, or goes on with it behind a COMMIT. */
 void server_use_exclusively(server *s, bool guarded);
 /* Takes an idle connection for a pipeline, or adds one to those that it carries. */
-void server_use_for_pipeline(server *s);
+void server_use_for_pipeline(server *s, pipeline_kind kind);
 void server_close_when_done(server *s);
 void server_raise_barrier(server *s);
 

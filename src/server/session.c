@@ -5,9 +5,9 @@
 
 /* ---- Settings ---- */
 
-int session_timeout(const pgev_config *config, int timeout_ms) {
+int session_timeout(int timeout_ms) {
     if (timeout_ms == 0)
-        return (int)config->query_timeout_ms;
+        return TIMEOUT_DEFAULT;
     /* A shorter one could stop the driver's own commands; the caller's timer cancels instead. */
     return timeout_ms < 0 ? 0 : timeout_ms > GUARD_MS ? timeout_ms : GUARD_MS + 1;
 }
@@ -26,30 +26,9 @@ static unsigned hash_reports(const server *s) {
     return all;
 }
 
-static void read_set_up(server *s, const step *asked, PGresult **result) {
-    (void)asked;
-    if (!*result)
-        return;
-    s->session.behind_pooler = PQntuples(*result) == 0;
-    s->session.read_committed =
-        !s->session.behind_pooler &&
-        strcmp(PQgetvalue(*result, 0, PQnfields(*result) - 1), "read committed") == 0;
-    if (s->session.behind_pooler)
-        context_note_pooler(s->context);
-}
-
 void session_set_up(server *s) {
-    const pgev_config *config = s->context->config;
-    buf sql = {0};
-    s->session.timeout = session_timeout(config, 0);
-    settings_write(&sql, config, s->session.timeout, false);
-    buf_text(&sql, ",pg_catalog.current_setting('default_transaction_isolation')");
-    /* A pooler makes up a process id. Then no row is made, so nothing is set. */
-    if (config->pooler == POOLER_AUTO)
-        buf_printf(&sql, " WHERE pg_catalog.pg_backend_pid() = %d", PQbackendPID(s->conn.link.pq));
-    else if (config->pooler == POOLER_YES)
-        buf_text(&sql, " WHERE false");
-    pending_command_from(s, &sql, read_set_up);
+    s->session.timeout = TIMEOUT_DEFAULT;
+    settings_send(s, TIMEOUT_DEFAULT);
 }
 
 /* ---- Entering ---- */
@@ -63,42 +42,38 @@ static void end_switch(server *s, size_t index, const segment_error *f) {
 /* In a segment of its own, or a failure of what follows would undo it. */
 static void switch_timeout(server *s, int timeout) {
     buf sql = {0};
-    buf_printf(&sql, "SET statement_timeout = %d", settings_timeout_ms(timeout));
+    buf_printf(&sql, "SET statement_timeout = %d", settings_timeout_ms(s, timeout));
     pending_command_from(s, &sql, NULL);
     pending_sync(s, end_switch, 0);
     s->session.timeout = timeout;
 }
 
-/* Behind a pooler the session is not ours, so each transaction gets the settings. */
-static void set_locally(server *s, int timeout) {
-    const pgev_config *config = s->context->config;
-    const pgev_call *call = s->call;
-    s->session.timeout = timeout;
-    if (!s->session.in_transaction && call &&
-        (call->kind->send || (call->sql_flags & SQL_OUTSIDE && !config->settings.size)))
-        return;
-    if (s->session.in_transaction && call && !(call->sql_flags & SQL_PLANNED)) {
-        settings_send_one_by_one(s, timeout);
-        return;
-    }
-    buf sql = {0};
-    settings_write(&sql, config, timeout, true);
-    pending_command_from(s, &sql, NULL);
+bool session_needs_upkeep(const server *s) {
+    return s->verifier.arming_due || prepared_sweep_is_due(s);
 }
 
 void session_prepare(server *s, int timeout) {
     session *state = &s->session;
     state->local_timeout = false;
-    if (!state->behind_pooler && state->timeout != timeout)
+    state->locker_count = 0;
+    if (!s->backend.behind_pooler && state->timeout != timeout)
         switch_timeout(s, timeout);
-    if (!state->renamed) /* else the user's own SQL may have deallocated them */
+    /* After a rename, the user's own SQL may have deallocated everything. Behind a pipeline that
+     * has failed, the session is in a failed transaction. */
+    if (state->renamed || !session_needs_upkeep(s) ||
+        (s->state == SERVER_PIPELINED && !list_empty(&s->calls)))
+        return;
+    if (prepared_sweep_is_due(s))
         prepared_sweep(s);
+    verify_arm(s);
 }
 
-void session_begin(server *s, bool in_transaction, int timeout) {
-    s->session.in_transaction = in_transaction;
-    if (s->session.behind_pooler)
-        set_locally(s, timeout);
+void session_begin(server *s, int timeout, const pgev_transaction *modes) {
+    s->session.in_transaction = true;
+    if (!s->backend.behind_pooler)
+        return;
+    s->session.timeout = timeout;
+    settings_send_local(s, timeout, modes);
 }
 
 void session_limit_statement(server *s, int timeout) {
@@ -108,7 +83,7 @@ void session_limit_statement(server *s, int timeout) {
         return;
     /* Not set_config, which would take the transaction's snapshot ahead of a LOCK TABLE. */
     buf sql = {0};
-    buf_printf(&sql, "SET LOCAL statement_timeout = %d", settings_timeout_ms(timeout));
+    buf_printf(&sql, "SET LOCAL statement_timeout = %d", settings_timeout_ms(s, timeout));
     pending_command_from(s, &sql, NULL);
     state->local_timeout = true;
 }
@@ -117,18 +92,38 @@ void session_limit_statement(server *s, int timeout) {
 
 void session_note(server *s, unsigned sql_flags) {
     session *state = &s->session;
-    if (sql_flags & SQL_SHAREABLE)
-        return;
     state->unchecked = true;
     state->dirty |= (sql_flags & SQL_SESSION) != 0;
     state->renamed |= (sql_flags & SQL_RENAMES) != 0;
     state->changed_schema |= (sql_flags & SQL_DDL) != 0;
-    if (sql_flags & SQL_RESETS && !state->behind_pooler) {
-        buf sql = {0};
-        state->timeout = state->timeout == TIMEOUT_UNKNOWN ? 0 : state->timeout;
-        settings_write(&sql, s->context->config, state->timeout, false);
-        pending_command_from(s, &sql, NULL);
-    }
+    if (!(sql_flags & SQL_PLANNED)) /* it may be a ROLLBACK TO */
+        session_note_rollback(s);
+    if (sql_flags & SQL_RESETS && !s->backend.behind_pooler)
+        settings_send(s, state->timeout);
+}
+
+void session_note_statement(server *s, const stmt *st) {
+    session *state = &s->session;
+    stmt_class class = stmt_class_of(st);
+    if (class < CLASS_UNDOABLE)
+        session_note(s, st->scan.flags | (st->proof.changes_session ? SQL_SESSION : 0u));
+    if (!state->in_transaction)
+        return;
+    if (st->cached && st->scan.flags & SQL_PLANNED && !session_holds_locks(s, st))
+        state->lockers[state->locker_count++ % REMEMBERED_LOCKERS] = st->id;
+}
+
+bool session_holds_locks(const server *s, const stmt *st) {
+    const session *state = &s->session;
+    for (size_t i = 0; state->in_transaction && i < state->locker_count && i < REMEMBERED_LOCKERS;
+         i++)
+        if (state->lockers[i] == st->id)
+            return true;
+    return false;
+}
+
+void session_note_rollback(server *s) {
+    s->session.locker_count = 0;
 }
 
 void session_note_given_away(server *s) {
@@ -165,7 +160,7 @@ bool session_reset(server *s) {
     session *state = &s->session;
     if (state->in_transaction) {
         pending_command(s, "ROLLBACK");
-    } else if (state->behind_pooler) {
+    } else if (s->backend.behind_pooler) {
         state->dirty = state->renamed = false;
         return false;
     } else if (state->dirty || (state->unchecked && state->reports != hash_reports(s))) {
@@ -183,5 +178,6 @@ bool session_reset(server *s) {
 void session_forget(server *s) {
     flush_after_ddl(s);
     prepared_forget(s);
+    verify_forget(s);
     s->session = (session){0};
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/error.h"
 #include "sql/quote.h"
 
 /* These override the user's, since the codec and the scanner rely on them. */
@@ -12,45 +13,16 @@ static const char *const fixed[][2] = {{"DateStyle", "ISO"},
                                        {"bytea_output", "hex"},
                                        {"client_encoding", "UTF8"}};
 
-int settings_timeout_ms(int timeout) {
-    return timeout == TIMEOUT_GUARD ? GUARD_MS : timeout;
-}
-
-typedef void visitor(void *data, const char *name, const char *value);
-
-static void each_setting(const pgev_config *config, int timeout, visitor *visit, void *data) {
-    const buf *settings = &config->settings;
-    for (size_t at = 0; at < settings->size;) {
-        const char *name = settings->data + at, *value = name + strlen(name) + 1;
-        visit(data, name, value);
-        at += strlen(name) + strlen(value) + 2;
-    }
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
-        visit(data, fixed[i][0], fixed[i][1]);
-    char digits[16];
-    (void)snprintf(digits, sizeof digits, "%d", settings_timeout_ms(timeout));
-    visit(data, "statement_timeout", digits);
-}
-
-typedef struct selection {
-    buf *sql;
-    const char *before, *after;
-} selection;
-
-static void select_setting(void *data, const char *name, const char *value) {
-    selection *all = data;
-    buf_text(all->sql, all->before);
-    buf_text(all->sql, "pg_catalog.set_config(");
-    sql_quote_literal(all->sql, name);
-    buf_byte(all->sql, ',');
-    sql_quote_literal(all->sql, value);
-    buf_text(all->sql, all->after);
-    all->before = ",";
-}
-
-void settings_write(buf *sql, const pgev_config *config, int timeout, bool local) {
-    each_setting(config, timeout, select_setting,
-                 &(selection){sql, "SELECT ", local ? ",true)" : ",false)"});
+int settings_timeout_ms(const server *s, int timeout) {
+    const pgev_config *config = s->context->config;
+    /* A limit that the role or the database has holds, unless the pool or the call sets one. */
+    int limit = config->query_timeout_given ? 0 : s->backend.role_timeout_ms;
+    if (timeout >= 0)
+        return timeout;
+    if (timeout != TIMEOUT_GUARD && timeout != TIMEOUT_DEFAULT)
+        return limit;
+    int ms = timeout == TIMEOUT_GUARD ? GUARD_MS : (int)config->query_timeout_ms;
+    return limit && limit < ms ? limit : ms;
 }
 
 /* SET takes such a list as separate names. Each is written between quotes, so it stays a name. */
@@ -71,20 +43,98 @@ static void write_names(buf *sql, const char *names) {
     buf_byte(sql, '"');
 }
 
-static void send_setting(void *s, const char *name, const char *value) {
-    buf sql = {0};
-    buf_text(&sql, "SET LOCAL ");
-    sql_quote_identifier(&sql, name);
-    buf_text(&sql, " TO ");
+/* Where the SETs go. */
+typedef struct writer {
+    const char *scope;
+    buf *sql; /* else each is sent */
+    server *to;
+    const server *pooled;          /* behind a pooler */
+    const pgev_transaction *modes; /* likewise; may be NULL */
+} writer;
+
+static void put(const writer *w, const char *name, const char *value) {
+    buf own = {0}, *sql = w->sql ? w->sql : &own;
+    buf_printf(sql, "SET %s ", w->scope);
+    sql_quote_identifier(sql, name);
+    buf_text(sql, " TO ");
     if (*value && (!strcasecmp(name, "search_path") || !strcasecmp(name, "temp_tablespaces")))
-        write_names(&sql, value);
+        write_names(sql, value);
     else
-        sql_quote_literal(&sql, value);
-    pending_command_from(s, &sql, NULL);
+        sql_quote_literal(sql, value);
+    if (w->sql)
+        buf_byte(sql, ';');
+    else
+        pending_command_from(w->to, sql, NULL);
 }
 
-void settings_send_one_by_one(server *s, int timeout) {
-    each_setting(s->context->config, timeout, send_setting, s);
+/* A default for transactions comes too late for the one that sets it, which needs the mode itself.
+ */
+static const char *mode_for(const char *name, const pgev_transaction *given) {
+    bool is_due =
+        (!strcasecmp(name, "default_transaction_isolation") && !(given && given->isolation)) ||
+        (!strcasecmp(name, "default_transaction_read_only") && !(given && given->read_only)) ||
+        (!strcasecmp(name, "default_transaction_deferrable") && !(given && given->deferrable));
+    return is_due ? name + strlen("default_") : NULL;
+}
+
+/* A pooler keeps the settings that the server reports as each client left them. */
+static bool holds_already(const server *s, const char *name, const char *value) {
+    const char *reported = PQparameterStatus(s->conn.link.pq, name);
+    return reported && strncmp(reported, value, strlen(value)) == 0 &&
+           !config_setting(s->context->config, name);
+}
+
+static void put_all(const writer *w, const pgev_config *config, int timeout_ms) {
+    const buf *settings = &config->settings;
+    for (size_t at = 0; at < settings->size;) {
+        const char *name = settings->data + at, *value = name + strlen(name) + 1;
+        put(w, name, value);
+        if (w->pooled && mode_for(name, w->modes))
+            put(w, mode_for(name, w->modes), value);
+        at += strlen(name) + strlen(value) + 2;
+    }
+    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
+        if (!w->pooled || !holds_already(w->pooled, fixed[i][0], fixed[i][1]))
+            put(w, fixed[i][0], fixed[i][1]);
+    char digits[16];
+    (void)snprintf(digits, sizeof digits, "%d", timeout_ms);
+    put(w, "statement_timeout", digits);
+}
+
+void settings_write(buf *sql, const pgev_config *config, int timeout_ms) {
+    put_all(&(writer){.scope = "SESSION", .sql = sql}, config, timeout_ms);
+}
+
+void settings_send(server *s, int timeout) {
+    put_all(&(writer){.scope = "SESSION", .to = s}, s->context->config,
+            settings_timeout_ms(s, timeout));
+}
+
+void settings_send_local(server *s, int timeout, const pgev_transaction *modes) {
+    put_all(&(writer){.scope = "LOCAL", .to = s, .pooled = s, .modes = modes}, s->context->config,
+            settings_timeout_ms(s, timeout));
+}
+
+void settings_write_local(buf *sql, const server *s, int timeout) {
+    put_all(&(writer){.scope = "LOCAL", .sql = sql, .pooled = s}, s->context->config,
+            settings_timeout_ms(s, timeout));
+}
+
+bool settings_are_needless(const server *s, unsigned sql_flags) {
+    bool gives_rows = !(sql_flags & (SQL_OUTSIDE | SQL_SESSION)); /* of these, only CALL does */
+    return sql_flags & SQL_COMMITS && !s->context->config->settings.size &&
+           (!gives_rows || s->backend.formats_fit);
+}
+
+pgev_error *settings_explain_failure(unsigned sql_flags, const pgev_error *error) {
+    if (!(sql_flags & SQL_COMMITS) || !(error_is(error, "25001") || error_is(error, "2D000")))
+        return NULL;
+    pgev_error explained = *error;
+    explained.message =
+        "behind a pooler, the pool's settings travel in a transaction block, where this SQL "
+        "cannot run or commit: use a direct connection, or a pool with no `settings`";
+    explained.detail = error->message;
+    return error_copy(&explained);
 }
 
 static bool may_set(const char *sql, const char *name) {
@@ -94,14 +144,14 @@ static bool may_set(const char *sql, const char *name) {
 
 void settings_restore_fixed(server *s, const char *sql, unsigned sql_flags) {
     bool may_last =
-        s->session.in_transaction || (sql_flags & SQL_SESSION && !s->session.behind_pooler);
-    if (sql_flags & (SQL_SHAREABLE | SQL_TRANSACTION) || !may_last || !strcasestr(sql, "set"))
+        s->session.in_transaction || (sql_flags & SQL_SESSION && !s->backend.behind_pooler);
+    if (sql_flags & SQL_TRANSACTION || !may_last || !strcasestr(sql, "set"))
         return;
     for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++) {
         if (!may_set(sql, fixed[i][0]))
             continue;
         buf command = {0};
-        buf_printf(&command, "SET %s %s TO '%s'", s->session.behind_pooler ? "LOCAL" : "SESSION",
+        buf_printf(&command, "SET %s %s TO '%s'", s->backend.behind_pooler ? "LOCAL" : "SESSION",
                    fixed[i][0], fixed[i][1]);
         pending_command_from(s, &command, NULL);
     }

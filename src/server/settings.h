@@ -1,15 +1,26 @@
-/* The server settings that every call runs under, as SQL. */
+/* The server settings that every call runs under, as SQL. They are always made with SET, which
+ * takes no snapshot, and which Pgpool-II passes to each of its servers. */
 #ifndef PGEV_SERVER_SETTINGS_H
 #define PGEV_SERVER_SETTINGS_H
 
 #include "server/server.h"
 
-/* One SELECT that sets them all, for the transaction or for the session. */
-void settings_write(buf *sql, const pgev_config *config, int timeout, bool local);
 /* What to set statement_timeout to, for a timeout as the session keeps it. */
-int settings_timeout_ms(int timeout);
-/* As SET LOCALs. A SELECT would take the transaction's snapshot ahead of a LOCK TABLE. */
-void settings_send_one_by_one(server *s, int timeout);
+int settings_timeout_ms(const server *s, int timeout);
+
+/* SETs for the session, each with a semicolon after it, for a connection outside the pool. */
+void settings_write(buf *sql, const pgev_config *config, int timeout_ms);
+void settings_send(server *s, int timeout);
+
+/* Behind a pooler: SET LOCALs, which follow a BEGIN with these modes. modes may be NULL. */
+void settings_send_local(server *s, int timeout, const pgev_transaction *modes);
+/* The same for a script, each with a semicolon after it. */
+void settings_write_local(buf *sql, const server *s, int timeout);
+/* Whether SQL that may commit by itself can go with no settings, and so in no transaction block. */
+bool settings_are_needless(const server *s, unsigned sql_flags);
+/* Whether the error shows that SQL could not run in the transaction block that carried its
+ * settings. If so, this gives an error that says why; else NULL. */
+pgev_error *settings_explain_failure(unsigned sql_flags, const pgev_error *error);
 
 /* Follows sql with what undoes any change that it makes to the settings that values rely on. */
 void settings_restore_fixed(server *s, const char *sql, unsigned sql_flags);

@@ -15,69 +15,34 @@ static const char NO_COPY_OUT[] = "COPY TO STDOUT is forbidden in this call: use
 
 /* What a pair of parentheses holds. */
 typedef enum group {
-    GROUP_NONE,
     GROUP_PLAIN,
-    GROUP_CTE,
-    GROUP_DISTINCT_ON,
     GROUP_SET_CONFIG
 } group;
-
-typedef struct place {
-    token token;
-    group closes; /* for a closing parenthesis */
-} place;
 
 /* One statement, seen through a window that moves a token at a time. */
 typedef struct reader {
     token first, current, next;
-    place last, before_last;
-    place before_name; /* what precedes the dotted name that current ends */
+    token last, before_last;
+    token before_name; /* what precedes the dotted name that current ends */
     buf groups;        /* the open ones, a byte each */
     size_t blocks;     /* BEGIN ATOMIC, and each CASE in it, that have had no END */
-    verdict verdict;
+    sql_traits traits;
 } reader;
 
 static void add(reader *r, unsigned flags, const char *refusal) {
-    r->verdict.flags = (r->verdict.flags | flags) & ~(unsigned)SQL_SHARING;
-    if (!r->verdict.refusal)
-        r->verdict.refusal = refusal;
-}
-
-/* Whether the name before a parenthesis is that of a table, an alias, a CTE or a type. */
-static bool names_no_function(const reader *r) {
-    const place *before = &r->before_name;
-    if (before->closes)
-        return before->closes != GROUP_DISTINCT_ON;
-    if (token_is_mark(&r->last.token, ','))
-        return r->before_last.closes == GROUP_CTE;
-    return before->token.kind == TOKEN_CAST ||
-           token_in(&before->token, "as into ordinality recursive with");
-}
-
-static bool is_syntax(const reader *r) {
-    const token *word = &r->current;
-    const token *last = &r->last.token;
-    return token_in(word, OPERATOR_WORDS) || token_in(word, SYNTAX_WORDS) ||
-           (token_is(word, "by") && token_in(last, "group order partition")) ||
-           (token_is(word, "conflict") && token_is(last, "on"));
+    r->traits.flags |= flags;
+    if (!r->traits.refusal)
+        r->traits.refusal = refusal;
 }
 
 static void read_call(reader *r) {
     const token *name = &r->current;
     /* In DDL the name is most often only mentioned. */
-    bool runs = !(r->verdict.flags & SQL_DDL);
+    bool runs = !(r->traits.flags & SQL_DDL);
     if (token_spells(name, SESSION_LOCK_FUNCTIONS))
         add(r, SQL_SESSION, runs ? NO_SESSION_LOCK : NULL);
     else if (token_spells(name, SESSION_FUNCTIONS))
         add(r, SQL_SESSION, NULL);
-
-    if (!(r->verdict.flags & SQL_SHAREABLE) || names_no_function(r))
-        return;
-    bool qualified = token_is_mark(&r->last.token, '.');
-    if (!qualified && (is_syntax(r) || token_in(name, PURE_FUNCTIONS)))
-        return;
-    bool harmless = !qualified && token_in(name, HARMLESS_FUNCTIONS);
-    r->verdict.flags &= ~(unsigned)(harmless ? SQL_PURE : SQL_SHARING);
 }
 
 static void read_set_config(reader *r) {
@@ -87,33 +52,20 @@ static void read_set_config(reader *r) {
     add(r, plain_name && !token_spells(&r->next, PARSER_SETTINGS) ? 0 : SQL_RENAMES, NULL);
 }
 
-static group opened_group(const reader *r) {
-    const token *last = &r->last.token;
-    if (token_is_name(last) && token_spells(last, "set_config"))
-        return GROUP_SET_CONFIG;
-    if (token_is(last, "on") && token_is(&r->before_last.token, "distinct"))
-        return GROUP_DISTINCT_ON;
-    if (token_in(last, "as materialized") &&
-        token_in(&r->next, "delete insert merge select table update values with"))
-        return GROUP_CTE;
-    return GROUP_PLAIN;
-}
-
 static void open_group(reader *r) {
-    group opened = opened_group(r);
-    if (opened == GROUP_SET_CONFIG)
+    bool is_set_config = token_is_name(&r->last) && token_spells(&r->last, "set_config");
+    if (is_set_config)
         read_set_config(r);
-    buf_byte(&r->groups, (char)opened);
+    buf_byte(&r->groups, is_set_config ? GROUP_SET_CONFIG : GROUP_PLAIN);
 }
 
-static group close_group(reader *r) {
+static void close_group(reader *r) {
     if (!r->groups.size)
-        return GROUP_PLAIN;
+        return;
     group closed = (group)r->groups.data[--r->groups.size];
-    bool local = token_is(&r->last.token, "true") && token_is_mark(&r->before_last.token, ',');
+    bool local = token_is(&r->last, "true") && token_is_mark(&r->before_last, ',');
     if (closed == GROUP_SET_CONFIG && !local)
         add(r, SQL_SESSION, NULL);
-    return closed;
 }
 
 static bool is_select_into(const token *word, const token *before) {
@@ -121,8 +73,8 @@ static bool is_select_into(const token *word, const token *before) {
 }
 
 static bool makes_temporary(const reader *r) {
-    const token *last = &r->last.token;
-    const token *before = &r->before_last.token;
+    const token *last = &r->last;
+    const token *before = &r->before_last;
     if (!token_in(&r->current, "temp temporary") || !token_is_name(&r->next))
         return false;
     if (token_is(last, "create"))
@@ -137,7 +89,7 @@ static void read_ddl_word(reader *r) {
     if (token_is(word, "concurrently"))
         add(r, SQL_OUTSIDE | SQL_COMMITS, NULL);
     else if (r->blocks ? token_is(word, "case")
-                       : token_is(word, "atomic") && token_is(&r->last.token, "begin"))
+                       : token_is(word, "atomic") && token_is(&r->last, "begin"))
         r->blocks++;
     else if (r->blocks && token_is(word, "end"))
         r->blocks--;
@@ -155,19 +107,16 @@ static void read_copy_word(reader *r) {
 
 static void read_keyword(reader *r) {
     const token *word = &r->current;
-    if ((r->verdict.flags & SQL_PURE) && token_in(word, IMPURE_WORDS))
-        r->verdict.flags &= ~(unsigned)SQL_PURE;
-
     if (makes_temporary(r)) {
-        r->verdict.flags &= ~(unsigned)(SQL_PLANNED | SQL_DDL);
+        r->traits.flags &= ~(unsigned)(SQL_PLANNED | SQL_DDL);
         add(r, SQL_SESSION | SQL_RENAMES, NO_TEMPORARY);
-    } else if (is_select_into(word, &r->last.token)) {
-        r->verdict.flags &= ~(unsigned)SQL_PLANNED;
+    } else if (is_select_into(word, &r->last)) {
+        r->traits.flags &= ~(unsigned)SQL_PLANNED;
         add(r, SQL_DDL | SQL_RENAMES, NULL);
     } else if (token_is(&r->first, "copy")) {
         read_copy_word(r);
     } else if (token_is(&r->first, "declare")) {
-        if (token_is(word, "hold") && token_is(&r->last.token, "with"))
+        if (token_is(word, "hold") && token_is(&r->last, "with"))
             add(r, SQL_SESSION, NULL);
     } else if (token_is(&r->first, "create") || token_is(&r->first, "alter") ||
                token_is(&r->first, "drop")) {
@@ -177,7 +126,7 @@ static void read_keyword(reader *r) {
 
 static void read_name(reader *r) {
     const token *name = &r->current;
-    bool qualified = token_is_mark(&r->last.token, '.');
+    bool qualified = token_is_mark(&r->last, '.');
     if (!qualified)
         r->before_name = r->last;
     if (!qualified && name->kind == TOKEN_WORD)
@@ -187,20 +136,55 @@ static void read_name(reader *r) {
         read_call(r);
     else if (token_is_mark(&r->next, '.') && token_spells(name, "pg_temp"))
         add(r, SQL_SESSION | SQL_RENAMES, NO_TEMPORARY);
-    else if (token_is(&r->before_name.token, "update") && token_spells(name, "pg_settings"))
+    else if (token_is(&r->before_name, "update") && token_spells(name, "pg_settings"))
         add(r, SQL_SESSION | SQL_RENAMES, NULL);
+}
+
+/* Whether the string may hold one of the words by which a time names the present. The server skips
+ * quotes and backslashes inside an array, and an escape may spell any letter. */
+static bool may_name_the_present(const token *string) {
+    static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+    bool has_escapes = *string->start == 'e' || *string->start == 'E';
+    char word[16];
+    size_t size = 0;
+    for (const char *at = string->start + has_escapes; at < string->end; at++) {
+        char c = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+        if (c == '\\' && has_escapes && strchr("01uUx", at[1]))
+            return true;
+        if (c >= 'a' && c <= 'z' && !(has_escapes && at[-1] == '\\' && strchr("fnrt", c))) {
+            word[size] = c;
+            size += size < sizeof word - 1;
+            continue;
+        }
+        word[size] = '\0';
+        for (size_t i = 0; size && i < sizeof words / sizeof *words; i++)
+            if (strcmp(word, words[i]) == 0)
+                return true;
+        size = c == '\\' || c == '"' ? size : 0;
+    }
+    return false;
+}
+
+/* Unicode escapes could hide such a word, and so could a string that goes on in the next line. */
+static bool may_hide_a_word(const reader *r) {
+    const token *string = &r->current;
+    if (token_is_mark(&r->last, '&') && token_is(&r->before_last, "u"))
+        return token_is(&r->next, "uescape") ||
+               memmem(string->start, (size_t)(string->end - string->start), "\\00", 3) ||
+               memmem(string->start, (size_t)(string->end - string->start), "\\+0", 3);
+    return r->next.kind == TOKEN_STRING && starts_word(string->end[-2]) &&
+           starts_word(r->next.start[1]);
 }
 
 /* A literal such as 'now' is evaluated at Parse, so a prepared statement would freeze it. */
 static void read_string(reader *r) {
-    for (token t = token_read(r->current.folded); t.kind != TOKEN_END; t = token_after(&t))
-        if (token_in(&t, "now today tomorrow yesterday"))
-            r->verdict.flags &= ~(unsigned)(SQL_PLANNED | SQL_SHARING);
+    if (r->traits.flags & SQL_PLANNED && (may_hide_a_word(r) || may_name_the_present(&r->current)))
+        r->traits.flags &= ~(unsigned)SQL_PLANNED;
 }
 
-static void advance(reader *r, group closes) {
+static void advance(reader *r) {
     r->before_last = r->last;
-    r->last = (place){r->current, closes};
+    r->last = r->current;
     r->current = r->next;
     r->next = token_after(&r->current);
 }
@@ -210,13 +194,12 @@ static bool at_statement_end(const reader *r) {
            (token_is_mark(&r->current, ';') && !r->groups.size && !r->blocks);
 }
 
-static verdict read_statement(reader *r) {
+static sql_traits read_statement(reader *r) {
     r->first = r->current;
     while (token_is_mark(&r->first, '('))
         r->first = token_after(&r->first);
-    r->verdict = command_verdict(&r->first);
+    r->traits = command_traits(&r->first);
     while (!at_statement_end(r)) {
-        group closes = GROUP_NONE;
         if (token_is_name(&r->current))
             read_name(r);
         else if (r->current.kind == TOKEN_STRING)
@@ -224,26 +207,40 @@ static verdict read_statement(reader *r) {
         else if (token_is_mark(&r->current, '('))
             open_group(r);
         else if (token_is_mark(&r->current, ')'))
-            closes = close_group(r);
-        advance(r, closes);
+            close_group(r);
+        advance(r);
     }
-    return r->verdict;
+    return r->traits;
 }
 
 bool sql_classify(const char *sql, sql_scan *scan) {
     reader r = {.next = token_read(sql)};
     size_t statements = 0;
-    for (advance(&r, GROUP_NONE); r.current.kind != TOKEN_END; advance(&r, GROUP_NONE)) {
+    for (advance(&r); r.current.kind != TOKEN_END; advance(&r)) {
         if (at_statement_end(&r))
             continue;
-        verdict found = read_statement(&r);
+        sql_traits found = read_statement(&r);
         scan->flags |= found.flags;
         if (!scan->refusal)
             scan->refusal = found.refusal;
         if (++statements > 1)
-            scan->flags &= ~(unsigned)(SQL_PLANNED | SQL_SHARING);
+            scan->flags &= ~(unsigned)SQL_PLANNED;
     }
     bool complete = !r.groups.failed;
     buf_free(&r.groups);
     return complete;
+}
+
+const char *sql_next_transaction(const char *sql) {
+    reader r = {.next = token_read(sql)};
+    bool ended = false;
+    for (advance(&r); r.current.kind != TOKEN_END; advance(&r)) {
+        if (at_statement_end(&r))
+            continue;
+        if (ended)
+            break;
+        ended = read_statement(&r).flags & SQL_TRANSACTION && !token_in(&r.first, "begin start");
+    }
+    buf_free(&r.groups);
+    return r.current.start;
 }

@@ -6,5 +6,7 @@
 
 /* Sets scan's flags and refusal. False when memory ran out. */
 bool sql_classify(const char *sql, sql_scan *scan);
+/* Where the first statement starts that follows a COMMIT or a ROLLBACK; else the end of sql. */
+const char *sql_next_transaction(const char *sql);
 
 #endif

@@ -25,10 +25,9 @@ static const char NO_LOAD[] = "LOAD is forbidden on a pool: use db:connection";
 /* The first row that fits counts. */
 static const struct {
     const char *first, *second; /* lists of words; a NULL second fits anything */
-    verdict verdict;
+    sql_traits traits;
 } commands[] = {
-    {"select table values with", NULL, {SQL_PLANNED | SQL_SHARING, NULL}},
-    {"delete insert merge update", NULL, {SQL_PLANNED | SQL_SHAREABLE, NULL}},
+    {"delete insert merge select table update values with", NULL, {SQL_PLANNED, NULL}},
     {"commit rollback", "prepared", {RUNS_OUTSIDE, NULL}},
     {"abort begin commit end rollback start", NULL, {SQL_TRANSACTION, NO_TRANSACTION}},
     {"prepare", "transaction", {SQL_TRANSACTION, NO_TRANSACTION}},
@@ -61,13 +60,13 @@ static token after_any(const token *t, const char *words) {
     return next;
 }
 
-static verdict look_up(const token *first) {
+static sql_traits look_up(const token *first) {
     token second = token_after(first);
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (token_in(first, commands[i].first) &&
             (!commands[i].second || token_in(&second, commands[i].second)))
-            return commands[i].verdict;
-    return (verdict){0};
+            return commands[i].traits;
+    return (sql_traits){0};
 }
 
 static bool moves_database(const token *alter) {
@@ -77,12 +76,12 @@ static bool moves_database(const token *alter) {
     return token_is(&object, "database") && token_is(&action, "tablespace");
 }
 
-verdict command_verdict(const token *first) {
-    verdict found = look_up(first);
+sql_traits command_traits(const token *first) {
+    sql_traits found = look_up(first);
     if (token_is(first, "rollback")) {
         token next = after_any(first, "transaction work");
         if (token_is(&next, "to"))
-            return (verdict){0, NO_SAVEPOINT};
+            return (sql_traits){0, NO_SAVEPOINT};
     } else if (token_is(first, "set")) {
         token setting = after_any(first, "local session");
         if (token_spells(&setting, PARSER_SETTINGS))

@@ -5,16 +5,12 @@
 #include "sql/scan.h"
 #include "sql/token.h"
 
-enum {
-    SQL_SHARING = SQL_SHAREABLE | SQL_PURE
-};
-
-typedef struct verdict {
+typedef struct sql_traits {
     unsigned flags;
     const char *refusal;
-} verdict;
+} sql_traits;
 
-verdict command_verdict(const token *first);
+sql_traits command_traits(const token *first);
 /* Whether the statement defines a routine or a prepared statement, and so owns any $n in it. */
 bool command_defines_parameters(const token *first);
 

@@ -1,1 +1,13 @@
-engine_sources += files('classify.c', 'command.c', 'placeholder.c', 'psql.c', 'quote.c', 'scan.c', 'template.c', 'token.c', 'words.c')
+engine_sources += files(
+  'classify.c',
+  'command.c',
+  'effects.c',
+  'merge.c',
+  'placeholder.c',
+  'psql.c',
+  'quote.c',
+  'scan.c',
+  'template.c',
+  'token.c',
+  'words.c',
+)

@@ -7,32 +7,26 @@
 #include "pgev.h"
 
 enum {
-    /* SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, naming only functions that are safe
-     * to stop and run again. */
-    SQL_SHAREABLE = 1 << 0,
-    /* Also a plain read: no row locks, no writing CTE, only built-ins that depend on neither the
-     * transaction nor the session's settings store. */
-    SQL_PURE = 1 << 1,
     /* Starts or ends a transaction. Savepoint commands do not. */
-    SQL_TRANSACTION = 1 << 2,
+    SQL_TRANSACTION = 1 << 0,
     /* May leave state in the session, after its transaction. */
-    SQL_SESSION = 1 << 3,
+    SQL_SESSION = 1 << 1,
     /* May change what names in later statements mean: search_path, role, temporary objects,
      * DEALLOCATE, DO, and all DDL. */
-    SQL_RENAMES = 1 << 4,
+    SQL_RENAMES = 1 << 2,
     /* Changes the schema that other sessions see. */
-    SQL_DDL = 1 << 5,
+    SQL_DDL = 1 << 3,
     /* Cannot run in a transaction block: VACUUM, CREATE INDEX CONCURRENTLY and their kin. */
-    SQL_OUTSIDE = 1 << 6,
+    SQL_OUTSIDE = 1 << 4,
     /* May commit part of its work and then fail: CALL, DO and all SQL_OUTSIDE. */
-    SQL_COMMITS = 1 << 7,
+    SQL_COMMITS = 1 << 5,
     /* RESET or DISCARD, which may undo the driver's own settings. */
-    SQL_RESETS = 1 << 8,
-    SQL_COPY_IN = 1 << 9,   /* COPY FROM STDIN */
-    SQL_COPY_OUT = 1 << 10, /* COPY TO STDOUT */
+    SQL_RESETS = 1 << 6,
+    SQL_COPY_IN = 1 << 7,  /* COPY FROM STDIN */
+    SQL_COPY_OUT = 1 << 8, /* COPY TO STDOUT */
     /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names,
      * with no literal such as 'now', which a prepared statement would freeze. */
-    SQL_PLANNED = 1 << 11
+    SQL_PLANNED = 1 << 9
 };
 
 typedef enum sql_style {
@@ -45,7 +39,7 @@ typedef struct sql_scan {
     char *text;     /* what to send, with $n placeholders */
     size_t count;   /* parameters */
     char **names;   /* in SQL_NAMED, each parameter's name; a repeated name is one parameter */
-    unsigned flags; /* of several statements, the union, less SHAREABLE, PURE and PLANNED */
+    unsigned flags; /* of several statements, the union, less PLANNED */
     /* A constant: why this may not run at pool level, and what to use instead. NULL if it may. */
     const char *refusal;
     size_t sort_key; /* from 1, a parameter that is a whole item of ORDER BY; else 0 */

@@ -4,14 +4,6 @@
 
 /* Keywords that an expression may follow. None can name a column. */
 extern const char OPERATOR_WORDS[];
-/* Other keywords and type names that a parenthesis may follow without making a call. */
-extern const char SYNTAX_WORDS[];
-/* Built-ins with no effect, that depend on neither the transaction nor the settings store. */
-extern const char PURE_FUNCTIONS[];
-/* Other built-ins that are safe to stop and run again. */
-extern const char HARMLESS_FUNCTIONS[];
-/* Keywords that write, lock rows, or read the state of the transaction or session. */
-extern const char IMPURE_WORDS[];
 extern const char SESSION_LOCK_FUNCTIONS[];
 /* Other functions that leave state in the session. */
 extern const char SESSION_FUNCTIONS[];

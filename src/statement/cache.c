@@ -8,8 +8,6 @@
 #include "base/random.h"
 
 enum {
-    /* Bounds how long another session's DDL can go unnoticed. */
-    ENTRY_LIFETIME_MS = 60000,
     LONGEST_CACHED_SQL = 256 << 10
 };
 
@@ -19,6 +17,7 @@ pgev_error *stmt_new_keyed(const char *key, size_t size, sql_style style, stmt *
         return error_no_memory();
     *s = (stmt){.references = 1, .style = style, .key_size = size};
     list_init(&s->lru);
+    proof_init(&s->proof);
     memcpy(s->sql, key, size + 1);
     pgev_error *error = sql_scan_text(s->sql, style, &s->scan);
     if (error)
@@ -39,27 +38,26 @@ void stmt_release(stmt *s) {
     free(s->types);
     free(s->open);
     free(s->search);
+    proof_free(&s->proof);
+    merged_free(&s->merged);
     free(s);
 }
 
-void stmt_describe(stmt *s, Oid *types, double now) {
+void stmt_describe(stmt *s, Oid *types, double asked) {
     s->types = types;
-    s->described = now;
+    s->described = s->confirmed = asked;
 }
 
-void stmt_clear_for_groups(stmt *s, bool cleared) {
-    s->cleared = cleared;
-    s->group_after = cleared ? 0 : INFINITY;
-}
-
-void stmt_keep_from_groups(stmt *s, double until) {
-    s->group_after = until;
+void stmt_confirm(stmt *s, double asked) {
+    s->confirmed = fmax(s->confirmed, asked);
 }
 
 bool cache_init(cache *c, size_t capacity) {
-    *c = (cache){.capacity = capacity, .prefix = random_bits()};
+    *c = (cache){.capacity = capacity};
     list_init(&c->lru);
-    cache_name(c, 0, c->own_name);
+    list_init(&c->reaches);
+    list_init(&c->due);
+    (void)snprintf(c->prefix, sizeof c->prefix, "pgev_%08" PRIx32 "_", random_bits());
     c->places = calloc(capacity, sizeof(stmt *));
     return c->places;
 }
@@ -68,8 +66,8 @@ uint64_t cache_spare_id(cache *c) {
     return ++c->next_id;
 }
 
-void cache_name(const cache *c, uint64_t id, char name[STMT_NAME_SIZE]) {
-    (void)snprintf(name, STMT_NAME_SIZE, "pgev_%08" PRIx32 "_%" PRIx64, c->prefix, id);
+void cache_name(const cache *c, uint64_t id, bool merged, char name[STMT_NAME_SIZE]) {
+    (void)snprintf(name, STMT_NAME_SIZE, "%s%" PRIx64 "%s", c->prefix, id, merged ? "m" : "");
 }
 
 static stmt *find(const cache *c, const char *sql, size_t size, sql_style style) {
@@ -81,6 +79,7 @@ static stmt *find(const cache *c, const char *sql, size_t size, sql_style style)
 static void evict(cache *c, stmt *s) {
     HASH_DELETE(hh, c->by_text[s->style], s);
     list_remove(&s->lru);
+    proof_leave_list(&s->proof);
     c->places[s->place] = NULL;
     c->next_place = s->place;
     c->count--;
@@ -89,7 +88,7 @@ static void evict(cache *c, stmt *s) {
     stmt_release(s);
 }
 
-static void insert(cache *c, stmt *s, size_t size, double now) {
+static void insert(cache *c, stmt *s, size_t size) {
     if (c->count == c->capacity)
         evict(c, OWNER(c->lru.next, stmt, lru));
     HASH_ADD_KEYPTR(hh, c->by_text[s->style], s->sql, size, s);
@@ -103,39 +102,63 @@ static void insert(cache *c, stmt *s, size_t size, double now) {
     list_append(&c->lru, &s->lru);
     s->cached = true;
     s->id = ++c->next_id;
-    s->expires = now + ENTRY_LIFETIME_MS;
-    cache_name(c, s->id, s->name);
+    cache_name(c, s->id, false, s->names[false]);
+    cache_name(c, s->id, true, s->names[true]);
 }
 
-void cache_drop(cache *c, stmt *s) {
+static void drop_one(cache *c, stmt *s) {
     s->stale = true;
     if (s->cached)
         evict(c, s);
 }
 
-pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, double now,
-                            stmt **found) {
-    if (size > LONGEST_CACHED_SQL)
-        return stmt_new_keyed(key, size, style, found);
-    stmt *old = find(c, key, size, style);
-    if (old && now < old->expires) {
-        list_append(&c->lru, &old->lru);
-        *found = stmt_retain(old);
+/* A variant was chosen by what is known of its plain statement, so that goes too. */
+void cache_drop(cache *c, stmt *s) {
+    stmt *plain = s->search && s->cached ? find(c, s->sql, strlen(s->sql), s->style) : NULL;
+    drop_one(c, s);
+    if (plain)
+        drop_one(c, plain);
+}
+
+void cache_drop_reach(cache *c, const reach *r) {
+    /* Dropping one may drop another, and may free the reach. */
+    for (size_t place = 0, left = r->statements; left && place < c->capacity; place++) {
+        if (c->places[place] && c->places[place]->proof.reach == r) {
+            left--;
+            cache_drop(c, c->places[place]);
+        }
+    }
+}
+
+pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, stmt **found) {
+    stmt *known = size > LONGEST_CACHED_SQL ? NULL : find(c, key, size, style);
+    if (known) {
+        list_append(&c->lru, &known->lru);
+        *found = stmt_retain(known);
         return NULL;
     }
     pgev_error *error = stmt_new_keyed(key, size, style, found);
-    if (error)
-        return error;
-    if (old) {
-        (*found)->history = old->history;
-        cache_drop(c, old);
-    }
-    insert(c, *found, size, now);
-    return NULL;
+    if (!error && size <= LONGEST_CACHED_SQL)
+        insert(c, *found, size);
+    return error;
 }
 
-pgev_error *cache_get(cache *c, const char *sql, sql_style style, double now, stmt **found) {
-    return cache_get_keyed(c, sql, strlen(sql), style, now, found);
+pgev_error *cache_get(cache *c, const char *sql, sql_style style, stmt **found) {
+    return cache_get_keyed(c, sql, strlen(sql), style, found);
+}
+
+void cache_note_use(cache *c, stmt *s) {
+    /* With neither a plan nor parameters to keep, there is nothing to gain. */
+    if (s->cached && (s->scan.flags & SQL_PLANNED || s->scan.count))
+        proof_note_use(&s->proof, &c->due);
+}
+
+stmt *cache_take_due(cache *c) {
+    if (list_empty(&c->due))
+        return NULL;
+    stmt *s = OWNER(c->due.next, stmt, proof.link);
+    proof_leave_list(&s->proof);
+    return stmt_retain(s);
 }
 
 void cache_compare(cache *c, const stmt *described) {
@@ -146,10 +169,12 @@ void cache_compare(cache *c, const stmt *described) {
 
 void cache_flush(cache *c) {
     LIST_EACH (node, &c->lru)
-        cache_drop(c, OWNER(node, stmt, lru));
+        drop_one(c, OWNER(node, stmt, lru));
 }
 
 void cache_free(cache *c) {
     cache_flush(c);
+    LIST_EACH (node, &c->reaches) /* calls may keep their statements, and so these */
+        list_remove(node);
     free(c->places);
 }

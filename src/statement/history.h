@@ -23,10 +23,20 @@ typedef struct history {
     uint8_t stalls;   /* guard hits in quick succession */
     double stalled;   /* when the last one was */
     double ms, bytes; /* moving averages */
+    double failures;  /* the share of its recent calls that failed */
 } history;
 
 void history_add(history *h, double ms, size_t bytes);
+/* For a run whose time says nothing of the statement by itself. */
+void history_add_size(history *h, size_t bytes);
 void history_add_stall(history *h, double now);
+void history_add_failure(history *h);
+/* Its pipeline was late, so it may have become slow. Its next run measures it afresh. */
+void history_forget(history *h);
+/* Whether it fails so often that its neighbours would lose by sharing a Sync with it. */
+bool history_is_failing(const history *h);
+/* Whether it takes the server so long that a queue of its calls would hold others up. */
+bool history_is_heavy(const history *h);
 /* Whether its calls keep hitting the guard just now, as when its table is locked. */
 bool history_is_stalling(const history *h, double now);
 

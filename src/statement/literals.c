@@ -63,6 +63,14 @@ static Oid type_of(char kind) {
                              : 0;
 }
 
+const char *literals_type_name(Oid declared) {
+    return declared == BOOL_OID      ? "boolean"
+           : declared == INT4_OID    ? "integer"
+           : declared == INT8_OID    ? "bigint"
+           : declared == NUMERIC_OID ? "numeric"
+                                     : "unknown";
+}
+
 bool literals_among(const pgev_value *params, size_t given) {
     for (; given; given--, params = pgev_value_next(params))
         if (kind_of(params) != NO_LITERAL)
@@ -152,7 +160,7 @@ static pgev_error *get_variant(cache *c, const stmt *plain, const buf *key, stmt
         *found = stmt_retain(neighbour);
         return NULL;
     }
-    return plain->cached ? cache_get_keyed(c, key->data, key->size, plain->style, pgev_now(), found)
+    return plain->cached ? cache_get_keyed(c, key->data, key->size, plain->style, found)
                          : stmt_new_keyed(key->data, key->size, plain->style, found);
 }
 

@@ -28,6 +28,8 @@ typedef struct literal_search {
     Oid declared[];
 } literal_search;
 
+/* Of one of those that it declares, or of 0. */
+const char *literals_type_name(Oid declared);
 /* Whether a Parse may have failed for its parameters' types. */
 bool literals_may_explain(const pgev_error *error);
 /* The server's answers to a variant's trial. Each returns whether to try again. */

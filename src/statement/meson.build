@@ -4,6 +4,8 @@ engine_sources += files(
   'explain.c',
   'history.c',
   'literals.c',
+  'merged.c',
   'packed.c',
+  'proof.c',
   'result.c',
 )

@@ -40,8 +40,54 @@ int64_t result_keep_count(pgev_result *result, PGresult *rows) {
     return result->affected = result_affected(rows);
 }
 
+shared_rows *shared_rows_new(PGresult **rows, size_t bytes, types *known) {
+    int columns = PQnfields(*rows) - 1, count = PQntuples(*rows);
+    shared_rows *shared = malloc(sizeof *shared + (size_t)columns * sizeof(type *));
+    for (int i = 0; shared && i < columns; i++) {
+        if (!(shared->types[i] = types_find(known, PQftype(*rows, i)))) {
+            free(shared);
+            return NULL;
+        }
+    }
+    if (!shared)
+        return NULL;
+    *shared = (shared_rows){.references = 1,
+                            .bytes_each = count ? bytes / (size_t)count : 0,
+                            .rows = *rows,
+                            .known = types_retain(known),
+                            .columns = columns,
+                            .binary = PQbinaryTuples(*rows)};
+    *rows = NULL;
+    return shared;
+}
+
+void shared_rows_release(shared_rows *shared) {
+    if (!shared || --shared->references > 0)
+        return;
+    PQclear(shared->rows);
+    types_release(shared->known);
+    free(shared);
+}
+
+void result_share(pgev_result *result, shared_rows *shared, int first, int count, bool keeps_rows) {
+    shared->references++;
+    *result = (pgev_result){.shared = shared, .affected = count};
+    if (!keeps_rows)
+        return;
+    result->rows = shared->rows;
+    result->types = shared->types;
+    result->first_row = first;
+    result->row_count = count;
+    result->columns = shared->columns;
+    result->bytes = shared->bytes_each * (size_t)count;
+    result->binary = shared->binary;
+}
+
 void result_clear(pgev_result *result) {
-    PQclear(result->rows);
+    if (result->shared)
+        shared_rows_release(result->shared);
+    else if (result->rows)
+        PQclear(result->rows);
     *result = (pgev_result){0};
 }
 
@@ -49,6 +95,8 @@ void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_tex
     result->bytes = bytes;
     result->as_text = as_text;
     result->binary = PQbinaryTuples(*rows);
+    result->row_count = PQntuples(*rows);
+    result->columns = PQnfields(*rows);
     if (room && result->bytes < PACKED_BYTES && pack(room, *rows)) {
         result->small = room;
         result->types = room->types;
@@ -94,11 +142,11 @@ int64_t pgev_result_affected(const pgev_result *result) {
 }
 
 size_t pgev_result_rows(const pgev_result *result) {
-    return (size_t)(result->small ? result->small->rows : PQntuples(result->rows));
+    return (size_t)result->row_count;
 }
 
 size_t pgev_result_columns(const pgev_result *result) {
-    return (size_t)(result->small ? result->small->columns : PQnfields(result->rows));
+    return (size_t)result->columns;
 }
 
 size_t pgev_result_bytes(const pgev_result *result) {
@@ -129,7 +177,7 @@ bool pgev_result_has_type(const pgev_result *result, size_t column, const char *
 
 static inline cell cell_at(const pgev_result *result, int row, int column) {
     return result->small ? packed_cell(result->small, row, column)
-                         : unpacked_cell(result->rows, row, column);
+                         : unpacked_cell(result->rows, result->first_row + row, column);
 }
 
 const char *pgev_result_text(const pgev_result *result, size_t row, size_t column) {

@@ -4,11 +4,23 @@
 
 #include "statement/packed.h"
 
+/* The result of a merged read, which its calls hold together. Its last column is not theirs. */
+typedef struct shared_rows {
+    size_t references, bytes_each;
+    PGresult *rows;
+    types *known;
+    int columns;
+    bool binary;
+    const type *types[];
+} shared_rows;
+
 struct pgev_result {
     /* Both are NULL when it has no rows to give, or they were not wanted. */
     PGresult *rows;
     const packed *small;
-    const type **types; /* in the memory of either */
+    shared_rows *shared; /* which then owns `rows` */
+    const type **types;  /* in the memory of one of those */
+    int first_row, row_count, columns;
     size_t bytes;
     int64_t affected;
     bool binary, as_text;
@@ -22,6 +34,11 @@ size_t result_bytes(const PGresult *rows);
 int64_t result_keep_count(pgev_result *result, PGresult *rows);
 /* Copies *rows into room, which may be NULL, or else takes it and sets it to NULL. */
 void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room);
+/* Takes *rows, and sets that to NULL. NULL if a column's type is unknown, or memory ran out. */
+shared_rows *shared_rows_new(PGresult **rows, size_t bytes, types *known);
+void shared_rows_release(shared_rows *shared);
+/* Gives it count of those rows, with their types. Without keeps_rows it has only their number. */
+void result_share(pgev_result *result, shared_rows *shared, int first, int count, bool keeps_rows);
 void result_clear(pgev_result *result);
 Oid result_oid(const pgev_result *result, size_t column);
 /* Whether every column is known, and may be asked for in binary. */

@@ -91,6 +91,8 @@ static void detach(pgev_lease *outer, const pgev_error *why) {
         lease->server = NULL;
         lease->parent = lease->child = NULL;
     }
+    turn_pass(outer->turn);
+    outer->turn = NULL;
     if (s->copy.depth >= outer->depth)
         copy_mode_abort(s);
     if (!s->transaction->outermost)
@@ -117,6 +119,7 @@ void pgev_lease_free(pgev_lease *lease) {
                              .message = "the call's transaction or connection was given up"});
         server_review(s);
     }
+    turn_pass(lease->turn);
     pgev_error_free(lease->error);
     free(lease);
 }
@@ -169,7 +172,7 @@ bool lease_may_follow(const pgev_lease *wanted, const server *s) {
     const session *state = &s->session;
     return wanted->depth == 1 && s->context->config->pipeline && s->state == SERVER_EXCLUSIVE &&
            lease_ready(s) && s->pending.segments == 1 && !state->in_transaction &&
-           !state->behind_pooler && !state->dirty && !state->renamed && !state->unchecked;
+           !s->backend.behind_pooler && !state->dirty && !state->renamed && !state->unchecked;
 }
 
 pgev_error *lease_check_open(const server *s) {
@@ -223,6 +226,16 @@ static void end_at_once(pgev_call *call, pgev_lease *lease) {
     }
 }
 
+/* It cannot wait for its turn while it holds a connection, so its transaction must have done that.
+ */
+static bool is_in_order(const pgev_call *call) {
+    for (const pgev_lease *lease = call->lease; call->order_key && lease; lease = lease->parent)
+        if (lease->has_key && lease->key_size == call->order_key_size &&
+            memcmp(lease->key, call->order_key, lease->key_size) == 0)
+            return true;
+    return !call->order_key;
+}
+
 static pgev_error *why_not_accepted(pgev_call *call) {
     pgev_lease *lease = call->lease;
     if (lease->closed) {
@@ -234,6 +247,10 @@ static pgev_error *why_not_accepted(pgev_call *call) {
         return NULL;
     if (lease->error)
         return error_for_next_call(lease);
+    if (!is_in_order(call))
+        return error_new(
+            PGEV_E_MISUSE,
+            "an order_key is forbidden inside a transaction that lacks it: give it to the transaction");
     if (lease->waiting.size >= (size_t)call->context->config->max_pending)
         return context_overflow_error(call->context);
     return NULL;
@@ -264,12 +281,17 @@ void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal) {
 
 /* ---- Beginning ---- */
 
-pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_lease *parent,
-                      bool blocking) {
-    pgev_lease *lease = malloc(sizeof *lease);
+pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_call *asker, bool blocking) {
+    const pgev_lease *parent = asker->lease;
+    pgev_lease *lease = malloc(sizeof *lease + asker->order_key_size);
     if (!lease)
         return NULL;
-    *lease = (pgev_lease){.idle.fire = on_idle, .blocking = blocking};
+    *lease = (pgev_lease){.idle.fire = on_idle,
+                          .blocking = blocking,
+                          .has_key = asker->order_key,
+                          .key_size = asker->order_key_size};
+    if (asker->order_key)
+        memcpy(lease->key, asker->order_key, lease->key_size);
     queue_init(&lease->waiting);
     if (transaction) {
         lease->options = *transaction;
@@ -278,6 +300,20 @@ pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_lease *par
     if (parent && !lease->options.timeout_ms)
         lease->options.timeout_ms = parent->options.timeout_ms;
     return lease;
+}
+
+void lease_take_turn(pgev_lease *lease, pgev_call *call) {
+    if ((lease->turn = call_take_turn(call)))
+        turn_note_leased(lease->turn);
+}
+
+void lease_give_turn(pgev_lease *lease, pgev_call *call) {
+    call_give_turn(call, lease->turn);
+    lease->turn = NULL;
+}
+
+void lease_close_unstarted(pgev_lease *lease) {
+    lease->closed = true;
 }
 
 void lease_start(pgev_lease *lease, pgev_lease *parent, server *s) {

@@ -3,6 +3,7 @@
 #ifndef PGEV_TRANSACTION_LEASE_H
 #define PGEV_TRANSACTION_LEASE_H
 
+#include "call/turn.h"
 #include "server/server.h"
 #include "transaction/savepoint.h"
 
@@ -15,8 +16,12 @@ struct pgev_lease {
     bool error_told; /* one of its calls has been given it */
     pgev_error *error;
     loop_timer idle;
+    turn *turn; /* of its order_key, until it ends */
     bool blocking;
     bool closed; /* by its holder */
+    bool has_key;
+    size_t key_size;
+    char key[]; /* its order_key */
 };
 
 /* What this layer keeps for each connection. All zeros is a connection with no lease. */
@@ -25,10 +30,15 @@ typedef struct transaction_state {
     savepoints savepoints;
 } transaction_state;
 
-/* transaction is NULL for a bare connection. parent may be NULL. */
-pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_lease *parent, bool blocking);
+/* transaction is NULL for a bare connection. */
+pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_call *asker, bool blocking);
 /* Puts it on the connection, inside parent unless that is NULL. */
 void lease_start(pgev_lease *lease, pgev_lease *parent, server *s);
+/* Moves the call's turn, if it has one, to the lease; the reverse. */
+void lease_take_turn(pgev_lease *lease, pgev_call *call);
+void lease_give_turn(pgev_lease *lease, pgev_call *call);
+/* It will hold only a turn, and take no calls. */
+void lease_close_unstarted(pgev_lease *lease);
 /* Takes it, and all inside it, off its connection. What is still open on the server is rolled back.
  */
 void lease_end(pgev_lease *lease);

@@ -48,15 +48,14 @@ static void send_savepoints(server *s, const pgev_lease *transaction) {
 void transaction_enter(server *s, int timeout, bool wrap) {
     const pgev_lease *transaction = lease_transaction(s);
     if (!s->session.in_transaction) {
-        int usual = transaction
-                        ? session_timeout(s->context->config, transaction->options.timeout_ms)
-                        : timeout;
+        int usual = transaction ? session_timeout(transaction->options.timeout_ms) : timeout;
         session_prepare(s, usual);
         if (transaction)
             send_begin(s, &transaction->options);
         else if (wrap)
-            pending_command(s, "BEGIN");
-        session_begin(s, transaction || wrap, usual);
+            prepared_command(s, OWN_BEGIN);
+        if (transaction || wrap)
+            session_begin(s, usual, transaction ? &transaction->options : NULL);
     }
     if (transaction)
         send_savepoints(s, transaction);
@@ -115,6 +114,7 @@ bool savepoint_send_undo(server *s) {
         return false;
     state->undo_depth = 0;
     state->commit_failed = false;
+    session_note_rollback(s);
     if (!s->session.in_transaction)
         return true;
     if (depth == 1) {

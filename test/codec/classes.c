@@ -1,13 +1,9 @@
 #include <string.h>
 
 #include "sql/scan.h"
-#include "sql/words.h"
 #include "support.h"
 
 enum {
-    ALONE = SQL_PLANNED,
-    PIPELINED = ALONE | SQL_SHAREABLE,
-    GROUPED = PIPELINED | SQL_PURE,
     DDL = SQL_DDL | SQL_RENAMES,
     OUTSIDE = SQL_OUTSIDE | SQL_COMMITS,
     RENAMES_SESSION = SQL_SESSION | SQL_RENAMES
@@ -28,45 +24,16 @@ static void check_class(unsigned flags, const char *advice, const char *const *s
     }
 }
 
-static void everyday_reads_may_be_grouped(void **state) {
+static void reads_and_writes_are_planned_whatever_they_call(void **state) {
     (void)state;
     CLASS(
-        GROUPED, NULL, "select 1;", "; /* begin */ ((SELECT 1)) UNION ALL (TABLE t);;",
-        "VALUES (1), (2)", "SELECT * FROM t WHERE a IN (?, ?) AND (b = ANY(?) OR NOT (c))",
-        "SELECT ?::numeric(10,2), CAST(a AS varchar(3)), b::character varying(3)",
-        "SELECT COUNT(*) FILTER (WHERE a), rank() OVER (PARTITION BY (a) ORDER BY (b)) FROM t",
-        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a), coalesce(max(a), 0) FROM t",
-        "SELECT * FROM unnest(?) u(a) JOIN (VALUES (1)) AS v(a) USING (a)",
-        "SELECT * FROM unnest(?) WITH ORDINALITY u(a, n), LATERAL (SELECT 1) l",
-        "WITH RECURSIVE a(x) AS (SELECT 1), b(y) AS (TABLE a) SELECT * FROM b",
-        "WITH a(x) AS NOT MATERIALIZED (SELECT 1), b(y) AS (TABLE a) SELECT * FROM b",
-        "SELECT DISTINCT ON (a) lower(b), EXISTS (SELECT 1), extract(year FROM d) FROM s.t",
-        "SELECT 'debit(), unknown', \"update\", t.into, 1 AS into, temp, temp x FROM t -- FOR UPDATE");
-}
-
-static void writes_locks_and_harmless_functions_are_only_pipelined(void **state) {
-    (void)state;
-    CLASS(PIPELINED, NULL, "INSERT INTO t (a) VALUES (?) ON CONFLICT (a) DO NOTHING",
-          "INSERT INTO \"s\".\"t\"(a) SELECT 1 RETURNING (a)", "INSERT INTO temp VALUES (1)",
-          "INSERT INTO temp AS x (a) VALUES (1)", "UPDATE t SET (a, b) = (1, now())",
-          "DELETE FROM t WHERE a = ?",
-          "MERGE INTO t USING (SELECT 1) s ON (true) WHEN NOT MATCHED THEN INSERT (a) VALUES (1)",
-          "WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d", "SELECT 1 FROM t FOR UPDATE",
-          "SELECT 1 FROM t FOR KEY SHARE", "SELECT now()", "SELECT CURRENT_TIMESTAMP",
-          "SELECT current_user", "SELECT nextval('s')", "SELECT pg_sleep(1)",
-          "SELECT pg_notify(?, ?)", "SELECT current_setting('a')",
-          "SELECT pg_advisory_xact_lock(1)");
-}
-
-static void a_function_that_is_not_known_runs_alone(void **state) {
-    (void)state;
-    CLASS(ALONE, NULL, "SELECT debit(1)", "SELECT debit /* c */ (1)", "SELECT s.lower(a)",
-          "SELECT \"lower\"(a)", "SELECT lower(debit(1))", "SELECT s.values(1)",
-          "SELECT DISTINCT ON (a) debit(a) FROM t", "SELECT DISTINCT ON (a) s.debit(a) FROM t",
-          "SELECT * FROM json_to_record(j) AS (a int), debit(1) AS (b int)",
-          "WITH a AS (SELECT 1) SELECT (1), debit(1)", "SELECT filter(1)", "SELECT conflict(1)",
-          "SELECT 1. + debit(1)", "SELECT setval('s', 1)", "INSERT INTO t VALUES (debit(1))",
-          "SELECT a_function_whose_name_is_longer_than_any_built_in(1)");
+        SQL_PLANNED, NULL, "select 1;", "; /* begin */ ((SELECT 1)) UNION ALL (TABLE t);;",
+        "VALUES (1), (2)", "WITH RECURSIVE a(x) AS (SELECT 1), b(y) AS (TABLE a) SELECT * FROM b",
+        "SELECT 'debit(), unknown', \"update\", t.into, 1 AS into, temp, temp x FROM t -- FOR UPDATE",
+        "INSERT INTO temp VALUES (1)", "INSERT INTO temp AS x (a) VALUES (debit(1))",
+        "UPDATE t SET (a, b) = (1, now())", "DELETE FROM t WHERE a = ?",
+        "MERGE INTO t USING (SELECT 1) s ON (true) WHEN NOT MATCHED THEN INSERT (a) VALUES (1)",
+        "SELECT pg_advisory_xact_lock(1)", "SELECT 'snow', 'nowhere', E'\\n', E'a\\tb'");
 }
 
 static void other_commands_and_several_statements_share_nothing(void **state) {
@@ -81,7 +48,11 @@ static void other_commands_and_several_statements_share_nothing(void **state) {
 
 static void a_literal_that_names_the_present_is_not_prepared(void **state) {
     (void)state;
-    CLASS(0, NULL, "SELECT 'now'::timestamptz", "DELETE FROM t WHERE at < '04:00 Today'");
+    CLASS(0, NULL, "SELECT 'now'::timestamptz", "DELETE FROM t WHERE at < '04:00 Today'",
+          "SELECT E'now'", "SELECT $$now$$", "SELECT $a$now$a$", "SELECT '{\"now\"}'",
+          "SELECT '[\"2000-01-01 00:00:00+00\", \"2000-01-01 00:00:00\", tomorrow)'",
+          "SELECT E'\\tnow'", "SELECT E'\\x6eow'", "SELECT U&'\\006eow'", "SELECT 'no'\n'w'",
+          "SELECT '{n\\ow}'");
 }
 
 static void transaction_control_points_to_transaction(void **state) {
@@ -122,19 +93,19 @@ static void temporary_objects_are_seen_however_they_are_made(void **state) {
 
 static void session_locks_are_refused_however_they_are_spelled(void **state) {
     (void)state;
-    CLASS(ALONE | SQL_SESSION, "db:connection", "SELECT pg_advisory_lock(1)",
+    CLASS(SQL_PLANNED | SQL_SESSION, "db:connection", "SELECT pg_advisory_lock(1)",
           "SELECT pg_catalog.PG_TRY_ADVISORY_LOCK_SHARED (1)", "SELECT \"pg_advisory_unlock\"(1)");
 }
 
 static void set_config_is_local_only_with_a_literal_true(void **state) {
     (void)state;
-    CLASS(ALONE, NULL, "SELECT set_config('app.uid', lower(?), TRUE)");
-    CLASS(ALONE | SQL_RENAMES, NULL, "SELECT set_config('Search_Path', ?, true)",
+    CLASS(SQL_PLANNED, NULL, "SELECT set_config('app.uid', lower(?), TRUE)");
+    CLASS(SQL_PLANNED | SQL_RENAMES, NULL, "SELECT set_config('Search_Path', ?, true)",
           "SELECT set_config(?, ?, true)", "SELECT set_config('ro' || 'le', ?, true)");
-    CLASS(ALONE | SQL_SESSION, NULL, "SELECT set_config('app.uid', ?, false)",
+    CLASS(SQL_PLANNED | SQL_SESSION, NULL, "SELECT set_config('app.uid', ?, false)",
           "SELECT pg_catalog.set_config('app.uid', ?, ?)", "SELECT set_config('a.b', ?, NOT true)",
           "SELECT set_config('a.b', set_config('a.c', '', false), true)", "SELECT setseed(0)");
-    CLASS(ALONE | RENAMES_SESSION, NULL, "UPDATE pg_catalog.pg_settings SET setting = 'a'");
+    CLASS(SQL_PLANNED | RENAMES_SESSION, NULL, "UPDATE pg_catalog.pg_settings SET setting = 'a'");
 }
 
 static void ddl_is_seen_and_its_bodies_are_not_statements(void **state) {
@@ -160,34 +131,13 @@ static void a_named_placeholder_is_not_taken_for_a_keyword(void **state) {
     (void)state;
     sql_scan scan;
     assert_null(sql_scan_text("SELECT :into, :user", SQL_NAMED, &scan));
-    assert_int_equal(scan.flags, GROUPED);
+    assert_int_equal(scan.flags, SQL_PLANNED);
     sql_scan_free(&scan);
-}
-
-static const char *words_where(const char *words, const char *condition) {
-    return test_shell("\"$PGEV_PG_BIN/psql\" -XAtc \"SELECT w FROM string_to_table('%s', ' ') w "
-                      "WHERE %s\"",
-                      words, condition);
-}
-
-static void the_server_agrees_with_the_lists_of_functions(void **state) {
-    (void)state;
-    assert_string_equal(words_where(PURE_FUNCTIONS,
-                                    "(SELECT bool_or(provolatile = 'v') FROM pg_proc "
-                                    "WHERE proname = w) IS NOT false"),
-                        "");
-    const char *unknown = "w NOT IN (SELECT proname FROM pg_proc) AND w !~ '^uuidv' AND "
-                          "w NOT IN (SELECT word FROM pg_get_keywords())";
-    assert_string_equal(words_where(HARMLESS_FUNCTIONS, unknown), "");
-    assert_string_equal(words_where(SESSION_LOCK_FUNCTIONS, unknown), "");
-    assert_string_equal(words_where(SYNTAX_WORDS, unknown), "");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(everyday_reads_may_be_grouped),
-        cmocka_unit_test(writes_locks_and_harmless_functions_are_only_pipelined),
-        cmocka_unit_test(a_function_that_is_not_known_runs_alone),
+        cmocka_unit_test(reads_and_writes_are_planned_whatever_they_call),
         cmocka_unit_test(other_commands_and_several_statements_share_nothing),
         cmocka_unit_test(a_literal_that_names_the_present_is_not_prepared),
         cmocka_unit_test(transaction_control_points_to_transaction),
@@ -198,7 +148,6 @@ int main(void) {
         cmocka_unit_test(ddl_is_seen_and_its_bodies_are_not_statements),
         cmocka_unit_test(some_commands_cannot_run_in_a_transaction),
         cmocka_unit_test(a_named_placeholder_is_not_taken_for_a_keyword),
-        cmocka_unit_test(the_server_agrees_with_the_lists_of_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -190,5 +190,6 @@ t.test("the usual statements are described once, and no statement again", functi
   t.lacks(t.server:log():sub(logged + 1), "ERROR")
   local sql = "SELECT lower(?), greatest(?, ?)"
   t.between(parses(sql, { 5, 9, 10 }), 3, 10)
+  t.warm(db.query, db, sql, { 5, 9, 10 })
   t.equal(parses(sql, { 6, 1, 2 }), 1)
 end)

@@ -62,7 +62,7 @@ t.test("the server describes as many parameters as the scanner found", function(
     local values = table.move({ 1, 2, 4, 8, 16 }, 1, count, 1, {})
     local row
     sql = sql .. described:format(round)
-    for _ = 1, 3 do
+    for _ = 1, 5 do
       row = t.ok(db:query_one(sql, values))
     end
     t.equal({ row.described, row.sum }, { count, (1 << count) - 1 }, sql)

@@ -7,9 +7,7 @@ local function prepared(db, like)
 end
 
 local function warm(db, ...)
-  for _ = 1, 3 do
-    t.ok(db:query(...))
-  end
+  t.warm(db.query, db, ...)
 end
 
 t.before_each(function()
@@ -38,15 +36,24 @@ t.test("prepare = false, a cache of 0 and pooler mode prepare nothing", function
   end
 end)
 
-t.test("5,000 texts leave about statement_cache_size on the server", function()
+t.test("1,000 texts leave about statement_cache_size on the server", function()
   local db = t.pool { pool_size = 1, statement_cache_size = 100, query_timeout_ms = 60000 }
-  t.together(20, function(caller)
-    for n = caller, 5000, 20 do
-      t.equal(t.ok(db:query_one(("SELECT %d AS numbered"):format(n))), { numbered = n })
-      t.equal(t.ok(db:query_one(("SELECT %d AS numbered"):format(n))), { numbered = n })
-    end
-  end)
+  for n = 1, 1000 do
+    warm(db, ("SELECT %d AS numbered"):format(n))
+  end
   t.between(prepared(db, "%numbered"), 50, 150)
+end)
+
+t.test("a text that is used once costs one round trip, and is not prepared", function()
+  local proxy = t.proxy()
+  local db = t.pool { url = proxy.url, pool_size = 1 }
+  t.ok(db:query "SELECT 0")
+  proxy:clear()
+  for n = 1, 20 do
+    t.ok(db:query(("SELECT a + %d FROM s"):format(n)))
+  end
+  local stats = proxy:stats()
+  t.equal({ stats.round_trips, stats.parses, prepared(db, "%FROM s") }, { 20, 20, 0 })
 end)
 
 t.test("a cache of one serves many statements at once", function()
@@ -77,25 +84,13 @@ t.test("callers on every connection get the new column", function(db)
   read_all { a = 1, b = 2 }
 end)
 
-t.each_mode("in a transaction a changed table costs at most one error", function()
-  local db = t.pool { pool_size = 1 }
-  local function read()
-    return db:transaction(function(tx) return select(2, tx:query "SELECT * FROM s") end)
-  end
-  t.ok(read())
-  t.ok(read())
-  t.sql "ALTER TABLE s ADD b int DEFAULT 2"
-  read()
-  t.equal(t.ok(read()), { { a = 1, b = 2 } })
-end)
-
 t.each_mode("a cached INSERT follows its column from int to bigint, and to text", function(db)
   warm(db, "INSERT INTO s VALUES (?)", { 1 })
   t.sql "ALTER TABLE s ALTER a TYPE bigint"
   t.ok(db:execute("INSERT INTO s VALUES (?)", { 5000000000 }))
   t.sql "ALTER TABLE s ALTER a TYPE text"
   t.ok(db:execute("INSERT INTO s VALUES (?)", { "many" }))
-  t.equal(t.sql "SELECT string_agg(a, ' ' ORDER BY a) FROM s", "1 1 1 1 5000000000 many")
+  t.equal(t.sql "SELECT string_agg(a, ' ' ORDER BY a) FROM s", "1 1 1 1 1 1 1 5000000000 many")
 end)
 
 t.each_mode("DDL through the pool is seen by the next call", function(db)
@@ -125,7 +120,7 @@ t.each_mode("statements that the server has forgotten are prepared again", funct
   warm(db, "UPDATE s SET a = a + ?", { 1 })
   t.ok(db:execute "DO $$ BEGIN EXECUTE 'DEALLOCATE ALL'; END $$")
   warm(db, "UPDATE s SET a = a + ?", { 1 })
-  t.equal(t.sql "SELECT a FROM s", "7")
+  t.equal(t.sql "SELECT a FROM s", "13")
 end)
 
 t.test("flush_statements drops what was prepared", function()

@@ -21,19 +21,19 @@ t.before_each(function()
   t.sql "TRUNCATE cells, children; INSERT INTO cells SELECT g, g FROM generate_series(1, 100) g"
 end)
 
-local function burst(db, sql)
-  return t.together(100, function(id) return t.ok(db:query(sql, { id })) end)
+local function burst(db, sql, options)
+  return t.together(100, function(id) return t.ok(db:query(sql, { id }, options)) end)
 end
 
 -- The wire's counts for a burst of 100 calls. A busy machine can make a statement look slow for a
 -- while, so this takes the best of several bursts.
-local function fewest(config, sql)
+local function fewest(config, sql, options)
   local proxy = t.proxy()
   config.url, config.pool_size = proxy.url, 1
   local db, best = t.pool(config), { round_trips = math.huge, syncs = math.huge }
   for _ = 1, 8 do
     proxy:clear()
-    burst(db, sql)
+    burst(db, sql, options)
     local stats = proxy:stats()
     best.round_trips, best.syncs = math.min(best.round_trips, stats.round_trips), math.min(best.syncs, stats.syncs)
   end
@@ -46,31 +46,36 @@ t.test("reads are grouped under a shared Sync", function()
   t.between(best.round_trips, 1, 20)
 end)
 
-t.test("writes are pipelined, each with a Sync of its own", function()
-  local proxy = t.proxy()
-  local db = t.pool { url = proxy.url, pool_size = 1 }
-  burst(db, WRITE)
-  proxy:silence()
-  proxy:clear()
-  t.together {
-    function() burst(db, WRITE) end,
-    function()
-      t.eventually(function() return proxy:stats().syncs > 1 end)
-      proxy:resume()
-    end,
-  }
-  t.between(proxy:stats().syncs, 100, math.huge)
-  t.equal(t.sql "SELECT count(*), count(DISTINCT xmin::text) FROM cells WHERE n = id + 2", "100|100")
+t.test("writes share round trips, and each has a transaction of its own", function()
+  t.between(fewest({}, WRITE).round_trips, 1, 20)
+  t.equal(t.sql "SELECT count(*), count(DISTINCT xmin::text) FROM cells WHERE n = id + 8", "100|100")
 end)
 
 t.test("with pipeline = false each call has a round trip to itself", function()
   t.equal(fewest({ pipeline = false }, READ), { round_trips = 100, syncs = 100 })
 end)
 
-t.test("reads that could see a neighbour are never grouped", function()
-  t.between(fewest({}, "SELECT now(), ?::int").syncs, 100, math.huge)
-  t.between(fewest({}, READ .. " FOR UPDATE").syncs, 100, math.huge)
-  t.between(fewest({ settings = { default_transaction_isolation = "serializable" } }, READ).syncs, 100, math.huge)
+t.test("a call with pipeline = false has a round trip to itself", function()
+  t.equal(fewest({}, READ, { pipeline = false }), { round_trips = 100, syncs = 100 })
+end)
+
+t.test("reads that could see a neighbour share no transaction", function(db)
+  for _ = 1, 3 do
+    burst(db, READ .. " FOR UPDATE")
+    t.equal(t.sql "SELECT count(DISTINCT xmax::text) FROM cells", "100")
+    for _, column in ipairs { "now()", "txid_current()" } do
+      local seen = {}
+      for _, result in ipairs(burst(t.pool { pool_size = 1 }, ("SELECT %s::text AS v, ?::int"):format(column))) do
+        assert(not seen[result[1][1].v], "two calls saw one " .. column)
+        seen[result[1][1].v] = true
+      end
+    end
+  end
+  local serializable = t.pool { settings = { default_transaction_isolation = "serializable" } }
+  for _ = 1, 3 do
+    burst(serializable, READ)
+  end
+  t.equal(serializable:stats().merged_total, 0)
 end)
 
 -- Runs the test on pools that pipeline, and on those that do not.
@@ -176,7 +181,10 @@ end
 for _, stalls in ipairs { 1, 6 } do
   t.test(("%d writes stalled on a lock hold up no other call, and each is applied once"):format(stalls), function()
     local db = t.pool { query_timeout_ms = 60000, acquire_timeout_ms = 60000 }
-    burst(db, WRITE)
+    for _ = 1, 3 do
+      burst(db, WRITE)
+      t.settle(db)
+    end
     local release, working = lock_cell(), 30
     t.together(30 + stalls, function(caller)
       if caller > 30 then
@@ -192,7 +200,7 @@ for _, stalls in ipairs { 1, 6 } do
         release()
       end
     end)
-    t.equal(t.sql "SELECT n - id - 1, count(*) FROM cells WHERE id <= 31 GROUP BY 1 ORDER BY 1",
+    t.equal(t.sql "SELECT n - id - 3, count(*) FROM cells WHERE id <= 31 GROUP BY 1 ORDER BY 1",
       ("%d|1\n30|30"):format(stalls))
   end)
 end

@@ -82,7 +82,7 @@ end)
 t.each_mode("a write whose reply is lost is maybe_applied, and is applied once", function()
   local proxy = t.proxy()
   local db = warm_pool { url = proxy.url, pool_size = 1 }
-  t.ok(db:execute("UPDATE counter SET n = n + ?", { 0 }))
+  t.warm(db.execute, db, "UPDATE counter SET n = n + ?", { 0 })
   proxy:drop_replies()
   t.equal(times_out(500, db, "UPDATE counter SET n = n + ?", { 1 }, { timeout_ms = 500 }).maybe_applied, true)
   t.eventually(function() return db:ping() end)

@@ -147,9 +147,9 @@ log_disconnections = 0
 ]]
 
 -- Gives true once it listens, and false if it has ended.
-local function bouncer_came_up(output)
+local function came_up(output, words)
   for line in output:lines() do
-    if line:find "process up" then
+    if line:find(words) then
       return true
     end
   end
@@ -168,7 +168,7 @@ function kit.bouncer(settings, server)
     local output = assert(io.popen(([[
       PATH=$PATH:/usr/sbin %s timeout %d pgbouncer %s 2>&1 | { sed '/process up/q'; exec cat >%s/log; }
     ]]):format(as_owner, shell.env "PGEV_WATCHDOG", shell.write(folder .. "/ini", config), folder)))
-    if bouncer_came_up(output) then
+    if came_up(output, "process up") then
       t.defer(function()
         shell.run { "kill", shell.read(folder .. "/pid"):match "%d+" }
         output:close()
@@ -178,6 +178,50 @@ function kit.bouncer(settings, server)
     output:close()
   end
   error "PgBouncer did not start"
+end
+
+local PGPOOL_CONFIG = [[
+backend_clustering_mode = 'streaming_replication'
+listen_addresses = '127.0.0.1'
+pcp_listen_addresses = ''
+pool_passwd = ''
+num_init_children = 8
+sr_check_user = 'pgev'
+sr_check_database = 'pgev'
+sr_check_period = 0
+backend_hostname0 = '127.0.0.1'
+backend_weight0 = 0
+backend_hostname1 = '127.0.0.1'
+backend_weight1 = 1
+backend_port0 = %d
+backend_port1 = %d
+port = %d
+socket_dir = 'FOLDER'
+pcp_socket_dir = 'FOLDER'
+pid_file_name = 'FOLDER/pid'
+logdir = 'FOLDER'
+]]
+
+-- Pgpool-II, which sends every read that it can to the standby. It is stopped after the test.
+function kit.pgpool(standby)
+  local as_owner = shell.quote(shell.env "PGEV_POSTGRES") .. " as-owner"
+  for _ = 1, 10 do
+    local folder = shell.run(("d=$(mktemp -d %s/pgpool.XXXX) && chmod 777 $d && echo $d"):format(t.tmp))
+    local port = 10000 + (t.sys.pid * 37 + math.floor(t.now())) % 20000
+    shell.write(folder .. "/conf", (PGPOOL_CONFIG:format(t.server.port, standby.port, port):gsub("FOLDER", folder)))
+    local output = assert(io.popen(([[
+      PATH=$PATH:/usr/sbin %s timeout %d pgpool -n -D -f %s/conf -F %s 2>&1 | { sed '/successfully started/q'; exec cat >%s/log; }
+    ]]):format(as_owner, shell.env "PGEV_WATCHDOG", folder, shell.write(folder .. "/pcp", ""), folder)))
+    if came_up(output, "successfully started") then
+      t.defer(function()
+        shell.run { "kill", "-INT", shell.read(folder .. "/pid"):match "%d+" }
+        output:close()
+      end)
+      return { port = port }
+    end
+    output:close()
+  end
+  error "Pgpool-II did not start"
 end
 
 return kit

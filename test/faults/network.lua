@@ -188,7 +188,8 @@ end)
 t.each_mode("a write whose reply is lost is maybe_applied, and applied once", function()
   local proxy = t.proxy()
   local db = t.pool { port = proxy.port, pool_size = 1 }
-  t.ok(db:execute("INSERT INTO debits VALUES (?)", { 1 }))
+  t.warm(db.execute, db, "INSERT INTO debits VALUES (?)", { 1 })
+  t.sql "DELETE FROM debits; INSERT INTO debits VALUES (1)"
   proxy:cut_down(1)
   t.equal(t.fails("connection_lost", db:execute("INSERT INTO debits VALUES (?)", { 2 })).maybe_applied, true)
   t.ok(db:ping())

@@ -76,7 +76,7 @@ end)
 t.test("a batch of known statements takes one round trip", function()
   local proxy = t.proxy()
   local db = t.pool { url = proxy.url, pool_size = 1 }
-  for id = 1, 4 do
+  for id = 1, 8 do
     proxy:clear()
     t.ok(db:batch { { INSERT, { id } }, { "UPDATE ledger SET note = ? WHERE id = ?", { "a", id } } })
   end

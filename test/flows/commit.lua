@@ -291,7 +291,7 @@ end)
 t.test("BEGIN costs no round trip of its own", function()
   local proxy = t.proxy()
   local db = t.pool { url = proxy.url, pool_size = 1 }
-  for id = 1, 4 do
+  for id = 1, 7 do
     proxy:clear()
     t.ok(db:transaction(function(tx)
       insert(tx, id)

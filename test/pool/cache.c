@@ -12,43 +12,33 @@ static int free_cache(void **state) {
     return 0;
 }
 
-static stmt *get(cache *c, const char *sql, double now) {
+static stmt *get(cache *c, const char *sql) {
     stmt *s = NULL;
-    assert_null(cache_get(c, sql, SQL_POSITIONAL, now, &s));
+    assert_null(cache_get(c, sql, SQL_POSITIONAL, &s));
     return s;
 }
 
-static uint64_t id_of(cache *c, const char *sql, double now) {
-    stmt *s = get(c, sql, now);
+static uint64_t id_of(cache *c, const char *sql) {
+    stmt *s = get(c, sql);
     uint64_t id = s->id;
     stmt_release(s);
     return id;
 }
 
 static void test_the_least_recently_used_text_leaves_first(void **state) {
-    uint64_t a = id_of(*state, "SELECT 1", 0), b = id_of(*state, "SELECT 2", 0);
-    assert_int_equal(id_of(*state, "SELECT 1", 0), a);
-    id_of(*state, "SELECT 3", 0);
-    assert_int_equal(id_of(*state, "SELECT 1", 0), a);
-    assert_int_not_equal(id_of(*state, "SELECT 2", 0), b);
+    uint64_t a = id_of(*state, "SELECT 1"), b = id_of(*state, "SELECT 2");
+    assert_int_equal(id_of(*state, "SELECT 1"), a);
+    id_of(*state, "SELECT 3");
+    assert_int_equal(id_of(*state, "SELECT 1"), a);
+    assert_int_not_equal(id_of(*state, "SELECT 2"), b);
 }
 
 static void test_a_held_statement_outlives_its_entry(void **state) {
-    stmt *held = get(*state, "SELECT ?", 0);
+    stmt *held = get(*state, "SELECT ?");
     cache_flush(*state);
     assert_true(held->stale && !held->cached);
     assert_string_equal(stmt_text(held), "SELECT $1");
     stmt_release(held);
-}
-
-static void test_an_expired_entry_gets_a_new_name_but_keeps_its_history(void **state) {
-    stmt *old = get(*state, "SELECT 1", 0);
-    history_add(&old->history, 1000, 0);
-    stmt *young = get(*state, "SELECT 1", 3600000);
-    assert_string_not_equal(old->name, young->name);
-    assert_true(old->stale && young->history.slow);
-    stmt_release(old);
-    stmt_release(young);
 }
 
 static stmt *described_as(stmt *s, Oid type) {
@@ -66,7 +56,7 @@ static void compare_with(cache *c, Oid type) {
 }
 
 static void test_a_fresh_description_drops_the_entry_only_if_it_differs(void **state) {
-    stmt *cached = described_as(get(*state, "SELECT ?", 0), 23);
+    stmt *cached = described_as(get(*state, "SELECT ?"), 23);
     compare_with(*state, 23);
     assert_false(cached->stale);
     compare_with(*state, 20);
@@ -80,7 +70,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_CACHE(test_the_least_recently_used_text_leaves_first),
         WITH_CACHE(test_a_held_statement_outlives_its_entry),
-        WITH_CACHE(test_an_expired_entry_gets_a_new_name_but_keeps_its_history),
         WITH_CACHE(test_a_fresh_description_drops_the_entry_only_if_it_differs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -64,37 +64,12 @@ static void test_a_pipeline_is_bounded_in_statements_time_and_bytes(void **state
     assert_int_equal(calls_that_fit((load){1, PIPELINE_MS * 2, 0}), 1);
 }
 
-static void test_one_connection_is_kept_back_only_while_fast_calls_arrive(void **state) {
-    (void)state;
-    arrivals a = {0};
-    assert_int_equal(arrivals_unguarded_cap(&a, 5000, 4), 4);
-    arrivals_add(&a, 5000);
-    assert_int_equal(arrivals_unguarded_cap(&a, 5001, 4), 3);
-    assert_int_equal(arrivals_unguarded_cap(&a, 5001, 1), 1);
-    assert_int_equal(arrivals_unguarded_cap(&a, 5001 + GUARD_MS, 4), 4);
-}
-
-static void test_it_stays_kept_back_between_the_bursts_of_a_tick(void **state) {
-    (void)state;
-    arrivals a = {0};
-    for (int tick = 1; tick <= 3; tick++)
-        for (int call = 0; call < 10; call++)
-            arrivals_add(&a, 5000 + tick * 100);
-    assert_int_equal(arrivals_unguarded_cap(&a, 5399, 4), 3);
-}
-
 static void test_little_work_goes_to_few_connections_but_keeps_two_busy(void **state) {
     (void)state;
     assert_int_equal(policy_takers(0.01, 4, false), 2);
     assert_int_equal(policy_takers(0.01, 3, true), 1);
     assert_int_equal(policy_takers(0.01, 1, false), 1);
     assert_int_equal(policy_takers(10, 4, false), 4);
-}
-
-static void test_more_writes_are_in_flight_the_further_the_server_is(void **state) {
-    (void)state;
-    assert_true(policy_most_syncs(0) < policy_most_syncs(1));
-    assert_int_equal(policy_most_syncs(1000), PIPELINE_STATEMENTS);
 }
 
 static void test_backoff_doubles_up_to_a_limit_and_varies_by_half(void **state) {
@@ -111,10 +86,7 @@ int main(void) {
         cmocka_unit_test(test_one_stall_leaves_room_for_several_calls_in_a_pipeline),
         cmocka_unit_test(test_a_statement_is_stalling_only_while_its_stalls_keep_coming),
         cmocka_unit_test(test_a_pipeline_is_bounded_in_statements_time_and_bytes),
-        cmocka_unit_test(test_one_connection_is_kept_back_only_while_fast_calls_arrive),
-        cmocka_unit_test(test_it_stays_kept_back_between_the_bursts_of_a_tick),
         cmocka_unit_test(test_little_work_goes_to_few_connections_but_keeps_two_busy),
-        cmocka_unit_test(test_more_writes_are_in_flight_the_further_the_server_is),
         cmocka_unit_test(test_backoff_doubles_up_to_a_limit_and_varies_by_half),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -85,6 +85,18 @@ function t.together(count, fn)
   return raised and error(raised, 0) or results
 end
 
+-- Waits until the pool has nothing in flight, such as the inspection of a statement.
+function t.settle(db)
+  t.eventually(function() return db:stats().in_use == 0 end)
+end
+
+-- Runs fn until the statements that it uses have their classes, and are prepared.
+function t.warm(fn, ...)
+  for _ = 1, 6 do
+    t.ok(fn(...))
+  end
+end
+
 -- Waits for a log line that contains part.
 function t.logged(part)
   return t.eventually(function()

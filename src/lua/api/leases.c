@@ -116,6 +116,8 @@ static int begin(lua_State *L) {
         return 2;
     if (lua_istable(L, OPTIONS))
         options_read_transaction(L, w, OPTIONS);
+    if (lua_istable(L, OPTIONS) && read_flag(L, "in_turn"))
+        w->options.flags |= PGEV_IN_TURN;
     w->options.timeout_ms = owned ? 0 : transaction.timeout_ms;
     return wait_for(L, w, pgev_begin(holder->db->pool, &transaction, &w->options), finish_lease);
 }
@@ -126,6 +128,18 @@ static int acquire(lua_State *L) {
     push_lease(L, db, 0, false);
     wait *w = handle_wait(L, db);
     return w ? wait_for(L, w, pgev_acquire(db->pool, &w->options), finish_lease) : 2;
+}
+
+/* take_turn(db, options): gives a lease that only holds the turn of their order_key. */
+static int take_turn(lua_State *L) {
+    handle *db = handle_route(L, handle_check(L));
+    lua_settop(L, OPTIONS);
+    push_lease(L, db, 0, false);
+    wait *w = handle_wait(L, db);
+    if (!w)
+        return 2;
+    options_read_transaction(L, w, OPTIONS);
+    return wait_for(L, w, pgev_take_turn(db->db->pool, &w->options), take_lease);
 }
 
 /* ---- Ending ---- */
@@ -245,17 +259,13 @@ static void add_metatable(lua_State *L, binding *b, kept which, const char *name
 }
 
 void leases_open(lua_State *L, binding *b) {
-    static const luaL_Reg functions[] = {{"begin", begin},
-                                         {"acquire", acquire},
-                                         {"commit", commit},
-                                         {"rollback", rollback},
-                                         {"release", release},
-                                         {"route", route},
-                                         {"transaction_level", transaction_level},
-                                         {"is_open", is_open},
-                                         {"first_error", first_error},
-                                         {"fail", fail},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"begin", begin},         {"acquire", acquire},
+        {"take_turn", take_turn}, {"commit", commit},
+        {"rollback", rollback},   {"release", release},
+        {"route", route},         {"transaction_level", transaction_level},
+        {"is_open", is_open},     {"first_error", first_error},
+        {"fail", fail},           {0}};
     binding_add(L, functions);
     add_metatable(L, b, KEPT_TRANSACTION, "Transaction");
     add_metatable(L, b, KEPT_CONNECTION, "Connection");

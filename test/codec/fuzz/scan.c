@@ -1,14 +1,13 @@
 #include "sql/scan.h"
 
 #include "laws.h"
+#include "sql/effects.h"
+#include "sql/merge.h"
 #include "sql/placeholder.h"
 #include "sql/quote.h"
 #include "sql/token.h"
 
 static void require_consistent(unsigned flags, const char *refusal) {
-    const unsigned plain = SQL_PLANNED | SQL_SHAREABLE | SQL_PURE;
-    REQUIRE(!(flags & SQL_PURE) || (flags & SQL_SHAREABLE));
-    REQUIRE(!(flags & SQL_SHAREABLE) || ((flags & SQL_PLANNED) && !(flags & ~plain) && !refusal));
     REQUIRE(!(flags & SQL_OUTSIDE) || (flags & SQL_COMMITS));
     REQUIRE(!(flags & SQL_DDL) || (flags & SQL_RENAMES));
     REQUIRE(!(flags & (SQL_TRANSACTION | SQL_COPY_IN | SQL_COPY_OUT)) || refusal);
@@ -71,12 +70,37 @@ static void require_one_token(void (*quote)(buf *, const char *), const char *te
     buf_free(&out);
 }
 
+static void require_name(void *data, name_use use, const char *name) {
+    (void)data;
+    REQUIRE(use < NAME_USES && strlen(name) < NAME_SIZE);
+}
+
+static void require_cause(void *data, unsigned effects, const char *cause) {
+    (void)data;
+    REQUIRE(effects && *cause);
+}
+
+/* Whatever is merged has no parameters left but the arrays. */
+static void require_merged_whole(const char *sql) {
+    buf out = {0};
+    bool by_equality;
+    size_t parameters = 0;
+    if (sql_write_merged(&out, sql, 1, &by_equality)) {
+        for (token t = token_read(buf_string(&out)); t.kind != TOKEN_END; t = token_after(&t))
+            parameters += t.kind == TOKEN_DOLLAR;
+        REQUIRE(parameters == 1);
+    }
+    buf_free(&out);
+}
+
 int scan_laws(const uint8_t *data, size_t size) {
     char *sql = strndup((const char *)data, size);
     REQUIRE(sql);
     scan_in_style(sql, SQL_POSITIONAL);
     scan_in_style(sql, SQL_NAMED);
     scan_in_style(sql, SQL_VERBATIM);
+    sql_visit_effects(sql, true, &(effects_visitor){require_name, require_cause, NULL});
+    require_merged_whole(sql);
     require_one_token(sql_quote_identifier, sql);
     require_one_token(sql_quote_literal, sql);
     free(sql);

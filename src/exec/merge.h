@@ -1,0 +1,17 @@
+/* Sends the waiting calls of one plain read as one statement, and deals out its rows. The server
+ * then starts and ends one executor for all of them, which is most of what a read by key costs it.
+ */
+#ifndef PGEV_EXEC_MERGE_H
+#define PGEV_EXEC_MERGE_H
+
+#include "server/server.h"
+
+/* Takes the first of the calls, and all others of its statement, off the list. False, having taken
+ * none, if they cannot be merged. */
+bool merge_send(server *s, list *calls, double now);
+/* After a segment with no error: one of its merged calls, with its share of the time. */
+void merge_note_run(const pgev_call *call, double ms, bool slower, double now);
+/* A merged step has failed. Its calls will run unmerged, so that any error is its caller's own. */
+void merge_failed(server *s, const segment_error *f);
+
+#endif

@@ -1,0 +1,154 @@
+#include "sql/effects.h"
+
+#include "sql/token.h"
+
+static const char OPERATOR_CHARACTERS[] = "+-*/<>=~!@#%^&|`?";
+
+typedef struct reader {
+    const effects_visitor *visitor;
+    bool is_body;
+    token last, current, next;
+    int depth;     /* of parentheses */
+    int set_depth; /* that of the SET clause that is open, or -1 */
+} reader;
+
+static void report(const reader *r, unsigned effects, const char *cause) {
+    r->visitor->effect(r->visitor->data, effects, cause);
+}
+
+/* ---- Names ---- */
+
+/* As the server keeps it: folded or unquoted, and cut to whole characters. */
+static void spell(const token *t, char name[NAME_SIZE]) {
+    bool quoted = t->kind == TOKEN_QUOTED;
+    const char *at = t->start + quoted, *end = t->end - quoted;
+    size_t size = 0;
+    for (; at < end && size < NAME_SIZE - 1; at += 1 + (quoted && *at == '"'))
+        name[size++] = (char)(!quoted && *at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+    for (; at < end && size && (*at & 0xc0) == 0x80; at--)
+        size--;
+    name[size] = '\0';
+}
+
+static void report_name(const reader *r) {
+    const effects_visitor *v = r->visitor;
+    char name[NAME_SIZE];
+    spell(&r->current, name);
+    v->name(v->data, NAME_ANY, name);
+    if (token_is_mark(&r->next, '('))
+        v->name(v->data, NAME_CALLED, name);
+    else if (token_is_mark(&r->last, '.'))
+        v->name(v->data, NAME_ATTRIBUTE, name);
+    if (r->is_body || r->set_depth >= 0) /* a trigger may assign to any field of NEW */
+        v->name(v->data, NAME_ASSIGNED, name);
+}
+
+static void report_operator(const reader *r) {
+    const char *start = r->current.start;
+    if (r->last.end == start && strchr(OPERATOR_CHARACTERS, start[-1]))
+        return; /* it belongs to the run before */
+    char run[NAME_SIZE];
+    size_t size = strspn(start, OPERATOR_CHARACTERS);
+    if (size >= sizeof run) {
+        report(r, EFFECT_OPAQUE, "a very long operator");
+        return;
+    }
+    *(char *)mempcpy(run, start, size) = '\0';
+    r->visitor->name(r->visitor->data, NAME_OPERATOR, run);
+}
+
+/* ---- Words ---- */
+
+/* Only a setting of the application's own, made for the transaction, is known to be harmless. */
+static void read_set_config(const reader *r) {
+    token name = token_after(&r->next), last = name, before_last = name;
+    int depth = 1;
+    for (token t = name; t.kind != TOKEN_END; before_last = last, last = t, t = token_after(&t))
+        if ((depth += token_is_mark(&t, '(') - token_is_mark(&t, ')')) == 0)
+            break;
+    if (!token_is(&last, "true") || !token_is_mark(&before_last, ','))
+        report(r, EFFECT_OPAQUE | EFFECT_SESSION, "set_config for the session");
+    else if (name.kind != TOKEN_STRING || !strchr(name.folded, '.'))
+        report(r, EFFECT_OPAQUE, "set_config of a server setting");
+}
+
+static bool starts_statement(const reader *r) {
+    return r->last.kind == TOKEN_END || token_is_mark(&r->last, ';') ||
+           token_in(&r->last, "begin else loop then");
+}
+
+static void read_body_word(const reader *r) {
+    const token *word = &r->current;
+    if (token_is(word, "execute"))
+        report(r, EFFECT_OPAQUE, "EXECUTE");
+    else if (token_in(word, "operator_intervention query_canceled"))
+        report(r, EFFECT_OPAQUE, "a handler of query_canceled");
+    else if (token_is(word, "exception") && token_is(&r->next, "when"))
+        report(r, EFFECT_OWN_TRANSACTION, "an exception handler");
+    else if (!starts_statement(r))
+        return;
+    else if (token_in(word, "reset set") && !token_in(&r->next, "constraints local"))
+        report(r, EFFECT_OPAQUE | EFFECT_SESSION, "SET for the session");
+    else if (token_in(word, "notify open"))
+        report(r, EFFECT_OWN_TRANSACTION, "NOTIFY or a cursor");
+    else if (token_in(word,
+                      "alter analyse analyze call checkpoint cluster comment commit copy create "
+                      "deallocate discard do drop grant import listen load lock prepare reassign "
+                      "refresh reindex revoke rollback security set truncate unlisten vacuum"))
+        report(r, EFFECT_OPAQUE, "a utility command");
+}
+
+static void read_word(reader *r) {
+    const token *word = &r->current;
+    if (token_in(word, "share update") && token_in(&r->last, "for key"))
+        report(r, EFFECT_LOCKS_ROWS, "a row lock");
+    else if (token_is(word, "insert"))
+        report(r, EFFECT_INSERTS, "INSERT");
+    else if (token_is(word, "update"))
+        report(r, EFFECT_UPDATES, "UPDATE");
+    else if (token_is(word, "delete"))
+        report(r, EFFECT_DELETES, "DELETE");
+    else if (token_in(word, "current_date current_time current_timestamp localtime localtimestamp"))
+        report(r, EFFECT_VARIES, "the clock");
+    else if (token_is(word, "tablesample"))
+        report(r, EFFECT_VARIES, "TABLESAMPLE");
+    else if (token_is(word, "set") && r->set_depth < 0)
+        r->set_depth = r->depth;
+    else if (r->depth == r->set_depth && token_in(word, "returning where"))
+        r->set_depth = -1;
+    else if (token_is(word, "u") && strncmp(word->end, "&\"", 2) == 0)
+        report(r, EFFECT_OPAQUE, "a name with Unicode escapes");
+    if (r->is_body)
+        read_body_word(r);
+}
+
+static void read_string(const reader *r) {
+    const token *text = &r->current;
+    if (token_is(&r->last, "sqlstate") &&
+        memmem(text->start, (size_t)(text->end - text->start), "57", 2))
+        report(r, EFFECT_OPAQUE, "a handler of query_canceled");
+    else if (token_spells(text, "statement_timeout")) /* it would see the guard */
+        report(r, EFFECT_OPAQUE, "statement_timeout");
+}
+
+void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *visitor) {
+    reader r = {
+        .visitor = visitor, .is_body = is_body, .current = token_read(sql), .set_depth = -1};
+    for (; r.current.kind != TOKEN_END; r.last = r.current, r.current = r.next) {
+        const token *t = &r.current;
+        r.next = token_after(t);
+        r.depth += token_is_mark(t, '(') - token_is_mark(t, ')');
+        if (r.depth < r.set_depth)
+            r.set_depth = -1;
+        if (t->kind == TOKEN_WORD && !token_is_mark(&r.last, '.'))
+            read_word(&r);
+        if (token_is_name(t) && token_is_mark(&r.next, '(') && token_spells(t, "set_config"))
+            read_set_config(&r);
+        if (token_is_name(t))
+            report_name(&r);
+        else if (t->kind == TOKEN_STRING)
+            read_string(&r);
+        else if (strchr(OPERATOR_CHARACTERS, *t->start))
+            report_operator(&r);
+    }
+}

@@ -1,0 +1,150 @@
+-- Merged reads give what each would have given alone.
+local kit = require "sharing.kit"
+local pg = require "pgev"
+local t = require "support"
+
+local random = math.random
+
+t.sql [[CREATE TYPE mood AS ENUM ('calm', 'cross');
+  CREATE TABLE heroes AS SELECT g AS id, g % 7 AS guild, CASE WHEN g % 11 > 0 THEN 'h"\{' || g % 40 END AS name,
+    g / 4.0 AS gold, (ARRAY['calm', 'cross'])[1 + g % 2]::mood AS mood, date '2030-01-01' + g % 9 AS born,
+    jsonb_build_object('bag', ARRAY[g % 3]) AS doc, decode(md5((g % 5)::text), 'hex') AS seal FROM generate_series(1, 300) g;
+  ALTER TABLE heroes ADD PRIMARY KEY (id);
+  CREATE TABLE guilds AS SELECT g AS guild, 'g' || g AS title FROM generate_series(0, 5) g;
+  CREATE TABLE words AS SELECT md5(g::text) AS word FROM generate_series(1, 50000) g;
+  CREATE INDEX ON words (word text_pattern_ops); ANALYZE]]
+
+local function pick(list)
+  return list[random(#list)]
+end
+
+local function small()
+  return random(0, 7)
+end
+
+-- Each has one parameter, and a maker of its values.
+local CONDITIONS = {
+  { "id = %s", function() return random(-5, 305) end },
+  { "guild = %s", small },
+  { "guild = %s::int8", function() return tostring(small()) end },
+  { "name = %s", function() return random(9) == 1 and "NULL" or 'h"\\{' .. random(45) end },
+  { "gold = %s", function() return random(300) / 4 end },
+  { "mood = %s", function() return pick { "calm", "cross" } end },
+  { "born = %s", function() return "2030-01-0" .. random(9) end },
+  { "doc = %s", function() return { bag = { random(0, 3) } } end },
+  { "seal = %s", function() return pick { "", "\0\\\"" } end },
+  { "id < %s", small },
+  { "guild = ANY(%s)", function() return { small(), small() } end },
+  { "guild = 6 / %s", function() return random(0, 60) end }, -- now and then it fails
+}
+
+-- In each, ! is the condition.
+local SHAPES = {
+  "SELECT * FROM heroes WHERE ! ORDER BY id;",
+  "SELECT name, id, id, upper(name), 1, NULL FROM heroes WHERE ! ORDER BY gold DESC LIMIT 3 OFFSET 1 -- the best",
+  "SELECT count(*), sum(gold), max(name) AS p1, min(id) AS n FROM heroes WHERE !",
+  "SELECT guild, array_agg(id ORDER BY id), title FROM heroes k LEFT JOIN guilds q USING (guild) WHERE ! GROUP BY 1, 3 ORDER BY 1",
+  "WITH q AS (SELECT id, rank() OVER (ORDER BY born) FROM heroes WHERE !) SELECT to_json(q) FROM q ORDER BY id DESC",
+  "(SELECT id FROM heroes WHERE ! ORDER BY id LIMIT 2) UNION ALL (SELECT -id FROM heroes WHERE ! ORDER BY 1 LIMIT 2)",
+  "SELECT FROM heroes WHERE !",
+  "SELECT to_json(r) FROM (SELECT :same::int, id FROM heroes WHERE ! AND guild <> :same) r ORDER BY id",
+  "SELECT sum(:same::int) FROM heroes WHERE !",
+}
+
+local function random_statement()
+  local makers, parts = { same = small }, {}
+  for i = 1, random(2) do
+    local condition = pick(CONDITIONS)
+    makers["p" .. i], parts[i] = condition[2], condition[1]:format(":p" .. i)
+  end
+  local sql = pick(SHAPES):gsub("!", "(" .. table.concat(parts, pick { " AND ", " OR " }) .. ")")
+  return sql, function()
+    local params = {}
+    for i, name in ipairs { "p1", "p2", "same" } do
+      params[name] = makers[name] and (random(12) == i and pg.null or makers[name]())
+    end
+    return params
+  end
+end
+
+local function seen(ok, value, names)
+  return ok and { value, names } or { value.code, value.sqlstate, value.message, value.position }
+end
+
+t.test("random reads give the same values, order, names and errors, merged or alone", function()
+  local db, lone = kit.pool { pool_size = 2 }, kit.pool { pipeline = false }
+  for _ = 1, 40 do
+    local sql, new_params = random_statement()
+    for _ = 1, 5 do
+      local params = {}
+      for i = 1, 16 do
+        params[i] = i % 4 == 0 and params[i - 1] or new_params()
+      end
+      local options = { positional = random(2) == 1, names = true }
+      local leaver = db:query_async(sql, params[1], { timeout_ms = 1 })
+      local merged = t.together(#params, function(i) return seen(db:query(sql, params[i], options)) end)
+      leaver:await()
+      for i, got in ipairs(merged) do
+        t.equal(got[1], seen(lone:query(sql, params[i], options)), sql)
+      end
+    end
+  end
+  t.between(db:stats().merged_total, 300, math.huge)
+end)
+
+local READ = "SELECT id, doc FROM heroes WHERE id = ?"
+
+local function until_merged(db, sql, params)
+  t.eventually(function()
+    local before = db:stats().merged_total
+    t.together(12, function() t.ok(db:query(sql, params)) end)
+    return db:stats().merged_total > before
+  end, 30000)
+end
+
+t.test("callers with the same parameters share no table", function()
+  local db, tables = kit.pool(), {}
+  until_merged(db, READ, { 1 })
+  for _, result in ipairs(t.together(12, function() return t.ok(db:query(READ, { 1 })) end)) do
+    for _, each in ipairs { result[1], result[1][1], result[1][1].doc, result[1][1].doc.bag } do
+      assert(not tables[each], "a table is shared")
+      tables[each] = true
+    end
+  end
+end)
+
+t.test("a caller that leaves, or wants no rows, changes nothing for the others", function()
+  local proxy = t.proxy()
+  local db, futures = kit.pool { url = proxy.url, pool_size = 1 }, {}
+  until_merged(db, READ, { 1 })
+  proxy:delay(20)
+  for id = 1, 12 do
+    futures[id] = db[id == 7 and "execute_async" or "query_one_async"](db, READ, { id })
+  end
+  pg.sleep(5)
+  futures[1]:cancel()
+  for id = 2, 12 do
+    t.equal(t.ok(futures[id]:await()), id == 7 and { affected = 1 } or { id = id, doc = { bag = { id % 3 } } })
+  end
+end)
+
+t.test("max_result_bytes is for each call, not for all that are merged", function()
+  local db, sql = kit.pool { max_result_bytes = 3000, pool_size = 1 }, "SELECT repeat('x', id * 10) v FROM heroes WHERE id = ?"
+  until_merged(db, sql, { 1 })
+  t.together(12, function(i)
+    t.equal((db:query(sql, { i == 5 and 300 or 100 })), i ~= 5)
+  end)
+end)
+
+t.test("a read that the server plans for each value is never merged", function()
+  local db = kit.pool()
+  for _ = 1, 30 do
+    t.together(20, function() t.ok(db:query("SELECT word FROM words WHERE word LIKE ?", { "abc1%" })) end)
+    pg.sleep(10)
+  end
+  t.equal(db:stats().merged_total, 0)
+end)
+
+t.test("a read with more than = is merged once the server has settled on one plan", function()
+  until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", { 1, 0 })
+end)

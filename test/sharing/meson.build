@@ -1,0 +1,10 @@
+suites += {'file': 'classes.lua'}
+suites += {'file': 'company.lua'}
+suites += {'file': 'group_commit.lua'}
+suites += {'file': 'merged.lua'}
+suites += {'file': 'order_key.lua'}
+suites += {'file': 'poolers.lua'}
+suites += {'file': 'random_schemas.lua'}
+suites += {'file': 'schema_changes.lua'}
+suites += {'file': 'stalls.lua'}
+suites += {'file': 'random_schemas.lua', 'name': 'random_schemas_long', 'soak': true, 'args': ['200']}
