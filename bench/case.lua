@@ -5,6 +5,7 @@ local Process = require "bench.process"
 local contenders = require "bench.contenders"
 local drivers = require "bench.drivers"
 local merge = require "bench.merge"
+local pooler = require "bench.pooler"
 local workloads = require "bench.workloads"
 
 local POOL_SIZE = 4
@@ -35,11 +36,13 @@ local function checked_round(db, runner, seconds, warming)
     if job.lock and not warming then
         hold_lock(db, job.lock, seconds)
     end
+    local server_cpu = db:cpu()
     local reply = runner.process:round(seconds)
+    reply.server_cpu = math.max(db:cpu() - server_cpu, 0)
     if job.ledger then
         expect("the count of rows written", db:run(job.ledger) - before, reply.written)
     elseif job.keys and not job.once and contenders[runner.name].driver ~= "pgbench" then
-        expect("the result's weight", reply.weight, db:weight(job.sql, reply.key))
+        expect("the result's weight", reply.weight, db:weight(job.same_as or job.sql, reply.key))
     end
     return reply
 end
@@ -73,11 +76,18 @@ local function take_turn(runner, setting, round)
     end
 end
 
+local function reconfigured(db, settings)
+    db:configure(settings)
+    return setmetatable({}, { __close = function() db:configure(settings, true) end })
+end
+
 ---@param case table
 ---@param setting table db, url, proxy, rounds, seconds, under
 ---@return table<string, table> runners by contender: its job, and its replies or its failure
 return function(case, setting)
     local work, runners, by_name = workloads[case.workload], {}, {}
+    local _ <close> = work.server and reconfigured(setting.db, work.server)
+    local _ <close> = work.pooler and pooler.insert_behind(setting.proxy)
     for _, name in ipairs(case.contenders) do
         if drivers.is_ready(contenders[name].driver) then
             by_name[name] = start(case, name, setting)

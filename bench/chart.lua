@@ -3,8 +3,8 @@ local contenders = require "bench.contenders"
 local report = require "bench.report"
 local workloads = require "bench.workloads"
 
-local WIDTH, TOP, STEP, BOTTOM = 900, 84, 26, 36
-local PEER_X, LEFT, RIGHT = 330, 500, 840
+local WIDTH, TOP, STEP, BOTTOM = 1000, 84, 26, 36
+local PEER_X, LEFT, RIGHT = 420, 570, 940
 
 -- It paints its own background, because a page's theme may differ from the browser's.
 local STYLE = [[
@@ -32,7 +32,8 @@ end
 
 local function label(row)
     local callers = row.callers > 1 and (", %d callers"):format(row.callers) or ""
-    return workloads[row.workload].title .. callers .. (row.rtt > 0 and (", %g ms"):format(row.rtt) or "")
+    local way = row.ours == "pgev" and "" or ", " .. contenders[row.ours].title:gsub("`", "")
+    return workloads[row.workload].title .. way .. callers .. (row.rtt > 0 and (", %g ms"):format(row.rtt) or "")
 end
 
 -- Gives a ratio's x, and the powers of two at the ends of the axis.
@@ -58,7 +59,7 @@ local function bar(row, y, x_of)
     local parity, x, wins = x_of(1), x_of(row.ratio), row.ratio >= 1
     local rect = '<rect x="%.1f" y="%d" width="%.1f" height="16" class="%s"/>'
     return text(20, y + 13, "label", "start", label(row))
-        .. text(PEER_X, y + 13, "soft", "start", "vs " .. contenders[row.against].title)
+        .. text(PEER_X, y + 13, "soft", "start", "vs " .. contenders[row.against].title:gsub("`", ""))
         .. rect:format(math.min(x, parity), y, math.max(math.abs(x - parity), 1), wins and "win" or "loss")
         .. text(math.max(x, parity) + 6, y + 13, "ratio", "start", report.number(row.ratio) .. "x")
 end
@@ -68,7 +69,7 @@ end
 return function(all_rows)
     local rows = {}
     for _, row in ipairs(all_rows) do
-        rows[#rows + 1] = row.chart and row.ratio and row or nil
+        rows[#rows + 1] = row.chart and row.ratio and row.measure == "rate" and row or nil
     end
     if #rows == 0 then
         return nil

@@ -17,6 +17,9 @@ return {
     ["pgev-future"] = pgev("future", "future"),
     ["pgev-orm"] = pgev("result set", "orm"),
     ["pgev-cjson"] = pgev("text + lua-cjson", "cjson"),
+    ["pgev-group"] = { title = "`group_commit`", driver = "pgev", changes = { config = { group_commit = true } } },
+    ["pgev-ordered"] = pgev("`order_key`", "order_key"),
+    ["pgev-unpipelined"] = { title = "`pipeline = false`", driver = "pgev", changes = { config = { pipeline = false } } },
     ["pgev-c"] = { title = "from C", driver = "pgev-c" },
     ["pgev-small-prefetch"] = { title = "1,000 children", driver = "pgev", changes = workloads["prefetch-small"] },
 

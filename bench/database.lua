@@ -25,6 +25,26 @@ function Database:run(sql)
     end
 end
 
+---@return number seconds the CPU time of the server's processes so far
+function Database:cpu()
+    local nanoseconds = 0
+    for pid in self:run("SELECT string_agg(pid::text, ' ') FROM pg_stat_activity"):gmatch "%d+" do
+        local file <close> = io.open(("/proc/%s/schedstat"):format(pid))
+        nanoseconds = nanoseconds + (file and file:read "n" or 0)
+    end
+    return nanoseconds / 1e9
+end
+
+---Changes the server's settings. With `undo` it puts them back.
+---@param settings table<string, string|integer>
+---@param undo boolean?
+function Database:configure(settings, undo)
+    for name, value in pairs(settings) do
+        self:run(("ALTER SYSTEM SET %s TO %s"):format(name, undo and "DEFAULT" or value))
+    end
+    self:run "SELECT pg_reload_conf(), pg_sleep(0.2)"
+end
+
 -- JSON shows a bytea as \x and two digits for each byte.
 local function true_length(text)
     return text:sub(1, 2) == "\\x" and (#text - 2) // 2 or #text

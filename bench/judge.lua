@@ -24,7 +24,7 @@ local function compare(row, our_rounds, runner)
     local measure = measures[row.measure]
     local their_rounds
     row.theirs, their_rounds = figure(runner, measure)
-    row.their_cpu = figure(runner, measures.cpu)
+    row.their_cpu, row.their_server_cpu = figure(runner, measures.cpu), figure(runner, measures.server_cpu)
     row.ratio, row.lowest, row.highest = row.figure / row.theirs, math.huge, 0
     for i, ours in ipairs(our_rounds) do
         row.lowest = math.min(row.lowest, ours / their_rounds[i])
@@ -48,6 +48,7 @@ return function(planned, runners)
     local our_rounds
     row.figure, our_rounds = figure(runners[row.ours], measures[row.measure])
     row.cpu = figure(runners[row.ours], measures.cpu)
+    row.server_cpu = figure(runners[row.ours], measures.server_cpu)
     if row.against then
         compare(row, our_rounds, runners[row.against])
     end

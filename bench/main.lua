@@ -61,7 +61,7 @@ setting.proxy:stop()
 print("\n" .. report.table(rows))
 print(("%s It took %d s."):format(report.summary(rows), os.time() - started))
 
-local svg = draw_chart(rows)
+local svg = draw_chart(report.against_best_peers(rows))
 if svg then
     print("The chart is " .. shell.write(shell.env "PGEV_BUILD" .. "/bench/performance.svg", svg))
 end

@@ -45,6 +45,12 @@ return {
             return reply.cpu and reply.cpu / units(reply, work) * 1e6
         end,
     },
+    server_cpu = {
+        title = "server µs/UNIT",
+        of = function(reply, work)
+            return reply.server_cpu and reply.calls and reply.server_cpu / units(reply, work) * 1e6
+        end,
+    },
     p50 = wait("p50, ms", 0.5),
     p99 = wait("p99, ms", 0.99),
     longest = wait("longest, ms", 1),

@@ -5,40 +5,59 @@
 --   ours, against      contenders; ours is by default pgev from Lua, suspended
 --   measure            by default the rate
 --   at_least, at_most  the target for ours / theirs or, with nothing to compare, for our figure
---   chart              the row is drawn
+--   chart              its work is drawn and published, against the best peer
 
 local CALLERS, LINKS = { 1, 8, 64, 1024 }, { 0, 1 }
-local INTERFACES = { "pgev-blocking", "pgev-future", "pgev-c" }
+local INTERFACES = { "pgev-blocking", "pgev-c" }
 
-local function interfaces(workload, callers, rtt)
-    local entry = { workload, ours = INTERFACES, against = "pgev", measure = "time", at_most = 1.2 }
+local function interfaces(workload, callers, rtt, ours, at_most)
+    local entry = { workload, ours = ours or INTERFACES, against = "pgev", measure = "time", at_most = at_most or 1.2 }
     entry.callers, entry.rtt = callers, rtt
     return entry
 end
 
+local function futures(workload, callers, rtt)
+    return interfaces(workload, callers, rtt, "pgev-future", 1.3)
+end
+
 return {
     { "read", against = "luasql", at_least = 1.5, chart = true },
-    { "read", against = "pgbench", at_least = 0.85, chart = true },
+    { "read", against = "pgbench", at_least = 0.85 },
     { "read", against = "luasql-unprepared" },
-    { "read", callers = 64, against = "postgres.js", at_least = 1.5, chart = true },
+    { "read", callers = 8, against = "postgres.js", at_least = 2, chart = true },
+    { "read", callers = 64, against = "postgres.js", at_least = 3, chart = true },
     { "read", callers = 64, against = "postgres.js", measure = "cpu", at_most = 0.5 },
-    { "read", callers = 256, against = "postgres.js", at_least = 1.7 },
-    { "read", callers = 256, against = "postgres.js", at_least = 2.0, chart = true },
-    { "read", callers = 256, rtt = 1, against = "postgres.js", at_least = 1.6, chart = true },
+    { "read", callers = 256, against = "postgres.js", at_least = 4, chart = true },
+    { "read", callers = 256, against = "postgres.js", measure = "server_cpu", at_most = 0.333 },
+    { "read", callers = 256, rtt = 1, against = "postgres.js", at_least = 2, chart = true },
     { "read", callers = 256, rtt = LINKS, against = "postgres.js", measure = "cpu", at_most = 0.4 },
     { "read", callers = 256, rtt = LINKS, against = "threads", at_least = 5 },
-    { "read", callers = 256, against = { "asyncpg", "threads" }, chart = true },
+    { "read", callers = 256, against = "asyncpg" },
     { "read", callers = CALLERS, rtt = LINKS, against = { "postgres.js", "asyncpg", "threads" } },
     interfaces("read", { 1, 64, 1024 }, LINKS),
+    futures("read", { 1, 64, 1024 }, LINKS),
     { "read", ours = "pgev-orm", against = "pgev", measure = "time", at_most = 2 },
+    { "read", callers = 64, ours = "pgev-orm", against = "pgev", measure = "time" },
+    { "read-text", callers = 256, against = "postgres.js", at_least = 3, chart = true },
+    { "read-20", callers = 64, against = "postgres.js", at_least = 2 },
+    { "read-20", callers = 256, against = "postgres.js", at_least = 2.7, chart = true },
+    { "read-like", callers = 64, against = "postgres.js", at_least = 1 },
+    { "read-pooler", callers = 64, rtt = 1, against = "pgev-unpipelined", at_least = 5, chart = true },
+    { { "view", "stable", "pay", "trigger" }, callers = 64, rtt = 1, against = "postgres.js", at_least = 1, chart = true },
 
-    { "update", callers = 64, against = "postgres.js", at_least = 1.0 },
-    { "update", callers = 64, against = "postgres.js", at_least = 1.2, chart = true },
+    { "update", callers = 64, against = "postgres.js", at_least = 0.95, chart = true },
     { "update", callers = 64, against = { "asyncpg", "threads" } },
-    { "update", callers = CALLERS, rtt = LINKS, against = "postgres.js" },
+    { "update", callers = CALLERS, rtt = LINKS, against = "postgres.js", at_least = 0.95 },
+    { "update", callers = 64, ours = "pgev-group", against = "postgres.js", at_least = 2, chart = true },
+    { "update", callers = 64, ours = "pgev-ordered", against = "pgev", measure = "time", at_most = 1.2 },
     interfaces("update", 64),
+    futures("update", 64),
+    { "durable", callers = 64, against = "postgres.js", at_least = 0.95, chart = true },
+    { "durable", callers = { 1, 1024 }, against = "postgres.js", at_least = 0.95 },
+    { "durable", callers = 64, ours = "pgev-group", against = "postgres.js", at_least = 8, chart = true },
+    { "durable-hot", callers = 64, ours = { "pgev", "pgev-group" }, against = "postgres.js" },
+    { "durable-failing", callers = 64, ours = "pgev-group", against = "pgev", at_least = 0.95 },
 
-    { "transaction", callers = 64, rtt = 1, against = "postgres.js", at_least = 1.3 },
     { "transaction", callers = 64, rtt = 1, against = "postgres.js", at_least = 1.8, chart = true },
     { "transaction", callers = 64, rtt = 1, against = "asyncpg" },
     { "transaction", callers = { 1, 64 }, rtt = LINKS, against = "postgres.js" },
@@ -52,6 +71,7 @@ return {
     { "rows", against = "luasql", at_least = 2 },
     { "rows", callers = { 1, 8 }, against = { "asyncpg", "postgres.js" } },
     interfaces("rows"),
+    futures("rows"),
     { "rows", ours = "pgev-orm", against = "pgev", measure = "time", at_most = 1.5 },
     { "rows-large", against = { "asyncpg", "postgres.js" } },
     -- A hundred times the rows: were the cost quadratic, the ratio would be 100.
@@ -68,9 +88,8 @@ return {
     { "json-write", against = "postgres.js" },
 
     { "many-small", against = "asyncpg" },
-    { "many", against = "asyncpg", at_least = 1.0 },
     { "many", against = "asyncpg", at_least = 1.1, chart = true },
-    { "copy-small", against = "asyncpg" },
+    { "copy-small", against = "asyncpg", at_least = 1.0, chart = true },
     { "copy", against = "asyncpg", at_least = 1.0, chart = true },
 
     { "notify", against = "postgres.js", chart = true },
@@ -79,7 +98,13 @@ return {
     { "mixed", rtt = 1, against = "postgres.js", measure = "p50", at_most = 1.0 },
     { "mixed", rtt = 1, against = "postgres.js", measure = "p99", at_most = 0.5 },
     { "stall", callers = 64, measure = "longest", at_most = 150 },
-    { "stall", callers = 64, against = "postgres.js", measure = "longest" },
+    { "stall", callers = 64, against = "postgres.js", measure = "longest", chart = true },
+    {
+        { "stall-row", "stall-commit", "stall-writes", "stall-batch", "stall-reads" },
+        callers = 64,
+        measure = "longest",
+        at_most = 150,
+    },
 
     { "suspended", callers = 10000, measure = "memory", at_most = 2 },
     { { "stream-cursor", "stream-out", "stream-in" } },

@@ -32,7 +32,19 @@ end
 return function(rows, svg, setting)
     local page = shell.read(DOCS .. "performance.md")
     local _, kept = assert(page:find(MARKER, 1, true))
-    local parts = { page:sub(1, kept), conditions(setting), report.summary(rows) .. "\n", report.table(rows) }
+    local missed = {}
+    for _, row in ipairs(rows) do
+        missed[#missed + 1] = row.met == false and row or nil
+    end
+    local parts = {
+        page:sub(1, kept),
+        conditions(setting),
+        "### Each workload against its best peer\n",
+        report.table(report.against_best_peers(rows)),
+        "### Targets that are missed\n",
+        report.summary(rows) .. "\n",
+        report.table(missed),
+    }
     shell.write(DOCS .. "performance.md", table.concat(parts, "\n"))
     shell.write(DOCS .. "performance.svg", svg)
 end

@@ -1,6 +1,7 @@
 -- The table, as Markdown that also lines up in a terminal.
 local contenders = require "bench.contenders"
 local measures = require "bench.measures"
+local merge = require "bench.merge"
 local workloads = require "bench.workloads"
 
 local report = {}
@@ -16,6 +17,10 @@ end
 
 local function number(value)
     return value and report.number(value) or ""
+end
+
+local function both(ours, theirs)
+    return number(ours) .. (theirs and " / " .. number(theirs) or "")
 end
 
 local function work(row)
@@ -42,7 +47,8 @@ local function verdict(row)
 end
 
 local HEADINGS = {
-    "Work", "Callers", "RTT", "Measure", "Ours", "Against", "Theirs", "Ratio", "Range", "CPU µs", "Target", "Verdict",
+    "Work", "Callers", "RTT", "Measure", "Ours", "Against", "Theirs", "Ratio", "Range", "Client µs", "Server µs",
+    "Target", "Verdict",
 }
 local RIGHT_ALIGNED = { Callers = true, RTT = true, Ours = true, Theirs = true, Ratio = true }
 
@@ -57,7 +63,8 @@ local function cells(row)
         number(row.theirs),
         row.ratio and number(row.ratio) .. "x" or "",
         row.ratio and number(row.lowest) .. "–" .. number(row.highest) or "",
-        number(row.cpu) .. (row.their_cpu and " / " .. number(row.their_cpu) or ""),
+        both(row.cpu, row.their_cpu),
+        both(row.server_cpu, row.their_server_cpu),
         target(row),
         verdict(row),
     }
@@ -89,6 +96,30 @@ function report.table(rows)
         grid[i] = "| " .. table.concat(line, " | ") .. " |\n"
     end
     return table.concat(grid)
+end
+
+-- How far ahead of its peer the row is.
+local function lead(row)
+    return measures[row.measure].higher_wins and row.ratio or 1 / row.ratio
+end
+
+---For each charted row, the row of the same work against the peer that does it best.
+---@param rows table[]
+---@return table[]
+function report.against_best_peers(rows)
+    local best = {}
+    for _, charted in ipairs(rows) do
+        local choice = charted.chart and not charted.absent and charted
+        for _, row in ipairs(choice and charted.against and rows or {}) do
+            local same = row.workload == charted.workload and row.callers == charted.callers and row.rtt == charted.rtt
+                and row.ours == charted.ours and row.measure == charted.measure
+            if same and row.ratio and row.peer_wins ~= nil and lead(row) < lead(choice) then
+                choice = row
+            end
+        end
+        best[#best + 1] = choice and merge(choice, { chart = true }) or nil
+    end
+    return best
 end
 
 ---@param rows table[]

@@ -41,3 +41,35 @@ FROM generate_series(1, 100) n;
 CREATE TABLE events (
     id integer, player integer, kind text, amount bigint, ratio float8, seen boolean, note text
 ) WITH (autovacuum_enabled = false);
+
+-- What a game keeps in the database besides tables.
+CREATE INDEX ON players (nickname text_pattern_ops);
+CREATE VIEW veterans AS SELECT id, nickname, gold, level * 10 AS score FROM players WHERE level >= 0;
+CREATE FUNCTION player(wanted integer) RETURNS SETOF players STABLE LANGUAGE sql
+    AS 'SELECT * FROM players WHERE id = wanted';
+CREATE FUNCTION pay(payee integer) RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE accounts SET gold = gold + 1 WHERE id = payee;
+    RETURN payee;
+END $$;
+
+CREATE TABLE profiles (id integer PRIMARY KEY, gold integer, updated_at timestamptz) WITH (fillfactor = 70);
+INSERT INTO profiles SELECT n, 0 FROM generate_series(1, 100000) n;
+CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.updated_at = now();
+    RETURN NEW;
+END $$;
+CREATE TRIGGER touch BEFORE UPDATE ON profiles FOR EACH ROW EXECUTE FUNCTION touch();
+
+-- For stalls. Row 0 of guilds is the one that gets locked.
+CREATE TABLE guilds (id integer PRIMARY KEY, gold integer);
+INSERT INTO guilds VALUES (0, 0), (1, 0);
+CREATE TABLE members (guild integer REFERENCES guilds DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE chores (ms integer);
+-- It is marked stable, and spins where it could sleep, so that a read of it is plain.
+CREATE FUNCTION spin(ms integer) RETURNS integer STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    FOR turn IN 1..ms * 100000 LOOP END LOOP;
+    RETURN ms;
+END $$;

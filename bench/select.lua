@@ -37,7 +37,7 @@ local function expand(entry, args)
     for _, row in ipairs(rows) do
         if args.alone and (row.ours == args.alone or row.against == args.alone) then
             row.ours, row.against = args.alone, false
-            row.measure = (row.measure == "time" or row.measure == "cpu") and "rate" or row.measure
+            row.measure = (row.measure == "time" or row.measure:find "cpu") and "rate" or row.measure
         end
         if args.alone or not (has(entry.callers, row.callers) and has(entry.rtt, row.rtt)) then
             row.at_least, row.at_most, row.chart = nil, nil, nil

@@ -9,6 +9,10 @@
 --   reset    runs before each round
 --   timed    the driver records how long each call took
 --   unit     figures count its rows, under this name, and not its calls
+--   by_name  $1 is the nickname of that key, and $2 is 0
+--   mix      each call is one of these, by their shares
+--   server   settings of the server, for this workload alone
+--   pooler   the calls go through PgBouncer
 --   once     one run in a fresh process, with no warm-up
 --   probe    instead of `kind`: a function of bench/drivers/lua/probes.lua
 local with = require "bench.merge"
@@ -88,6 +92,37 @@ local transaction = {
     ledger = update.ledger,
 }
 
+-- With fsync on, commit_delay adds that many microseconds to each flush.
+local durable = with(update, {
+    title = "update one row, 1 ms flush",
+    server = { fsync = "on", commit_delay = 1000, commit_siblings = 0 },
+})
+
+-- The nth has a share of 1/n, and they are spread over three tables.
+local function many_reads(count)
+    local tables, mix = { "players", "items", "accounts" }, {}
+    for n = 1, count do
+        local sql = ("SELECT *, %d AS variant FROM %s WHERE id = $1"):format(n, tables[1 + (n - 1) % #tables])
+        mix[n] = with(read, { sql = sql, share = 120 // n })
+    end
+    return { title = count .. " different reads by key", mix = mix }
+end
+
+-- `times` calls of that work start 100 ms into a round. In the warm-up they have `warm_key`, and are quick.
+local function stall(title, work, lock)
+    return {
+        title = "calls beside " .. title,
+        mix = { read, update },
+        beside = { with({ kind = "stall", times = 1 }, work) },
+        lock = lock and "SELECT FROM guilds WHERE id = 0 FOR UPDATE",
+        timed = true,
+        seconds = 1.5,
+        rounds = 3,
+    }
+end
+
+local CHORE = { sql = "INSERT INTO chores SELECT $1::integer FROM pg_sleep($1 / 1000.0)", key = 44, warm_key = 0 }
+
 local STREAM_ROWS = 10000000
 local stream = {
     sql = ("SELECT generate_series(1, %d) AS id, 'a streamed row' AS note"):format(STREAM_ROWS),
@@ -98,7 +133,37 @@ local stream = {
 
 return {
     read = read,
+    ["read-text"] = with(read, {
+        title = "read by a text key and a bound",
+        sql = "SELECT * FROM players WHERE nickname = $1 AND level >= $2",
+        same_as = read.sql,
+        by_name = true,
+    }),
+    ["read-20"] = many_reads(20),
+    ["read-like"] = with(read, {
+        title = "read by LIKE on an index",
+        sql = "SELECT * FROM players WHERE nickname LIKE $1 AND level >= $2",
+        same_as = read.sql,
+        by_name = true,
+    }),
+    ["read-pooler"] = with(read, { title = "read by key behind PgBouncer", pooler = true }),
+    view = with(read, { title = "read of a view", sql = "SELECT * FROM veterans WHERE id = $1" }),
+    stable = with(read, { title = "a STABLE SQL function", sql = "SELECT * FROM player($1)" }),
+
     update = update,
+    durable = durable,
+    ["durable-hot"] = with(durable, { title = "update one of 4 rows, 1 ms flush", keys = 4 }),
+    ["durable-failing"] = with(durable, {
+        title = "update, a tenth failing, 1 ms flush",
+        kind = "execute_or_fail",
+        sql = "UPDATE accounts SET gold = gold + 1 + 0 / (id % 10) WHERE id = $1",
+    }),
+    pay = with(update, { title = "a PL/pgSQL function that updates", sql = "SELECT pay($1)" }),
+    trigger = with(update, {
+        title = "update with a trigger",
+        sql = "UPDATE profiles SET gold = gold + 1 WHERE id = $1",
+        ledger = "SELECT sum(gold) FROM profiles",
+    }),
     transaction = transaction,
     batch = with(transaction, { title = "two-statement batch", kind = "batch" }),
 
@@ -158,6 +223,13 @@ return {
         seconds = 2.1,
         rounds = 3,
     }),
+
+    ["stall-row"] = stall("40 updates of a locked row",
+        { sql = "UPDATE guilds SET gold = gold + 1 WHERE id = $1", key = 0, warm_key = 1, times = 40 }, true),
+    ["stall-commit"] = stall("a commit that waits", { sql = "INSERT INTO members VALUES ($1)", key = 0, warm_key = 1 }, true),
+    ["stall-writes"] = stall("80 writes of 44 ms", with(CHORE, { times = 80 })),
+    ["stall-batch"] = stall("a batch of 30 writes of 44 ms", with(CHORE, { rows = 30 })),
+    ["stall-reads"] = stall("60 slow reads", { sql = "SELECT spin($1)", key = 30, warm_key = 0, times = 60 }),
 
     suspended = with(read, { title = "suspended calls", probe = "memory", once = true }),
     ["stream-cursor"] = with(stream, { title = "10 million rows by cursor", probe = "cursor" }),

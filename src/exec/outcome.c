@@ -66,8 +66,17 @@ static bool types_may_be_stale(const pgev_error *error) {
     return error_is(error, "42") && error->position && !error->context;
 }
 
-static bool plan_is_stale(const segment_error *f) {
-    return f->type_is_gone || (!f->error->context && (f->replanned || error_is(f->error, "26000")));
+static bool has_users_type(const stmt *st) {
+    for (size_t i = 0; st->types && i < st->scan.count; i++)
+        if (st->types[i] >= FIRST_USER_OID)
+            return true;
+    return false;
+}
+
+static bool plan_is_stale(const stmt *st, const segment_error *f) {
+    if (error_is(f->error, "XX000")) /* at its Bind, or at its Parse if it is not prepared */
+        return f->type_is_gone || (!f->error->context && has_users_type(st));
+    return !f->error->context && (f->replanned || error_is(f->error, "26000"));
 }
 
 static stmt *stmt_at_fault(const pgev_call *call, const segment_error *f) {
@@ -81,7 +90,7 @@ static bool wants_fresh_run(pgev_call *call, const segment_error *f, bool may_re
     stmt *st = stmt_at_fault(call, f);
     if (!st || call->lessons & CALL_FRESH)
         return false;
-    bool stale_plan = st->id && plan_is_stale(f);
+    bool stale_plan = st->id && plan_is_stale(st, f);
     if (!stale_plan && !(described_earlier(call, st) && types_may_be_stale(f->error)))
         return false;
     if (stale_plan || !may_rerun)

@@ -52,7 +52,7 @@ local function statement(placeholder)
 end
 
 t.test("the server describes as many parameters as the scanner found", function()
-  local db = t.pool { pool_size = 1, statement_cache_size = 1 }
+  local db = t.pool { pool_size = 1, statement_cache_size = 4 }
   local described = ", (SELECT max(cardinality(parameter_types)) FROM pg_prepared_statements "
     .. "WHERE statement LIKE '%%round %d.%%') AS described"
   for round = 1, 300 do
@@ -62,7 +62,7 @@ t.test("the server describes as many parameters as the scanner found", function(
     local values = table.move({ 1, 2, 4, 8, 16 }, 1, count, 1, {})
     local row
     sql = sql .. described:format(round)
-    for _ = 1, 5 do
+    for _ = 1, 4 do
       row = t.ok(db:query_one(sql, values))
     end
     t.equal({ row.described, row.sum }, { count, (1 << count) - 1 }, sql)

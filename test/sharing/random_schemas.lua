@@ -3,7 +3,7 @@
 local kit = require "sharing.kit"
 local t = require "support"
 
-local ROUNDS, CALLERS, CALLS_EACH = tonumber((...)) or 8, 12, 12
+local ROUNDS, CALLERS, CALLS_EACH = tonumber((...)) or 8, 12, 20
 local random = math.random
 
 t.sql "CREATE EXTENSION dblink"
@@ -13,19 +13,21 @@ local function pick(list)
 end
 
 -- What a function may do with its argument n. @ is the schema. A few values of n stall.
-local STALL = "PERFORM pg_sleep(0.06) WHERE n % 29 = 0;"
-local EFFECTS = {
+local STALL = "PERFORM pg_sleep(0.06) WHERE n % 37 = 0;"
+local UNDOABLE = {
   "",
   STALL,
   "INSERT INTO @.journal VALUES (n);" .. STALL,
   "BEGIN INSERT INTO @.journal VALUES (n); EXCEPTION WHEN OTHERS THEN NULL; END;",
-  "BEGIN " .. STALL .. " EXCEPTION WHEN query_canceled THEN RETURN -1; END;",
   "PERFORM pg_notify('@', n::text);" .. STALL,
   "PERFORM set_config('app.who', n::text, true);",
+  "IF n % 5 = 0 THEN RAISE 'refused %', n; END IF;",
+}
+local OPAQUE = {
+  "BEGIN " .. STALL .. " EXCEPTION WHEN query_canceled THEN RETURN -1; END;",
   "PERFORM set_config('TimeZone', 'Asia/Tokyo', true);",
   "EXECUTE 'INSERT INTO @.journal VALUES ($1)' USING n;",
   "PERFORM public.dblink_exec('URL', 'INSERT INTO @.remote VALUES (' || n || ')');" .. STALL,
-  "IF n % 5 = 0 THEN RAISE 'refused %', n; END IF;",
 }
 
 local function trigger(table, event)
@@ -69,7 +71,7 @@ local function random_schema()
   for i = 1, 4 do
     local callee = i > 1 and random(2) == 1 and ("PERFORM f%d(n + 1);"):format(random(i - 1)) or ""
     ddl[#ddl + 1] = ("CREATE FUNCTION f%d(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN %s %s RETURN n; END $$;")
-      :format(i, pick(EFFECTS), callee)
+      :format(i, pick(random(4) == 1 and OPAQUE or UNDOABLE), callee)
   end
   for i = 1, 4 do
     local place = pick(HIDING_PLACES)

@@ -44,6 +44,11 @@ local function fetch_one(db, work)
         end
     end
     local query_one, sql = method(db, "query_one", work), work.sql
+    if work.by_name then
+        return function(key)
+            return must(query_one(db, sql, { "player-" .. key, 0 }))
+        end
+    end
     if work.via == "cjson" then
         return function(key)
             local row = must(query_one(db, sql, { key }))
@@ -89,10 +94,28 @@ kinds.prefetch = kinds.query
 
 function kinds.execute(db, work)
     local execute, sql, input = method(db, "execute", work), work.sql, work.input
-    local as_text = work.via == "cjson"
+    local as_text, ordered = work.via == "cjson", work.via == "order_key"
     return function(key)
         local params = input and { key, as_text and cjson.encode(input) or input } or { key }
-        wrote(must(execute(db, sql, params)).affected, work)
+        wrote(must(execute(db, sql, params, ordered and { order_key = key } or nil)).affected, work)
+    end
+end
+
+function kinds.execute_or_fail(db, work)
+    return function(key)
+        local ok, result = db:execute(work.sql, { key })
+        assert(ok == (key % 10 ~= 0), "wrong outcome")
+        calls.written = calls.written + (ok and result.affected or 0)
+    end
+end
+
+function kinds.stall(db, work)
+    return function(key)
+        local rows = {}
+        for i = 1, work.rows or 1 do
+            rows[i] = { key }
+        end
+        must(db:execute_many(work.sql, rows, { timeout_ms = 60000 }))
     end
 end
 

@@ -1,16 +1,17 @@
 -- pgev from Lua, with default settings. `via` picks the interface.
 local pg = require "pgev"
 local calls = require "bench.drivers.lua.calls"
+local merge = require "bench.merge"
 local probes = require "bench.drivers.lua.probes"
 local serve = require "bench.drivers.lua.serve"
 local weigh = require "bench.weigh"
 
 local job = serve.job()
-local db = pg.pool {
+local db = pg.pool(merge({
     url = job.url,
     pool_size = job.pool_size,
     decode = job.via == "cjson" and { jsonb = "text" } or nil,
-}
+}, job.config or {}))
 local now = pg.now
 
 if job.probe then
@@ -19,15 +20,12 @@ if job.probe then
     end)
 end
 
-local deck, stalls = {}, {}
+local deck = {}
 for _, work in ipairs(job.mix or { job }) do
     local call = calls.prepare(db, work)
     for _ = 1, work.share or 1 do
         deck[#deck + 1] = call
     end
-end
-for i, work in ipairs(job.beside or {}) do
-    stalls[i] = calls.prepare(db, work)
 end
 
 -- An open subscription would keep pg.run from returning, so the last task stops it.
@@ -48,10 +46,10 @@ end
 local last_result
 
 local function repeat_calls(reply, deadline)
-    local call, waits, count, time = deck[1], reply.waits, 0, now()
+    local only, waits, count, time = not job.mix and deck[1], reply.waits, 0, now()
     while time < deadline do
         local start = time
-        local result, key = call()
+        local result, key = (only or deck[math.random(#deck)])()
         count, time = count + 1, now()
         -- Keeping earlier results would give the collector more to do.
         if time >= deadline then
@@ -81,12 +79,19 @@ local function arrive_at_random(reply, deadline)
     end
 end
 
+local function stall(call, warming)
+    for _ = 1, warming and 10 or 1 do
+        pg.sleep(warming and 10 or 100)
+        call()
+    end
+end
+
 local function start_tasks(reply, deadline, warming)
-    for _, call in ipairs(warming and {} or stalls) do
-        spawn(function()
-            pg.sleep(100)
-            call()
-        end)
+    for _, work in ipairs(job.beside or {}) do
+        local call = calls.prepare(db, warming and merge(work, { key = work.warm_key }) or work)
+        for _ = 1, warming and not work.warm_key and 0 or work.times or 1 do
+            spawn(stall, call, warming)
+        end
     end
     for _ = 1, job.callers or 1 do
         spawn(job.rate and arrive_at_random or repeat_calls, reply, deadline)

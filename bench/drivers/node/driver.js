@@ -29,7 +29,7 @@ const kinds = {
   query(work) {
     const statement = template(work.sql)
     return async key => {
-      const rows = await statement(sql, key)
+      const rows = await (work.by_name ? statement(sql, 'player-' + key, 0) : statement(sql, key))
       check(rows.length === work.rows && rows[0].id === key)
       return rows
     }
@@ -75,7 +75,7 @@ const stalls = await Promise.all((job.beside ?? []).map(prepare))
 const deck = job.mix?.flatMap((work, i) => Array(work.share).fill(calls[i]))
 
 async function repeatCalls(end, waits) {
-  const [call] = calls
+  const call = deck ? () => deck[Math.floor(Math.random() * deck.length)]() : calls[0]
   let count = 0
   await Promise.all(Array.from({ length: job.callers }, async () => {
     for (let now = performance.now(); now < end; count++) {
