@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "sql/command.h"
+#include "sql/present.h"
 #include "sql/words.h"
 
 static const char NO_TEMPORARY[] = "temporary tables are forbidden on a pool, whose calls share "
@@ -140,45 +141,11 @@ static void read_name(reader *r) {
         add(r, SQL_SESSION | SQL_RENAMES, NULL);
 }
 
-/* Whether the string may hold one of the words by which a time names the present. The server skips
- * quotes and backslashes inside an array, and an escape may spell any letter. */
-static bool may_name_the_present(const token *string) {
-    static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
-    bool has_escapes = *string->start == 'e' || *string->start == 'E';
-    char word[16];
-    size_t size = 0;
-    for (const char *at = string->start + has_escapes; at < string->end; at++) {
-        char c = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
-        if (c == '\\' && has_escapes && strchr("01uUx", at[1]))
-            return true;
-        if (c >= 'a' && c <= 'z' && !(has_escapes && at[-1] == '\\' && strchr("fnrt", c))) {
-            word[size] = c;
-            size += size < sizeof word - 1;
-            continue;
-        }
-        word[size] = '\0';
-        for (size_t i = 0; size && i < sizeof words / sizeof *words; i++)
-            if (strcmp(word, words[i]) == 0)
-                return true;
-        size = c == '\\' || c == '"' ? size : 0;
-    }
-    return false;
-}
-
-/* Unicode escapes could hide such a word, and so could a string that goes on in the next line. */
-static bool may_hide_a_word(const reader *r) {
-    const token *string = &r->current;
-    if (token_is_mark(&r->last, '&') && token_is(&r->before_last, "u"))
-        return token_is(&r->next, "uescape") ||
-               memmem(string->start, (size_t)(string->end - string->start), "\\00", 3) ||
-               memmem(string->start, (size_t)(string->end - string->start), "\\+0", 3);
-    return r->next.kind == TOKEN_STRING && starts_word(string->end[-2]) &&
-           starts_word(r->next.start[1]);
-}
-
 /* A literal such as 'now' is evaluated at Parse, so a prepared statement would freeze it. */
 static void read_string(reader *r) {
-    if (r->traits.flags & SQL_PLANNED && (may_hide_a_word(r) || may_name_the_present(&r->current)))
+    bool has_unicode_escapes = token_is_mark(&r->last, '&') && token_is(&r->before_last, "u");
+    if (r->traits.flags & SQL_PLANNED &&
+        string_names_the_present(&r->current, &r->next, has_unicode_escapes))
         r->traits.flags &= ~(unsigned)SQL_PLANNED;
 }
 

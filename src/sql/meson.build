@@ -4,6 +4,7 @@ engine_sources += files(
   'effects.c',
   'merge.c',
   'placeholder.c',
+  'present.c',
   'psql.c',
   'quote.c',
   'scan.c',
