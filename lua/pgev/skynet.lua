@@ -11,7 +11,7 @@ local pgev = require "pgev"
 local skynet = require "skynet"
 local socket = require "skynet.socket"
 
-local UNBIND_MS = 200
+local UNBIND_MS, WAKES_AT_ONCE = 200, 16
 
 local fd = core.read_fd()
 local step = pgev.step
@@ -42,6 +42,9 @@ local Binding = {
 local function step_when_ready()
   local binding = setmetatable({ id = assert(socket.bind(fd)) }, Binding)
   while socket.read(binding.id) do
+    if skynet.mqlen() > 0 then
+      skynet.yield() -- the calls that those messages make can then be sent together
+    end
     pending = step()
   end
 end
@@ -64,18 +67,38 @@ local function suspend(token)
   skynet.wait(token + KEY_OFFSET)
 end
 
+-- skynet shifts its whole queue of wake-ups for each one, so it is given a few at a time.
+local due, first, last = {}, 1, 0
+
+local function wake_some()
+  local stop = math.min(first + WAKES_AT_ONCE - 1, last)
+  for i = first, stop do
+    skynet.wakeup(due[i] + KEY_OFFSET)
+  end
+  if stop < last then
+    first = stop + 1
+    skynet.fork(wake_some) -- a fork runs once the wake-ups are done
+  else
+    first, last = 1, 0
+  end
+end
+
 local function wake(token)
-  skynet.wakeup(token + KEY_OFFSET)
+  last = last + 1
+  due[last] = token
+  if last == 1 then
+    skynet.fork(wake_some)
+  end
 end
 
 local SKYNET_SOURCE = debug.getinfo(skynet.wait, "S").source
 
 local function reused(co)
-  local first = 1
-  while debug.getinfo(co, first + 1, "") do
-    first = first + 1
+  local bottom = 1
+  while debug.getinfo(co, bottom + 1, "") do
+    bottom = bottom + 1
   end
-  return debug.getinfo(co, first, "S").source == SKYNET_SOURCE
+  return debug.getinfo(co, bottom, "S").source == SKYNET_SOURCE
 end
 
 pgev.scheduler { suspend = suspend, wake = wake, spawn = skynet.fork, reused = reused }
