@@ -182,3 +182,19 @@ t.test("a service that clears package.loaded can still query and send pgev's val
     t.ok(db:transaction(function(tx) return tx:query_async("SELECT 1"):await() end))
   ]])
 end)
+
+for spelling, shares in pairs { ["true"] = true, yes = true, ["'on'"] = true, ["false"] = false } do
+  t.test("group_commit: " .. spelling .. " reaches the pool, and order_key its calls", function()
+    t.sql "DROP TABLE IF EXISTS coins; CREATE TABLE coins (id serial, n int)"
+    app.scenario({ config = "group_commit: " .. spelling }, [[
+      for _ = 1, 20 do
+        local futures = {}
+        for n = 1, 50 do futures[n] = db.execute_async("INSERT INTO coins (n) VALUES (?)", { 0 }) end
+        t.ok(pg.all(futures):await())
+      end
+      for n = 1, 9 do db.execute_async("INSERT INTO coins (n) VALUES (?)", { n }, { order_key = "ada" }) end
+    ]])
+    t.equal(t.sql "SELECT count(DISTINCT xmin::text) < count(*) FROM coins", shares and "t" or "f")
+    t.equal(t.sql "SELECT string_agg(n::text, '' ORDER BY id) FROM coins WHERE n > 0", "123456789")
+  end)
+end

@@ -6,7 +6,7 @@ local yaml = require "pgev.host.yaml"
 
 local PACKAGE = "database.postgresql"
 local MAX_INSTANCES, MAX_DEPTH = 10000, 32
-local SWITCHES = { async = true, pipeline = true, pooler = true }
+local SWITCHES = { async = true, group_commit = true, pipeline = true, pooler = true }
 local MAY_BE_EMPTY = { password = true, settings = true, decode = true }
 
 local M = {}
