@@ -122,10 +122,11 @@ local pg = {}
 ---@return pgev.Pool
 function pg.pool(config)
   errors.check(type(config) ~= "string" and config or nil, "table?", "pg.pool's argument")
-  local with_log = { log = log } ---@type table
+  local with_log = {} ---@type table<string, any>
   for key, value in pairs(type(config) == "table" and config or { url = config }) do
     with_log[key] = value
   end
+  with_log.log = with_log.log or log
   return pgev.pool(with_log)
 end
 
