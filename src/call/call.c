@@ -265,12 +265,44 @@ void call_refresh_statements(pgev_call *call) {
     }
 }
 
-void call_forget_composites(pgev_call *call) {
-    if (!types_have_composites(call->known))
-        return;
+static bool forget_composites(pgev_call *call) {
     context_forget_composites(call->context);
     types_release(call->known);
     call->known = context_types(call->context);
+    return !types_have_composites(call->known); /* else memory ran out */
+}
+
+static bool needs_own_fields(const pgev_call *call, size_t index) {
+    const stmt *st = call->parts[index].stmt;
+    return !stmt_is_proven(st) && (index == 0 || call->parts[index - 1].stmt != st);
+}
+
+bool call_doubt_parameter_fields(pgev_call *call, size_t first, size_t end) {
+    for (size_t i = first; i < end && types_have_composites(call->known); i++) {
+        const stmt *st = call->parts[i].stmt;
+        for (size_t k = 0; needs_own_fields(call, i) && k < st->scan.count; k++)
+            if (types_predate(call->known, st->types[k], false, call->submitted))
+                return forget_composites(call);
+    }
+    return false;
+}
+
+bool call_doubt_result_fields(pgev_call *call) {
+    for (size_t i = 0; i < call->count && types_have_composites(call->known); i++) {
+        const pgev_result *result = &call->parts[i].result;
+        for (size_t k = 0; needs_own_fields(call, i) && k < pgev_result_columns(result); k++)
+            if (types_predate(call->known, result_oid(result, k), true, call->submitted))
+                return forget_composites(call);
+    }
+    return false;
+}
+
+void call_use_own_types(pgev_call *call) {
+    types *own = types_new(&call->context->config->rules);
+    if (own) {
+        types_release(call->known);
+        call->known = own;
+    }
 }
 
 void call_set_hook_work(pgev_call *call, void (*work)(pgev_call *call)) {

@@ -164,8 +164,13 @@ void call_leave_lease(pgev_call *call);
 /* Replaces statements that the cache has since found stale, or whose variants are now known. */
 void call_refresh_statements(pgev_call *call);
 
-/* It learns the fields of composite types anew. */
-void call_forget_composites(pgev_call *call);
+/* A proof covers the fields of a statement's composite types. With none, they hold only for calls
+ * that were made before they were learned. These forget them if they are too old for the parameters
+ * of those parts, or for the results, and tell whether they did. */
+bool call_doubt_parameter_fields(pgev_call *call, size_t first, size_t end);
+bool call_doubt_result_fields(pgev_call *call);
+/* It learns types for itself, since it sees DDL that other sessions do not. */
+void call_use_own_types(pgev_call *call);
 /* For exec/hook_turn.c. After running, call_collect is due. */
 void call_set_hook_work(pgev_call *call, void (*work)(pgev_call *call));
 void call_run_hook_work(pgev_call *call);

@@ -98,7 +98,7 @@ const char WALK_QUERY[] =
     " AND (pg_catalog.pg_table_is_visible(oid) OR relnamespace IN (TABLE schemas))"
     " UNION ALL SELECT 'r', inhrelid, NULL, NULL FROM pg_catalog.pg_inherits WHERE inhparent = " RELATIONS
     " UNION ALL SELECT 'r', tgconstrrelid, NULL, NULL FROM cascades"
-    " UNION ALL SELECT 'r', typrelid, NULL, NULL FROM types WHERE typrelid <> 0"
+    " UNION ALL SELECT 'o', typrelid, NULL, NULL FROM types WHERE typrelid <> 0"
     /* Effects. A row that moves between partitions is deleted and inserted. */
     " UNION ALL SELECT 'e', 128, 'the foreign table ' || relname, NULL FROM relations WHERE relkind = 'f'"
     " UNION ALL SELECT 'e', 12, 'a partition', NULL FROM relations WHERE relkind = 'p' AND " EFFECTS

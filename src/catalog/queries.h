@@ -8,7 +8,7 @@
 
 /* All are text. The checks take a prefix of these, then the stamp that they expect. */
 typedef enum walk_param {
-    PARAM_NAMED_RELATIONS, /* those in the statement's own text */
+    PARAM_NAMED_RELATIONS, /* those in the statement's own text, and of composite types */
     PARAM_FUNCTIONS,
     SHAPE_PARAMS,
     PARAM_RELATIONS = SHAPE_PARAMS,
@@ -24,6 +24,7 @@ typedef enum walk_row {
     ROW_RELATION = 'r', /* these three are reached */
     ROW_FUNCTION = 'f',
     ROW_TYPE = 't',
+    ROW_COMPOSITE = 'o',  /* the relation that has a reached type's fields */
     ROW_ARRAY_TYPE = 'a', /* the text is the OID of that type's array */
     ROW_DOMAIN = 'd',
     ROW_EFFECTS = 'e', /* in place of the OID */

@@ -206,8 +206,9 @@ static void read_text(walk *w, walk_row kind, const char *label, const char *tex
 static void follow(walk *w, walk_row kind, Oid oid, const char *label, const char *text) {
     switch (kind) {
     case ROW_RELATION:
+    case ROW_COMPOSITE:
         add_object(w, PARAM_RELATIONS, oid);
-        if (w->steps == 0)
+        if (w->steps == 0 || kind == ROW_COMPOSITE)
             add_object(w, PARAM_NAMED_RELATIONS, oid);
         break;
     case ROW_FUNCTION:

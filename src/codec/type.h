@@ -52,7 +52,8 @@ struct type {
     char delimiter; /* between values of this type in an array */
     /* Its rules. The keys are NULL if it has none of that kind. */
     const char *text_key, *encode_key;
-    bool has_encode_key; /* it has, or a type inside it */
+    /* These three hold if they do for it or for any type inside it. */
+    bool has_encode_key, has_fields, reads_fields;
     bool as_text, as_table, as_epoch, numeric_as_float, integer_json_keys;
     const char *name;
     const type *element; /* of an array */

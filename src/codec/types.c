@@ -36,6 +36,7 @@ typedef struct entry {
 struct types {
     size_t references, learned;
     bool has_composites;
+    double fields_learned; /* no composite was learned before this time */
     type_rules rules;
     entry *entries;
     entry
@@ -155,7 +156,15 @@ static void apply_rules(const type_rules *rules, type *t) {
             t->as_table = type_takes_keys(t);
     }
     t->as_text = t->text_key || (t->element && rules->arrays_as_text);
-    t->has_encode_key = t->encode_key || (t->element && t->element->has_encode_key);
+    t->has_encode_key = t->encode_key;
+    t->has_fields = t->form == FORM_COMPOSITE;
+    t->reads_fields = t->has_fields && t->as_table;
+}
+
+static void note_inner(type *t, const type *inner) {
+    t->has_encode_key |= inner->has_encode_key;
+    t->has_fields |= inner->has_fields;
+    t->reads_fields |= t->element && inner->reads_fields;
 }
 
 static entry *find_entry(const types *known, uint32_t oid) {
@@ -244,7 +253,7 @@ static bool complete_fields(const types *known, type *t) {
     for (type_field *field = t->fields; field < t->fields + t->field_count; field++) {
         if (!(field->type = types_find(known, field->oid)))
             return false;
-        t->has_encode_key |= field->type->has_encode_key;
+        note_inner(t, field->type);
     }
     return true;
 }
@@ -262,6 +271,7 @@ static bool complete_entry(const types *known, entry *e) {
         e->type.form = FORM_ARRAY;
         e->type.element = inner;
         apply_rules(&known->rules, &e->type);
+        note_inner(&e->type, inner);
     }
     return inner;
 }
@@ -283,6 +293,16 @@ const type *types_find(const types *known, uint32_t oid) {
 
 bool types_have_composites(const types *known) {
     return known->has_composites;
+}
+
+void types_note_time(types *known, double now) {
+    if (!known->has_composites)
+        known->fields_learned = now;
+}
+
+bool types_predate(const types *known, uint32_t oid, bool for_reading, double time) {
+    const type *t = known->fields_learned < time ? types_find(known, oid) : NULL;
+    return t && (for_reading ? t->reads_fields : t->has_fields);
 }
 
 bool types_fit_rule(const types *known, const char *key) {

@@ -14,6 +14,10 @@ void types_release(types *known);
 size_t types_learned(const types *known);
 /* Of all that is learned, only a composite's fields can change. */
 bool types_have_composites(const types *known);
+/* Comes before types_learn, for the next function. */
+void types_note_time(types *known, double now);
+/* Whether to write or read that type takes fields that may have been learned before that time. */
+bool types_predate(const types *known, uint32_t oid, bool for_reading, double time);
 
 /* NULL until it, and all that it is built on, is known. Lasts as long as known. */
 const type *types_find(const types *known, uint32_t oid);

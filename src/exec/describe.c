@@ -56,6 +56,7 @@ bool describe_lacks_types(const server *s) {
 
 static void read_types(server *s, const step *asked, PGresult **result) {
     bool learned = PQnfields(*result) == TYPES_QUERY_COLUMNS && PQntuples(*result) > 0;
+    types_note_time(asked->call->known, pgev_now());
     for (int row = 0; learned && row < PQntuples(*result); row++) {
         const char *cells[TYPES_QUERY_COLUMNS];
         for (int i = 0; i < TYPES_QUERY_COLUMNS; i++)
@@ -266,8 +267,8 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     bool private = s->call->lessons & CALL_FRESH || s->session.renamed;
     if (!private && !old->stale)
         return NULL;
-    if (private && index == first)
-        call_forget_composites(s->call);
+    if (s->session.changed_schema && index == first)
+        call_use_own_types(s->call);
     stmt *chosen = NULL;
     pgev_error *error = NULL;
     if (index > first && !p[-1].stmt->search && same_text(p[-1].stmt, old))

@@ -194,6 +194,10 @@ static bool describe(server *s) {
         wait_for(s, end_description);
         return false;
     }
+    if (call_doubt_parameter_fields(call, run->first, run->end)) {
+        begin_phase(s, PHASE_DESCRIBE);
+        return true;
+    }
     if (!learn_types(s))
         return false;
     if (call->kind->send) {
@@ -256,10 +260,11 @@ static void end_sending(server *s) {
     wait_for(s, end_last_stage);
 }
 
-/* Others have just been described. The server itself sees to the rest of an unprepared statement.
- */
+/* Others have just been described. The server itself sees to the rest of an unprepared statement,
+ * but for the fields of its result's composites. */
 static bool needs_verifying(const server *s, const stmt *st) {
-    return stmt_is_proven(st) && (st->scan.count || prepared_are_possible(s)) &&
+    return stmt_is_proven(st) &&
+           (st->scan.count || prepared_are_possible(s) || types_have_composites(s->call->known)) &&
            !session_holds_locks(s, st);
 }
 

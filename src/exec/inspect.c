@@ -73,6 +73,7 @@ static void give_proof(server *s, const pgev_error *error) {
         return;
     classification found = walk_class(i->walk);
     proof_set(&st->proof, r, &found, s->heard);
+    context_forget_composites(s->context); /* the proof does not cover what was learned before it */
     if (found.class == CLASS_PLAIN_READ && st->types)
         merged_init(&st->merged, stmt_text(st), st->types, st->scan.count, i->walk);
 }

@@ -17,7 +17,7 @@ void outcome_time_run(server *s, const pgev_call *call, const segment_error *f) 
 
 void outcome_success(pgev_call *call) {
     pgev_error *error = NULL;
-    bool resolved = true;
+    bool resolved = call_is_done(call) || !call_doubt_result_fields(call);
     for (size_t i = 0; resolved && i < call->count && !call_is_done(call); i++)
         resolved = result_resolve(&call->parts[i].result, call->known, call->maybe_applied, &error);
     if (resolved || error) {

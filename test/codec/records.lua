@@ -60,21 +60,59 @@ t.each_mode("what does not fit is refused, with its path", function(db)
   ask.refusal(db, "hstore", pg.object { "a", ["1"] = "b" }, "both as an integer and as a string")
 end)
 
-t.each_mode("a change to a composite's fields is followed", function(_, mode)
-  local db = reading_tables { ["shifting_" .. mode] = "table" }
+t.each_mode("a change to a composite's fields is seen at once, whoever made it", function(_, mode)
   local name = "shifting_" .. mode
-  t.ok(db:execute(("CREATE TYPE %s AS (a int)"):format(name)))
-  ask.echo(db, name, { a = 1 })
-  t.ok(db:execute(("ALTER TYPE %s RENAME ATTRIBUTE a TO b"):format(name)))
-  ask.echo(db, name, { b = 1 })
-  t.sql(("ALTER TYPE %s ADD ATTRIBUTE c text"):format(name))
-  ask.echo(db, name, { b = 1, c = "x" })
-  t.ok(db:transaction(function(tx)
-    for i = 1, 2 do
-      t.ok(tx:execute(("ALTER TYPE %s ADD ATTRIBUTE d%d int"):format(name, i)))
-      ask.echo(tx, name, { ["d" .. i] = i })
+  local db = reading_tables { [name] = "table" }
+  t.ok(db:script(("CREATE TYPE %s AS (a0 int); CREATE TABLE %s_rows (v %s[])"):format(name, name, name)))
+  t.ok(db:execute(("INSERT INTO %s_rows VALUES ('{(7)}')"):format(name)))
+  local field = 0
+  local function use(on)
+    local value = { ["a" .. field] = 7 }
+    t.equal(t.ok(on:query_one(("TABLE %s_rows"):format(name))).v, { value })
+    t.equal(t.ok(on:execute(("UPDATE %s_rows SET v = ?"):format(name), { { value } })).affected, 1)
+  end
+  local function rename()
+    field = field + 1
+    return ("ALTER TYPE %s RENAME ATTRIBUTE a%d TO a%d"):format(name, field - 1, field)
+  end
+  for _, runs in ipairs { 1, 1, 3, 10, 1, 10 } do
+    for _ = 1, runs do
+      use(db)
+      t.settle(db)
     end
+    t.sql(rename())
+  end
+  use(db)
+  t.ok(db:execute(rename()))
+  use(db)
+  t.fails("transaction_rolled_back", db:transaction(function(tx)
+    for _ = 1, 2 do
+      t.ok(tx:execute(rename()))
+      use(tx)
+    end
+    return false
   end))
+  field = field - 2
+  use(db)
+  t.sql(("ALTER TYPE %s ADD ATTRIBUTE more text"):format(name))
+  use(db)
+end)
+
+t.test("a statement in steady use does not ask for the fields again", function()
+  local proxy = t.proxy()
+  local db = t.pool { url = proxy.url, pool_size = 1, decode = { single = "table" } }
+  local function use()
+    t.equal(t.ok(db:query_one("SELECT ?::single AS v", { { s = "x" } })).v, { s = "x" })
+  end
+  for _ = 1, 10 do
+    use()
+    t.settle(db)
+  end
+  proxy:clear()
+  for _ = 1, 50 do
+    use()
+  end
+  t.between(proxy:stats().round_trips, 50, 55)
 end)
 
 local PIECES = { "a", " ", '"', "'", "\\", ",", "(", ")", "{", "}", "=>", "NULL", "\t", "\n", "é", "\\N" }
