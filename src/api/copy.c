@@ -1,5 +1,7 @@
 #include "api/copy.h"
 
+#include <math.h>
+
 #include "api/screen.h"
 #include "base/error.h"
 #include "call/maybe_applied.h"
@@ -9,6 +11,7 @@ void copy_call_free(void *detail) {
     copy_call *own = detail;
     buf_free(&own->command);
     buf_free(&own->names);
+    buf_free(&own->probe);
     buf_free(&own->chunk);
     translation_free(&own->translation);
 }
@@ -27,11 +30,20 @@ static void read_command(server *s, const step *asked, PGresult **result) {
     pgev_call *call = s->call;
     if (status == PGRES_COMMAND_OK)
         copy_mode_note_tag(s, result_affected(*result));
+    if (status == PGRES_TUPLES_OK && call && copy_call_of(call)->probing)
+        copy_call_of(call)->outdated = !copy_columns_match(&s->copy.columns, *result);
     if (status != PGRES_COPY_IN && status != PGRES_COPY_OUT)
         return;
     bool wanted = s->copy.state == COPY_NONE && call && !call_is_done(call);
     copy_mode_move(s, status == PGRES_COPY_IN ? COPY_IN : COPY_OUT);
+    if (wanted && copy_call_of(call)->outdated) {
+        copy_mode_abort(s);
+        return;
+    }
     if (wanted) {
+        static const char binary_header[19] = "PGCOPY\n\377\r\n"; /* with no flags or extension */
+        if (s->copy.columns.binary)
+            conn_copy_put(&s->conn, binary_header, sizeof binary_header);
         server_conclude(call, NULL);
         return;
     }
@@ -53,6 +65,22 @@ pgev_error *copy_error_with_line(const pgev_error *error) {
     return placed;
 }
 
+/* Whether the probe, and not the COPY, may be why it failed. If so it starts again, and is
+ * described. */
+static bool starts_again(server *s, pgev_call *call, const pgev_error *error) {
+    copy_call *own = copy_call_of(call);
+    if (!own->probing || call_is_done(call) || !(own->outdated || error_is(error, "42")))
+        return false;
+    if (error_is(error, "42501"))
+        context_note_copy_probe_refused(s->context);
+    own->probing = own->outdated = false;
+    cache_drop(&s->context->cache, call->parts[0].stmt);
+    call_learn(call, CALL_FRESH);
+    savepoint_undo_later(s, 1);
+    server_requeue(call);
+    return true;
+}
+
 static void end_command(server *s, size_t index, const segment_error *f) {
     (void)index;
     pgev_call *call = s->call;
@@ -65,9 +93,13 @@ static void end_command(server *s, size_t index, const segment_error *f) {
     copy_mode_end(s);
     if (!call)
         return;
+    if (failed && starts_again(s, call, f->error))
+        return;
     if (failed) {
-        maybe_applied_failed(call, f->error, false);
-        server_conclude(call, copy_error_with_line(f->error));
+        pgev_error error = *f->error;
+        error.position = call->count ? 0 : error.position; /* else the SQL is not the user's */
+        maybe_applied_failed(call, &error, false);
+        server_conclude(call, copy_error_with_line(&error));
         return;
     }
     call_add_affected(call, affected);
@@ -80,12 +112,10 @@ static void end_command(server *s, size_t index, const segment_error *f) {
     server_conclude(call, began ? NULL : error_new(PGEV_E_QUERY_FAILED, "no COPY began"));
 }
 
-static void go(server *s, size_t index, const segment_error *f) {
-    (void)index;
-    pgev_call *call = s->call;
+/* Sends what is in sql, then the command, and frees sql. */
+static void begin_copy(server *s, pgev_call *call, buf *sql) {
     copy_call *own = copy_call_of(call);
-    if (exclusive_stopped(s, f))
-        return;
+    buf command = {0};
     copy_mode_begin(s, call->lease->depth);
     call_note_sent(call, pgev_now());
     if (call->sql_flags & SQL_COPY_OUT) /* its query may write, and needs nothing more from here */
@@ -93,20 +123,36 @@ static void go(server *s, size_t index, const segment_error *f) {
     if (call->count)
         copy_columns_init(&s->copy.columns, call->parts[0].stmt, call->known, &own->names);
     session_note(s, call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION));
-    pending_plain(s, own->command.data, read_command, end_command);
-    copy_mode_keep_command(s, &own->command, call->submitted);
+    buf_text(&command, own->command.data);
+    buf_text(&command, s->copy.columns.binary ? " (FORMAT binary)" : "");
+    buf_append(sql, command.data, command.size);
+    if (buf_string(&command) && buf_string(sql))
+        pending_plain(s, sql->data, read_command, end_command);
+    else
+        conn_break(&s->conn, error_no_memory());
+    copy_mode_keep_command(s, &command, call->submitted);
+    buf_free(sql);
 }
 
-/* The budget is for each wait, so the driver gives the server none. */
+static void go(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    pgev_call *call = s->call;
+    if (!exclusive_stopped(s, f))
+        begin_copy(s, call, &(buf){0});
+}
+
 static void send_command(pgev_call *call, server *s) {
-    exclusive_enter_plain(s, call->server_ms == TIMEOUT_DEFAULT ? TIMEOUT_ROLE : 0, go);
+    (void)call;
+    exclusive_enter_plain(s, exclusive_timeout(s), go);
 }
-
-static const call_kind starting = {
-    .start = exclusive_start, .resume = exclusive_resume, .send = send_command, COPY_DETAIL};
 
 static pgev_call *start(pgev_pool *pool, const char *sql, unsigned direction,
                         const pgev_options *options) {
+    static const call_kind starting = {.start = exclusive_start,
+                                       .resume = exclusive_resume,
+                                       .send = send_command,
+                                       .untimed = true,
+                                       COPY_DETAIL};
     pgev_call *call = pool_call_new(pool, &starting, options, 0, (extent){0}, NULL);
     if (!call)
         return NULL;
@@ -126,6 +172,35 @@ pgev_call *pgev_copy_to(pgev_pool *pool, const char *sql, const pgev_options *op
     return start(pool, sql, SQL_COPY_OUT, options);
 }
 
+/* ---- Rows of values ---- */
+
+/* Whether the types of an earlier COPY may serve, once the probe has confirmed them. A composite's
+ * fields are more than it can confirm. */
+static bool may_probe(const pgev_call *call, const server *s) {
+    const stmt *st = call->parts[0].stmt;
+    bool may = st->types && !st->stale && !(call->lessons & CALL_FRESH) && !s->session.renamed &&
+               !s->context->copy_probe_refused && transaction_may_enter_inline(s);
+    const types *known = call->known ? call->known : s->context->known;
+    for (size_t i = 0; may && i < st->scan.count; i++)
+        may =
+            types_find(known, st->types[i]) && !types_predate(known, st->types[i], false, INFINITY);
+    return may;
+}
+
+static void start_rows(pgev_call *call, server *s) {
+    if (!may_probe(call, s)) {
+        exclusive_start(call, s);
+        return;
+    }
+    copy_call *own = copy_call_of(call);
+    buf sql = {0};
+    exclusive_start_sent(call, s);
+    transaction_enter_inline(s, exclusive_timeout(s), &sql);
+    buf_append(&sql, own->probe.data, own->probe.size);
+    own->probing = true;
+    begin_copy(s, call, &sql);
+}
+
 /* An INSERT that is only described tells the types, and needs no other privilege. */
 static pgev_error *write_commands(pgev_call *call, const char *schema, const char *table,
                                   const char *const *columns, size_t count) {
@@ -136,6 +211,7 @@ static pgev_error *write_commands(pgev_call *call, const char *schema, const cha
         buf_byte(&target, '.');
     }
     sql_quote_identifier(&target, table);
+    int name_size = (int)target.size;
     for (size_t i = 0; i < count; i++) {
         buf_text(&target, i ? ", " : " (");
         sql_quote_identifier(&target, columns[i]);
@@ -146,11 +222,14 @@ static pgev_error *write_commands(pgev_call *call, const char *schema, const cha
     buf_printf(&insert, "INSERT INTO %s) OVERRIDING SYSTEM VALUE VALUES (", text ? text : "");
     for (size_t i = 1; i <= count; i++)
         buf_printf(&insert, "$%zu%c", i, i < count ? ',' : ')');
+    if (text)
+        buf_printf(&own->probe, "SELECT %s FROM ONLY %.*s WHERE false;",
+                   text + name_size + strlen(" ("), name_size, text);
     stmt *st = NULL;
-    pgev_error *error =
-        text && buf_string(&insert) && buf_string(&own->command) && !own->names.failed
-            ? stmt_new(insert.data, SQL_POSITIONAL, &st)
-            : error_no_memory();
+    pgev_error *error = text && buf_string(&insert) && buf_string(&own->command) &&
+                                !own->names.failed && !own->probe.failed
+                            ? cache_get(&call->context->cache, insert.data, SQL_POSITIONAL, &st)
+                            : error_no_memory();
     part_set_statement(&call->parts[0], st);
     buf_free(&target);
     buf_free(&insert);
@@ -159,7 +238,12 @@ static pgev_error *write_commands(pgev_call *call, const char *schema, const cha
 
 pgev_call *pgev_copy_into(pgev_pool *pool, const char *schema, const char *table,
                           const char *const *columns, size_t count, const pgev_options *options) {
-    pgev_call *call = pool_call_new(pool, &starting, options, 1, (extent){0}, NULL);
+    static const call_kind starting_rows = {.start = start_rows,
+                                            .resume = exclusive_resume,
+                                            .send = send_command,
+                                            .untimed = true,
+                                            COPY_DETAIL};
+    pgev_call *call = pool_call_new(pool, &starting_rows, options, 1, (extent){0}, NULL);
     if (!call)
         return NULL;
     return copy_submit(call, options,

@@ -15,6 +15,8 @@ typedef struct copy_call {
     const pgev_value *rows;  /* to write */
     size_t left;             /* of those bytes or rows */
     buf chunk;               /* what a read has received, or rows on their way out */
+    buf probe;               /* a SELECT of those columns, which gives their types */
+    bool probing, outdated;  /* that was sent in place of a description; it showed other types */
     translation translation; /* of the rows, where a column's type has an encode key */
 } copy_call;
 

@@ -12,6 +12,14 @@ static void fail(pgev_call *call, server *s, pgev_error *error) {
     copy_mode_abort(s);
 }
 
+/* For what the server would have refused itself: as then, the error comes once the COPY has ended,
+ * so that a blocking caller keeps its connection. */
+static void fail_as_server(pgev_call *call, server *s, pgev_error *error) {
+    call_force_error(call, error);
+    copy_mode_move(s, COPY_ENDING);
+    conn_copy_end(&s->conn, "a row was refused");
+}
+
 static void start_piece(pgev_call *call, server *s) {
     server_attach_exclusive(s, call);
     call_note_sent(call, pgev_now());
@@ -40,7 +48,7 @@ static void feed(pgev_call *call, server *s, pgev_error *(*put)(copy_call *own, 
         bool done = own->left == 0;
         pgev_error *error = done ? NULL : put(own, s);
         if (error)
-            fail(call, s, error);
+            (error->sqlstate ? fail_as_server : fail)(call, s, error);
         else if (done)
             server_conclude(call, NULL);
         else if (pgev_now() > until)
@@ -130,6 +138,8 @@ static void resume_end(pgev_call *call, server *s) {
              error_new(PGEV_E_CANCELLED, "the COPY was aborted: part of its input was refused"));
         return;
     }
+    if (s->copy.columns.binary)
+        conn_copy_put(&s->conn, "\377\377", 2); /* its trailer */
     copy_mode_move(s, COPY_ENDING);
     maybe_applied_sent(call);
     conn_copy_end(&s->conn, NULL);

@@ -1,1 +1,1 @@
-engine_sources += files('buf.c', 'error.c')
+engine_sources += files('buf.c', 'error.c', 'value.c')

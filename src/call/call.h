@@ -43,6 +43,7 @@ typedef struct call_kind {
     void (*free_detail)(void *detail);
     bool leases, ends_lease, commits;
     bool continues_copy;
+    bool untimed;  /* its budget is for each wait, so the driver gives the server none */
     bool numbered; /* a batch: errors name the statement */
 } call_kind;
 

@@ -2,7 +2,6 @@
 #include "codec/formats.h"
 
 enum {
-    JSONB_VERSION = 1,
     UUID_BYTES = 16,
     UUID_TEXT = 36,
     ARRAY_HEADER = 12,

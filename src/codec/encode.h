@@ -11,5 +11,10 @@
 pgev_error *encode_param(const type *t, const pgev_value *value, buf *out, bool *binary);
 /* One field of COPY's text format, NULL included, with no delimiter. */
 pgev_error *encode_copy_field(const type *t, const pgev_value *value, buf *out);
+/* Whether any value that t takes can be written in COPY's binary format. */
+bool encode_has_binary_field(const type *t);
+/* One such field, NULL included. A string that t cannot read gives the error that the server would.
+ */
+pgev_error *encode_binary_field(const type *t, const pgev_value *value, buf *out);
 
 #endif

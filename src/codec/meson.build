@@ -4,6 +4,7 @@ engine_sources += files(
   'decode_binary.c',
   'decode_text.c',
   'encode.c',
+  'encode_copy.c',
   'encode_record.c',
   'json_read.c',
   'json_write.c',
@@ -13,6 +14,5 @@ engine_sources += files(
   'timestamp.c',
   'translate.c',
   'types.c',
-  'value.c',
   'writer.c',
 )

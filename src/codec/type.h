@@ -7,7 +7,8 @@
 #include "codec/types.h"
 
 enum {
-    MAX_DIMENSIONS = 6 /* the server's limit */
+    MAX_DIMENSIONS = 6, /* the server's limit */
+    JSONB_VERSION = 1   /* the first byte of its binary format */
 };
 
 typedef enum form {
@@ -47,7 +48,7 @@ typedef struct type_field {
 } type_field;
 
 struct type {
-    uint32_t oid;
+    uint32_t oid, base_oid; /* they differ only for a domain */
     form form;
     char delimiter; /* between values of this type in an array */
     /* Its rules. The keys are NULL if it has none of that kind. */

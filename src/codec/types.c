@@ -188,6 +188,7 @@ static bool add_entry(types *known, type t, relation waits_as, uint32_t inner) {
         return false;
     }
     *added = (entry){.type = t, .waits_as = waits_as, .inner = inner, .own_fields = t.fields};
+    added->type.base_oid = t.oid;
     added->type.name = memcpy(added->name, t.name, name_size);
     apply_rules(&known->rules, &added->type);
     HASH_ADD(hh, known->entries, type.oid, sizeof t.oid, added);
@@ -379,6 +380,10 @@ const type_field *type_field_for(const type *t, const pgev_value *key) {
         if (field_has_key(&t->fields[i], key))
             return &t->fields[i];
     return NULL;
+}
+
+uint32_t type_base_oid(const type *t) {
+    return t->base_oid;
 }
 
 const char *type_name(const type *t) {

@@ -31,6 +31,8 @@ enum {
  * longer exists. False when memory ran out. */
 bool types_learn(types *known, const char *const row[TYPES_QUERY_COLUMNS]);
 
+/* What a result says its type is: a domain's base. */
+uint32_t type_base_oid(const type *t);
 const char *type_name(const type *t);
 /* Whether a key of the `decode` option means t: "int4" or "integer"; "_int4" or "integer[]". */
 bool type_has_name(const type *t, const char *rule);

@@ -74,6 +74,10 @@ void context_note_schema_change(context *ctx, const reach *changed) {
     context_forget_composites(ctx);
 }
 
+void context_note_copy_probe_refused(context *ctx) {
+    ctx->copy_probe_refused = true;
+}
+
 void context_note_decode_keys_checked(context *ctx) {
     ctx->decode_keys_checked = true;
 }

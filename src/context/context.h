@@ -37,6 +37,7 @@ struct context {
     bool behind_pooler;
     bool read_committed; /* its sessions' default, without which callers share no transaction */
     bool decode_keys_checked;
+    bool copy_probe_refused; /* the role may fill a table that it may not read */
 };
 
 /* Takes config. False when memory ran out; context_free is due either way. */
@@ -62,6 +63,7 @@ uint64_t context_request_password(context *ctx, list *link);
 void context_note_server(context *ctx, bool behind_pooler, bool read_committed);
 /* The catalog no longer matches this reach. */
 void context_note_schema_change(context *ctx, const reach *changed);
+void context_note_copy_probe_refused(context *ctx);
 void context_note_decode_keys_checked(context *ctx);
 /* A reference to the current knowledge of types. */
 types *context_types(context *ctx);

@@ -18,8 +18,11 @@ static exclusive *run_of(const server *s) {
     return &s->executor->exclusive;
 }
 
-static int timeout_of(const server *s) {
-    return s->guarded ? TIMEOUT_GUARD : s->call->server_ms;
+int exclusive_timeout(const server *s) {
+    int timeout = s->call->server_ms;
+    if (s->call->kind->untimed)
+        return timeout == TIMEOUT_DEFAULT ? TIMEOUT_ROLE : 0;
+    return s->guarded ? TIMEOUT_GUARD : timeout;
 }
 
 static void wait_for(server *s, segment_end *end) {
@@ -160,7 +163,7 @@ static void end_step(server *s, size_t index, const segment_error *f) {
 static bool learn_types(server *s) {
     if (!describe_lacks_types(s))
         return true;
-    transaction_enter(s, timeout_of(s), run_of(s)->wrapped);
+    transaction_enter(s, exclusive_timeout(s), run_of(s)->wrapped);
     describe_send_lookup(s);
     wait_for(s, end_step);
     return false;
@@ -189,7 +192,8 @@ static bool describe(server *s) {
             return false;
     }
     if (describe_batch_size(s)) {
-        transaction_enter(s, timeout_of(s), run->wrapped);
+        transaction_enter(s, exclusive_timeout(s), run->wrapped);
+        run->entered = true;
         describe_send(s);
         wait_for(s, end_description);
         return false;
@@ -296,7 +300,7 @@ static bool send(server *s) {
         bool has_work = run->inside && s->session.in_transaction;
         double now = pgev_now();
         call_note_sent(s->call, now);
-        transaction_enter(s, timeout_of(s), run->wrapped);
+        transaction_enter(s, exclusive_timeout(s), run->wrapped);
         verify(s, has_work, now);
     }
     for (double until = 0; run->next < run->end;) {
@@ -360,8 +364,14 @@ void exclusive_start(pgev_call *call, server *s) {
         exclusive_resume(call, s);
 }
 
+void exclusive_start_sent(pgev_call *call, server *s) {
+    server_attach_exclusive(s, call);
+    *run_of(s) = (exclusive){.phase = PHASE_SENT, .end = call->count, .inside = true};
+}
+
 void exclusive_enter_plain(server *s, int timeout, segment_end *go) {
-    transaction_enter(s, timeout, false);
+    if (!run_of(s)->entered || timeout != exclusive_timeout(s))
+        transaction_enter(s, timeout, false);
     if (s->pending.count)
         wait_for(s, go);
     else

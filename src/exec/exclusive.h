@@ -18,6 +18,7 @@ typedef struct exclusive {
     size_t first, next, end; /* the parts of this stage */
     bool waiting;            /* for a segment's end */
     bool inside;             /* a transaction that is not the call's own */
+    bool entered;            /* the session has its transaction and its timeout */
     bool wrapped;            /* in a BEGIN and a COMMIT of its own */
     bool check_in_savepoint;
 } exclusive;
@@ -25,6 +26,10 @@ typedef struct exclusive {
 /* For a call_kind. */
 void exclusive_start(pgev_call *call, server *s);
 void exclusive_resume(pgev_call *call, server *s);
+/* In place of the first, for a call in a transaction that sends all by itself. */
+void exclusive_start_sent(pgev_call *call, server *s);
+/* The statement_timeout that the call runs under. */
+int exclusive_timeout(const server *s);
 /* For a call_kind's send: enters the session, then runs go once nothing is in flight. */
 void exclusive_enter_plain(server *s, int timeout, segment_end *go);
 /* Whether the segment failed or the caller has left. If so, the call has been dealt with. */

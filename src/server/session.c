@@ -76,16 +76,21 @@ void session_begin(server *s, int timeout, const pgev_transaction *modes) {
     settings_send_local(s, timeout, modes);
 }
 
-void session_limit_statement(server *s, int timeout) {
+bool session_write_limit(server *s, int timeout, buf *sql) {
     session *state = &s->session;
     if (!state->in_transaction || (state->timeout == timeout && !state->local_timeout) ||
         PQtransactionStatus(s->conn.link.pq) == PQTRANS_INERROR)
-        return;
+        return false;
     /* Not set_config, which would take the transaction's snapshot ahead of a LOCK TABLE. */
-    buf sql = {0};
-    buf_printf(&sql, "SET LOCAL statement_timeout = %d", settings_timeout_ms(s, timeout));
-    pending_command_from(s, &sql, NULL);
+    buf_printf(sql, "SET LOCAL statement_timeout = %d", settings_timeout_ms(s, timeout));
     state->local_timeout = true;
+    return true;
+}
+
+void session_limit_statement(server *s, int timeout) {
+    buf sql = {0};
+    if (session_write_limit(s, timeout, &sql))
+        pending_command_from(s, &sql, NULL);
 }
 
 /* ---- Afterwards ---- */

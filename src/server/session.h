@@ -44,6 +44,8 @@ void session_prepare(server *s, int timeout);
 void session_begin(server *s, int timeout, const pgev_transaction *modes);
 /* In a transaction, gives the next statement that timeout. */
 void session_limit_statement(server *s, int timeout);
+/* Writes the command for that, for the caller to send. False if none is needed. */
+bool session_write_limit(server *s, int timeout, buf *sql);
 
 /* Follows each of the user's statements; SQL that is sent as it is. */
 void session_note_statement(server *s, const stmt *st);

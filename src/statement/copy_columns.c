@@ -1,14 +1,17 @@
 #include "statement/copy_columns.h"
 
+#include <endian.h>
+
 #include "base/error.h"
 #include "codec/encode.h"
 
 void copy_columns_init(copy_columns *c, const stmt *insert, types *known, const buf *names) {
-    *c = (copy_columns){.count = insert->scan.count, .known = types_retain(known)};
+    *c = (copy_columns){.count = insert->scan.count, .binary = true, .known = types_retain(known)};
     buf_append(&c->names, names->data, names->size);
     for (size_t i = 0; i < c->count; i++) {
         const type *t = types_find(known, insert->types[i]);
         buf_append(&c->types, &t, sizeof(type *));
+        c->binary &= encode_has_binary_field(t);
     }
 }
 
@@ -18,6 +21,14 @@ void copy_columns_free(copy_columns *c) {
     if (c->known)
         types_release(c->known);
     *c = (copy_columns){0};
+}
+
+bool copy_columns_match(const copy_columns *c, const PGresult *result) {
+    const type *const *column_types = (const void *)c->types.data;
+    bool same = !c->types.failed;
+    for (size_t i = 0; same && i < c->count; i++)
+        same = type_base_oid(column_types[i]) == PQftype(result, (int)i);
+    return same;
 }
 
 bool copy_columns_need_translation(const copy_columns *c) {
@@ -42,8 +53,11 @@ static pgev_error *blame_column(const copy_columns *c, size_t column, pgev_error
     const char *name = c->names.data;
     for (size_t i = 0; i < column; i++)
         name += strlen(name) + 1;
-    pgev_error *error =
+    pgev_error *text =
         error_new(cause->code, "row %zu, column \"%s\"%s", c->rows, name, cause->message);
+    pgev_error *error = error_copy(
+        &(pgev_error){.code = text->code, .message = text->message, .sqlstate = cause->sqlstate});
+    pgev_error_free(text);
     pgev_error_free(cause);
     return error;
 }
@@ -59,13 +73,18 @@ static pgev_error *encode_row(const copy_columns *c, const pgev_value **at, buf 
         return error_new(PGEV_E_INVALID_PARAMETER,
                          "row %zu must be a list with no more values than there are columns (%zu)",
                          c->rows, columns);
+    if (c->binary)
+        buf_append(out, &(uint16_t){htobe16((uint16_t)columns)}, sizeof(uint16_t));
     for (size_t i = 0; i < columns; i++) {
-        pgev_error *error = encode_copy_field(column_types[i], i < row->size ? *at : &null, out);
+        const pgev_value *value = i < row->size ? *at : &null;
+        pgev_error *error =
+            (c->binary ? encode_binary_field : encode_copy_field)(column_types[i], value, out);
         if (error)
             return blame_column(c, i, error);
         if (i < row->size)
-            *at = pgev_value_next(*at);
-        buf_byte(out, i + 1 < columns ? '\t' : '\n');
+            *at = value->kind < PGEV_LIST ? value + 1 : pgev_value_next(value);
+        if (!c->binary)
+            buf_byte(out, i + 1 < columns ? '\t' : '\n');
     }
     return out->failed ? error_no_memory() : NULL;
 }

@@ -23,16 +23,20 @@ static void read_begin(server *s, const step *asked, PGresult **result) {
     savepoints_of(s)->commit_failed &= !*result;
 }
 
-static void send_begin(server *s, const pgev_transaction *options) {
+static void write_begin(buf *sql, const pgev_transaction *options) {
     static const char *const isolations[] = {"", " ISOLATION LEVEL READ COMMITTED",
                                              " ISOLATION LEVEL REPEATABLE READ",
                                              " ISOLATION LEVEL SERIALIZABLE"};
-    char sql[80];
-    char *tail = stpcpy(stpcpy(sql, "BEGIN"), isolations[options->isolation]);
-    tail = stpcpy(tail, options->read_only ? " READ ONLY" : "");
-    stpcpy(tail, options->deferrable ? " DEFERRABLE" : "");
-    conn_query(&s->conn, sql, NULL);
-    pending_expect(s, read_begin, NULL, 0);
+    buf_text(sql, "BEGIN");
+    buf_text(sql, isolations[options->isolation]);
+    buf_text(sql, options->read_only ? " READ ONLY" : "");
+    buf_text(sql, options->deferrable ? " DEFERRABLE" : "");
+}
+
+static void send_begin(server *s, const pgev_transaction *options) {
+    buf sql = {0};
+    write_begin(&sql, options);
+    pending_command_from(s, &sql, read_begin);
     savepoints_of(s)->sent_depth = 1;
 }
 
@@ -60,6 +64,25 @@ void transaction_enter(server *s, int timeout, bool wrap) {
     if (transaction)
         send_savepoints(s, transaction);
     session_limit_statement(s, timeout);
+}
+
+bool transaction_may_enter_inline(const server *s) {
+    const pgev_lease *transaction = lease_transaction(s);
+    return transaction && !transaction->child && !s->session.in_transaction && !s->pending.count &&
+           !savepoints_of(s)->commit_failed && !s->backend.behind_pooler &&
+           !session_needs_upkeep(s) &&
+           s->session.timeout == session_timeout(transaction->options.timeout_ms);
+}
+
+void transaction_enter_inline(server *s, int timeout, buf *sql) {
+    const pgev_transaction *options = &lease_transaction(s)->options;
+    session_prepare(s, s->session.timeout);
+    write_begin(sql, options);
+    buf_byte(sql, ';');
+    savepoints_of(s)->sent_depth = 1;
+    session_begin(s, s->session.timeout, options);
+    if (session_write_limit(s, timeout, sql))
+        buf_byte(sql, ';');
 }
 
 bool transaction_survives(server *s, const segment_error *f) {

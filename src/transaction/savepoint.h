@@ -15,6 +15,10 @@ typedef struct savepoints {
 /* Begins a segment for the user's statements: their timeout, and any BEGIN or SAVEPOINT that is
  * due. wrap asks for a BEGIN though there is no lease. */
 void transaction_enter(server *s, int timeout, bool wrap);
+/* The same for a simple query that is its transaction's first statement, when BEGIN and a timeout
+ * are all that is due: they are written to the start of sql, which saves a round trip. */
+bool transaction_may_enter_inline(const server *s);
+void transaction_enter_inline(server *s, int timeout, buf *sql);
 /* After a failure of those commands: true if the exclusive call will start again. Else the
  * transaction has failed as a whole. */
 bool transaction_survives(server *s, const segment_error *f);

@@ -1,13 +1,16 @@
--- Queries that are run three times: a statement's first run and its later ones may use different
--- wire formats, and must agree.
+-- Queries that are run until they are prepared: a statement's first runs and its later ones may use
+-- different wire formats, and must agree.
 local t = require "support"
 
 local ask = {}
 
 function ask.row(db, sql, params, opts)
   local first = t.ok(db:query_one(sql, params, opts))
-  for _ = 1, 2 do
+  for _ = 1, 5 do
     t.equal(t.ok(db:query_one(sql, params, opts)), first, "a later run of " .. sql)
+    while db.stats and db:stats().in_use > db:stats().holding + db:stats().pending_async do
+      db:pause(1) -- for its inspection
+    end
   end
   return first
 end

@@ -16,3 +16,4 @@ suites += {'file': 'records.lua'}
 suites += {'file': 'encode_option.lua'}
 suites += {'file': 'messages.lua'}
 suites += {'file': 'c_values.c', 'sources': files('../flows/fixture.c'), 'dependencies': pgev_dep}
+suites += {'file': 'copy_types.lua'}

@@ -194,3 +194,51 @@ t.test("COPY stores what parameters do", function(db)
     t.equal(t.ok(db:query(("TABLE %s ORDER BY n"):format(name), nil, { positional = true })), rows, name)
   end
 end)
+
+local function copied_alone(db, name, value)
+  local ok, err = db:copy_rows(name, { "v" }, { { value } })
+  return ok and t.ok(db:query_one(("DELETE FROM %s RETURNING v::text"):format(name))).v or err.sqlstate
+end
+
+t.test("so does a COPY in binary, which columns of simple types get", function(db)
+  for _, kind in ipairs(TYPES) do
+    local name, rows = "simple_" .. kind[1], {}
+    for i = 1, 30 do
+      rows[i] = { i, array(kind), pg.array { document(2) }, { k = i } }
+    end
+    t.ok(db:execute(("CREATE TABLE %s (n int, v %s, d jsonb, j json)"):format(name, kind[1])))
+    t.ok(db:copy_rows(name, { "n", "v", "d", "j" }, rows))
+    t.equal(t.ok(db:query(("TABLE %s ORDER BY n"):format(name), nil, { positional = true })), rows, name)
+    t.equal(t.ok(db:copy_rows(name, { "n" }, {})), { affected = 0 })
+  end
+  local lines = 0
+  t.ok(db:copy_rows("simple_int4", { "n" }, function()
+    lines = t.sql "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'COPY%(FORMAT binary)'"
+  end))
+  t.equal(lines, "1")
+end)
+
+t.test("in it, a random string for a number or a boolean is read as the server reads it", function(db)
+  local modern = tonumber(t.sql "SHOW server_version_num") >= 160000
+  local pieces = {
+    bool = { " ", "t", "rue", "F", "o", "n", "f", "y", "ES", "1", "0", "\t" },
+    int = { " ", "-", "+", "0", "1", "32767", "32768", "2147483648", "9223372036854775807", "9", ".", "x",
+      table.unpack(modern and { "_", "0x", "0B", "0o", "F" } or {}) },
+    float = { " ", "-", "+", "0", "1", ".", "5", "e", "E-4", "e38", "e308", "e-323", "NaN", "inf", "inity", "0x" },
+  }
+  for _, type_name in ipairs { "bool", "int2", "int4", "int8", "float4", "float8" } do
+    local name, accepted = "parsed_" .. type_name, 0
+    t.ok(db:execute(("CREATE TABLE %s (v %s)"):format(name, type_name)))
+    for _ = 1, 250 do
+      local input = table.concat(several(3, pick, pieces[type_name:match "%a+"]))
+      input = modern and input or input:gsub("0x", "0y") -- pgev takes what the latest server does
+      local ok, row = db:query_one(("SELECT ?::text::%s::text AS v"):format(type_name), { input })
+      local got = copied_alone(db, name, input)
+      -- A text that is both too large and malformed may be blamed for either.
+      t.equal(ok and got or got:sub(1, 2), ok and row.v or "22", ("%q as %s"):format(input, type_name))
+      t.equal(got == "22P02" or got == "22003", not ok)
+      accepted = accepted + (ok and 1 or 0)
+    end
+    t.between(accepted, 10, 200)
+  end
+end)

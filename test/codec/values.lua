@@ -23,6 +23,20 @@ t.sql [[
   ALTER DATABASE odd SET standard_conforming_strings = off;
 ]]
 
+t.test("the last of ask's runs comes in binary", function()
+  local proxy = t.proxy()
+  local db, sql = t.pool { url = proxy.url }, "SELECT repeat('x', 10000)::bytea AS v"
+  local spy, bytes = { stats = function() return db:stats() end, pause = function(_, ms) db:pause(ms) end }, nil
+  function spy.query_one()
+    proxy:clear()
+    local ok, row = db:query_one(sql)
+    bytes = proxy:stats().bytes_down
+    return ok, row
+  end
+  ask.row(spy, sql)
+  t.between(bytes, 10000, 15000)
+end)
+
 t.each_mode("integers keep all 64 bits", function(db)
   t.equal(ask.row(db, "SELECT ?::int8 a, ?::int8 b", { 9007199254740993, math.mininteger }),
     { a = 9007199254740993, b = math.mininteger })
