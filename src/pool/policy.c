@@ -16,6 +16,14 @@ enum {
  * flush. */
 #define CHEAP_COMMIT_MS 0.02
 
+/* Waking a backend is worth it for this much work. */
+#define WAKING_MS 0.08
+
+/* A read this cheap costs the server little more than it costs this process, so on a short link
+ * two backends keep up, and more would only split the merges. Each takes GATHER_MS of them. */
+#define CHEAP_READ_MS 0.01
+#define GATHER_MS 1.0
+
 /* What the connections are doing. */
 typedef struct census {
     size_t unguarded; /* they run something that nothing bounds */
@@ -41,12 +49,10 @@ static census take_census(const subpool *sub, double now) {
 
 /* ---- Pipelines ---- */
 
-/* Waking a backend costs as much as several reads, but with fewer than two at work the server would
- * idle while this process handles their answers. */
-size_t policy_takers(double work_ms, size_t idle, bool any_busy) {
-    const double worth_waking_ms = 0.08;
-    double takers = fmax(work_ms / worth_waking_ms, any_busy ? 1 : 2);
-    return (size_t)fmin(takers, (double)idle);
+/* With fewer than two backends at work the server would idle while this process handles answers. */
+size_t policy_takers(double work_ms, bool gathers, size_t idle, bool any_busy) {
+    double wanted = work_ms / (gathers ? GATHER_MS : WAKING_MS);
+    return (size_t)fmin(fmax(wanted, any_busy ? 1 : 2), (double)idle);
 }
 
 static size_t waiting_with(const candidate *c) {
@@ -118,16 +124,19 @@ static decision share(const subpool *sub, const candidate *c, server *idle, bool
     size_t followable;
     server *busy = best_to_follow(sub, c, now, &followable);
     double work_ms = c->cost.ms * (double)waiting_with(c);
+    bool gathers =
+        c->mode == SEND_READ && c->cost.ms < CHEAP_READ_MS && set->round_trip < GATHER_MS / 2;
     /* A connection that mostly waits for the network can take more, and the idle ones stay free for
      * other kinds of work. */
-    if (busy && (!idle || busy->expected_ms + work_ms < set->round_trip / 4))
+    double room_ms = set->round_trip / 4 + (gathers ? GATHER_MS : 0);
+    if (busy && (!idle || busy->expected_ms + work_ms < room_ms))
         return pipeline_on(busy, c, idle ? 1 : followable);
     if (!idle)
         return (decision){.action = ACTION_WAIT};
     if (needs_no_guard(sub, idle, c, only_reserve_left))
         return alone_on(idle, c, false);
-    return pipeline_on(idle, c,
-                       policy_takers(work_ms, set->in_state[SERVER_IDLE], server_set_busy(set)));
+    return pipeline_on(
+        idle, c, policy_takers(work_ms, gathers, set->in_state[SERVER_IDLE], server_set_busy(set)));
 }
 
 /* A pool's group commits keep to one connection, so that they cannot deadlock each other. The

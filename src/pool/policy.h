@@ -24,7 +24,8 @@ typedef struct decision {
 
 /* firsts is from subpool_firsts. */
 decision policy_decide(const subpool *sub, const candidate firsts[QUEUES], double now);
-/* Among how many of the idle connections to share work of that much server time. */
-size_t policy_takers(double work_ms, size_t idle, bool any_busy);
+/* Among how many of the idle connections to share work of that much server time. gathers:
+ * the work is cheap reads, which gain from staying together. */
+size_t policy_takers(double work_ms, bool gathers, size_t idle, bool any_busy);
 
 #endif

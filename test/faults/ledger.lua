@@ -123,7 +123,7 @@ local KINDS = {
   end },
 }
 
--- Transactions break up the queue. Without them, trips are long and groups are common.
+-- Transactions break up the queue. Without them, pipelines are long and groups are common.
 local DECKS = { {}, {} }
 for _, kind in ipairs(KINDS) do
   for _ = 1, kind.share do
@@ -278,7 +278,7 @@ local function report(book, stats)
     book.count, table.concat(parts, " "), stats.create_total, stats.rerun_total, stats.cancel_total))
 end
 
-local function balances(proxy)
+local function balances(proxy, group_commit)
   t.sql(SCHEMA)
   local db = t.pool {
     port = proxy.port,
@@ -286,6 +286,7 @@ local function balances(proxy)
     query_timeout_ms = QUERY_MS,
     call_timeout_ms = CALL_MS,
     max_lifetime_ms = 20000,
+    group_commit = group_commit,
     log = function() end,
   }
   local least = CALLS or 5000
@@ -305,10 +306,15 @@ local function balances(proxy)
   assert(book.tally.connection_lost and book.tally.timeout, "the faults missed")
   t.between(heap_after - heap, -math.huge, kit.MB, "the heap's growth")
   t.equal(descriptors_after, descriptors, "the descriptors")
+  return db:stats()
 end
 
 t.test("the ledger balances under chaos", function()
   balances(t.proxy())
+end)
+
+t.test("the ledger balances under chaos with group commit", function()
+  t.between(balances(t.proxy(), true).group_commit_total, 100, math.huge, "the writes that shared a commit")
 end)
 
 if not CALLS then

@@ -113,10 +113,11 @@ local function audit(bank, db)
   end
 end
 
-local function bank_pool(url)
+local function bank_pool(url, group_commit)
   return t.pool {
     url = url,
     pool_size = 6,
+    group_commit = group_commit,
     acquire_timeout_ms = 60000,
     query_timeout_ms = 60000,
     settings = { deadlock_timeout = "10ms" },
@@ -145,4 +146,59 @@ t.test("the same holds while connections are cut at random bytes", function()
   t.eventually(function() return db:ping() end)
   audit(bank, db)
   assert(bank.seen.connection_lost)
+end)
+
+-- One statement for each step, so that a whole transfer can join a group commit.
+local function batch_transfer(db, id)
+  local payer, payee, amount = math.random(ACCOUNTS), math.random(ACCOUNTS), math.random(40)
+  local is_overdraft = math.random(40) == 1
+  local ok, err = db:batch {
+    { "UPDATE accounts SET gold = gold - ? WHERE id = ?", { is_overdraft and 10 ^ 6 // 1 or amount, payer } },
+    { "UPDATE accounts SET gold = gold + ? WHERE id = ?", { amount, payee } },
+    { "INSERT INTO moves VALUES (?, 1, ?, ?, ?)", { id, payer, payee, amount } },
+  }
+  assert(not (ok and is_overdraft), "an overdraft was let through")
+  -- No other transfer is large enough to empty an account of these.
+  assert(ok or err.code ~= "constraint_violation" or is_overdraft, "another caller's failure")
+  assert(ok or is_overdraft or err.retryable, err)
+  return ok and "committed" or err.maybe_applied and "unknown" or "failed"
+end
+
+t.test("the same holds under group commit, beside transactions and through a crash", function()
+  local bank, db = open_bank(), bank_pool(t.server.url, true)
+  run_bank(bank, db, function() end)
+  audit(bank, db)
+
+  open_bank()
+  t.sql "UPDATE accounts SET gold = 100000"
+  local outcomes, is_open = {}, true
+  local function until_grouped(more)
+    local target = db:stats().group_commit_total + more
+    t.eventually(function() return db:stats().group_commit_total >= target end, 30000)
+  end
+  t.together(33, function(teller)
+    if teller == 33 then
+      until_grouped(300)
+      t.server:crash()
+      t.server:start()
+      until_grouped(300)
+      is_open = false
+    end
+    while is_open do
+      local id = #outcomes + 1
+      outcomes[id] = "pending"
+      outcomes[id] = batch_transfer(db, id)
+    end
+  end)
+  t.equal(t.sql [[SELECT id FROM accounts WHERE gold <> 100000
+    + (SELECT coalesce(sum(amount), 0) FROM moves WHERE payee = id)
+    - (SELECT coalesce(sum(amount), 0) FROM moves WHERE payer = id)]], "", "the accounts that do not add up")
+  local times = {}
+  for id, count in t.sql("SELECT transfer, count(*) FROM moves GROUP BY 1"):gmatch "(%d+)|(%d+)" do
+    times[tonumber(id)] = tonumber(count)
+  end
+  for id, outcome in ipairs(outcomes) do
+    local stands = outcome == "committed" or outcome == "unknown" and times[id]
+    t.equal(times[id], stands and 1 or nil, ("transfer %d (%s)"):format(id, outcome))
+  end
 end)

@@ -66,10 +66,12 @@ static void test_a_pipeline_is_bounded_in_statements_time_and_bytes(void **state
 
 static void test_little_work_goes_to_few_connections_but_keeps_two_busy(void **state) {
     (void)state;
-    assert_int_equal(policy_takers(0.01, 4, false), 2);
-    assert_int_equal(policy_takers(0.01, 3, true), 1);
-    assert_int_equal(policy_takers(0.01, 1, false), 1);
-    assert_int_equal(policy_takers(10, 4, false), 4);
+    assert_int_equal(policy_takers(0.01, false, 4, false), 2);
+    assert_int_equal(policy_takers(0.01, false, 3, true), 1);
+    assert_int_equal(policy_takers(0.01, false, 1, false), 1);
+    assert_int_equal(policy_takers(0.5, false, 4, false), 4);
+    assert_int_equal(policy_takers(0.5, true, 4, false), 2);
+    assert_int_equal(policy_takers(10, true, 4, false), 4);
 }
 
 static void test_backoff_doubles_up_to_a_limit_and_varies_by_half(void **state) {
