@@ -58,7 +58,7 @@ meson.override_dependency('pgev', pgev_dep)
 
 import('pkgconfig').generate(
   libpgev,
-  description: 'Non-blocking PostgreSQL driver for libev and Lua 5.4',
+  description: 'Non-blocking PostgreSQL driver for libev and Lua',
   libraries: libev,
 )
 
