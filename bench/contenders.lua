@@ -19,7 +19,11 @@ return {
     ["pgev-cjson"] = pgev("text + lua-cjson", "cjson"),
     ["pgev-group"] = { title = "`group_commit`", driver = "pgev", changes = { config = { group_commit = true } } },
     ["pgev-ordered"] = pgev("`order_key`", "order_key"),
-    ["pgev-unpipelined"] = { title = "`pipeline = false`", driver = "pgev", changes = { config = { pipeline = false } } },
+    ["pgev-unpipelined"] = {
+        title = "`pipeline = false`",
+        driver = "pgev",
+        changes = { config = { pipeline = false } },
+    },
     ["pgev-c"] = { title = "from C", driver = "pgev-c" },
     ["pgev-small-prefetch"] = { title = "1,000 children", driver = "pgev", changes = workloads["prefetch-small"] },
 

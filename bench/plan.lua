@@ -43,7 +43,14 @@ return {
     { "read-20", callers = 256, against = "postgres.js", at_least = 2.7, chart = true },
     { "read-like", callers = 64, against = "postgres.js", at_least = 1 },
     { "read-pooler", callers = 64, rtt = 1, against = "pgev-unpipelined", at_least = 5, chart = true },
-    { { "view", "stable", "pay", "trigger" }, callers = 64, rtt = 1, against = "postgres.js", at_least = 1, chart = true },
+    {
+        { "view", "stable", "pay", "trigger" },
+        callers = 64,
+        rtt = 1,
+        against = "postgres.js",
+        at_least = 1,
+        chart = true,
+    },
 
     { "update", callers = 64, against = "postgres.js", at_least = 0.95, chart = true },
     { "update", callers = 64, against = { "asyncpg", "threads" } },

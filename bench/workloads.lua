@@ -226,7 +226,11 @@ return {
 
     ["stall-row"] = stall("40 updates of a locked row",
         { sql = "UPDATE guilds SET gold = gold + 1 WHERE id = $1", key = 0, warm_key = 1, times = 40 }, true),
-    ["stall-commit"] = stall("a commit that waits", { sql = "INSERT INTO members VALUES ($1)", key = 0, warm_key = 1 }, true),
+    ["stall-commit"] = stall(
+        "a commit that waits",
+        { sql = "INSERT INTO members VALUES ($1)", key = 0, warm_key = 1 },
+        true
+    ),
     ["stall-writes"] = stall("80 writes of 44 ms", with(CHORE, { times = 80 })),
     ["stall-batch"] = stall("a batch of 30 writes of 44 ms", with(CHORE, { rows = 30 })),
     ["stall-reads"] = stall("60 slow reads", { sql = "SELECT spin($1)", key = 30, warm_key = 0, times = 60 }),

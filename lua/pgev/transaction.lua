@@ -156,7 +156,7 @@ function transaction.run(handle, fn, options)
   errors.check(fn, "function", "a transaction's body")
   options = read_options(options, outer)
   local retries = options and (options.attempts or 1) > 1
-  if retries and options.order_key and not outer.leased then
+  if options and retries and options.order_key and not outer.leased then
     return persist_in_turn(outer, fn, options)
   end
   return persist(outer, fn, options, 1, attempt(outer, fn, options, retries))

@@ -7,7 +7,10 @@
 
 enum {
     LOOK_AGAIN_MS = 50,
-    REFILL_AFTER_MS = 5
+    REFILL_AFTER_MS = 5,
+    /* A call is dear if it takes the server longer than both of these. */
+    DEAR_MS = 2,
+    DEAR_ROUND_TRIPS = 10
 };
 
 static void fail_waiters(subpool *sub, const pgev_error *why) {
@@ -79,11 +82,23 @@ void subpool_submit(pgev_call *call, double budget_ms) {
         enqueue(call, queue_push, call->submitted);
 }
 
+/* Dear calls that have piled up would keep cheap ones waiting behind them all. They lose little by
+ * going alone, and then they leave a connection to the others. */
+static bool is_backlog(const subpool *sub, const candidate *c, double now) {
+    return c->cost.ms > fmax(DEAR_MS, DEAR_ROUND_TRIPS * sub->servers.round_trip) &&
+           (c->mode == SEND_READ || c->mode == SEND_WRITE) && c->call->count == 1 &&
+           !sub->context->behind_pooler && now - c->call->submitted > GUARD_MS;
+}
+
 candidate subpool_first(subpool *sub, queue_name name, double now) {
     candidate c = {.mode = SEND_SLOW};
     while ((c.call = call_first(&sub->queues[name].calls)) && name != QUEUE_LEASES) {
         call_refresh_statements(c.call);
         c.mode = send_mode_of(c.call, sub->servers.blocking, now, &c.cost);
+        if (is_backlog(sub, &c, now)) {
+            call_learn(c.call, CALL_DEFERRED);
+            continue;
+        }
         if (queue_for(c.mode) == name)
             break;
         queue_push(&sub->queues[queue_for(c.mode)], c.call);

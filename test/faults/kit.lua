@@ -210,7 +210,8 @@ function kit.pgpool(standby)
     local port = 10000 + (t.sys.pid * 37 + math.floor(t.now())) % 20000
     shell.write(folder .. "/conf", (PGPOOL_CONFIG:format(t.server.port, standby.port, port):gsub("FOLDER", folder)))
     local output = assert(io.popen(([[
-      PATH=$PATH:/usr/sbin %s timeout %d pgpool -n -D -f %s/conf -F %s 2>&1 | { sed '/successfully started/q'; exec cat >%s/log; }
+      PATH=$PATH:/usr/sbin %s timeout %d pgpool -n -D -f %s/conf -F %s 2>&1 |
+        { sed '/successfully started/q'; exec cat >%s/log; }
     ]]):format(as_owner, shell.env "PGEV_WATCHDOG", folder, shell.write(folder .. "/pcp", ""), folder)))
     if came_up(output, "successfully started") then
       t.defer(function()

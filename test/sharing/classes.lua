@@ -10,7 +10,8 @@ t.sql [[
     UPDATE players SET age = age + 1 WHERE id = $1; IF NOT found THEN RAISE EXCEPTION 'no'; END IF; END $$;
   CREATE FUNCTION outer_pay(int) RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM "pay"($1); END $$;
   CREATE FUNCTION careful() RETURNS void LANGUAGE plpgsql AS $$ BEGIN NULL; EXCEPTION WHEN OTHERS THEN NULL; END $$;
-  CREATE FUNCTION stubborn() RETURNS void LANGUAGE plpgsql AS $$ BEGIN NULL; EXCEPTION WHEN SQLSTATE '57014' THEN END $$;
+  CREATE FUNCTION stubborn() RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN NULL; EXCEPTION WHEN SQLSTATE '57014' THEN END $$;
   CREATE FUNCTION dynamic() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'SELECT 1'; END $$;
   CREATE FUNCTION tenant(text) RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.who', $1, true) $$;
   CREATE FUNCTION ping() RETURNS void LANGUAGE plpgsql AS $$ BEGIN NOTIFY news; END $$;
@@ -37,7 +38,8 @@ t.sql [[
   CREATE DOMAIN vetted AS int CHECK (remote() > 0); CREATE TABLE typed (n vetted[]);
   CREATE TYPE coin AS ENUM ('gold'); CREATE TABLE purses (c coin);
   CREATE FUNCTION worth(coin) RETURNS int RETURN remote(); CREATE CAST (coin AS int) WITH FUNCTION worth AS IMPLICIT;
-  CREATE FUNCTION near(int, int) RETURNS int RETURN remote(); CREATE OPERATOR <~> (FUNCTION = near, LEFTARG = int, RIGHTARG = int);
+  CREATE FUNCTION near(int, int) RETURNS int RETURN remote();
+    CREATE OPERATOR <~> (FUNCTION = near, LEFTARG = int, RIGHTARG = int);
   CREATE AGGREGATE gather(int) (SFUNC = near, STYPE = int);
   CREATE SERVER elsewhere FOREIGN DATA WRAPPER postgres_fdw; CREATE FOREIGN TABLE abroad () SERVER elsewhere;
   CREATE SCHEMA hidden; CREATE FUNCTION hidden.lower(int) RETURNS int RETURN remote();
@@ -53,11 +55,13 @@ local CLASSES = {
   ["plain write"] = {
     "INSERT INTO players (age) VALUES (?)", "UPDATE players SET age = 1", "SELECT pay(?)", "SELECT outer_pay(1)",
     "WITH d AS (DELETE FROM players RETURNING 1) TABLE d", "INSERT INTO guilds VALUES (1) RETURNING random()",
-    "UPDATE guilds SET motto = ? WHERE id = ?", "INSERT INTO members VALUES (1)", "UPDATE owners SET n = 1 WHERE id = 1",
+    "UPDATE guilds SET motto = ? WHERE id = ?", "INSERT INTO members VALUES (1)",
+    "UPDATE owners SET n = 1 WHERE id = 1",
     "DELETE FROM parted", "DELETE FROM checked",
   },
   undoable = {
-    "SELECT now()", "SELECT current_date", "SELECT random()", "SELECT nextval('players_id_seq')", "SELECT txid_current()",
+    "SELECT now()", "SELECT current_date", "SELECT random()", "SELECT nextval('players_id_seq')",
+    "SELECT txid_current()",
     "SELECT 1 FROM players FOR UPDATE", "SELECT pg_notify('a', 'b')", "SELECT ping()", "SELECT careful()",
     "SELECT pg_advisory_xact_lock(1)", "SELECT tenant('ash')", "UPDATE players SET age = 1 RETURNING careful()",
   },
@@ -65,10 +69,13 @@ local CLASSES = {
     "SELECT remote()", "SELECT stubborn()", "SELECT dynamic()", "SELECT log(1, 'a')", "SELECT p.title FROM players p",
     "TABLE farther", "TABLE guarded", "DELETE FROM ruled", "DELETE FROM guilds", "INSERT INTO owned VALUES (1)",
     "UPDATE owners SET id = 2", "INSERT INTO parted VALUES (1)", "UPDATE parted SET n = 1",
-    "INSERT INTO defaulted DEFAULT VALUES", "UPDATE checked SET n = 1", "SELECT 1::vetted", "INSERT INTO typed VALUES (?)",
+    "INSERT INTO defaulted DEFAULT VALUES", "UPDATE checked SET n = 1", "SELECT 1::vetted",
+    "INSERT INTO typed VALUES (?)",
     "SELECT abs(c) FROM purses", "SELECT 1 <~> 2", "SELECT gather(1)", "TABLE abroad", "SELECT hidden.lower(1)",
-    "SELECT pathed()", "SELECT leak()", "SELECT setval('players_id_seq', 1)", "SELECT set_config('work_mem', '1MB', true)",
-    "SELECT current_setting('statement_timeout')", "SELECT table_to_xml('far', true, true, '')", 'SELECT U&"\\0072emote"()',
+    "SELECT pathed()", "SELECT leak()", "SELECT setval('players_id_seq', 1)",
+    "SELECT set_config('work_mem', '1MB', true)",
+    "SELECT current_setting('statement_timeout')", "SELECT table_to_xml('far', true, true, '')",
+    'SELECT U&"\\0072emote"()',
     "SELECT 'now'::timestamptz", "ANALYZE players",
   },
 }

@@ -8,7 +8,8 @@ local random = math.random
 t.sql [[CREATE TYPE mood AS ENUM ('calm', 'cross');
   CREATE TABLE heroes AS SELECT g AS id, g % 7 AS guild, CASE WHEN g % 11 > 0 THEN 'h"\{' || g % 40 END AS name,
     g / 4.0 AS gold, (ARRAY['calm', 'cross'])[1 + g % 2]::mood AS mood, date '2030-01-01' + g % 9 AS born,
-    jsonb_build_object('bag', ARRAY[g % 3]) AS doc, decode(md5((g % 5)::text), 'hex') AS seal FROM generate_series(1, 300) g;
+    jsonb_build_object('bag', ARRAY[g % 3]) AS doc, decode(md5((g % 5)::text), 'hex') AS seal
+      FROM generate_series(1, 300) g;
   ALTER TABLE heroes ADD PRIMARY KEY (id);
   CREATE TABLE guilds AS SELECT g AS guild, 'g' || g AS title FROM generate_series(0, 5) g;
   CREATE TABLE words AS SELECT md5(g::text) AS word FROM generate_series(1, 50000) g;
@@ -43,7 +44,8 @@ local SHAPES = {
   "SELECT * FROM heroes WHERE ! ORDER BY id;",
   "SELECT name, id, id, upper(name), 1, NULL FROM heroes WHERE ! ORDER BY gold DESC LIMIT 3 OFFSET 1 -- the best",
   "SELECT count(*), sum(gold), max(name) AS p1, min(id) AS n FROM heroes WHERE !",
-  "SELECT guild, array_agg(id ORDER BY id), title FROM heroes k LEFT JOIN guilds q USING (guild) WHERE ! GROUP BY 1, 3 ORDER BY 1",
+  "SELECT guild, array_agg(id ORDER BY id), title FROM heroes k LEFT JOIN guilds q USING (guild)"
+    .. " WHERE ! GROUP BY 1, 3 ORDER BY 1",
   "WITH q AS (SELECT id, rank() OVER (ORDER BY born) FROM heroes WHERE !) SELECT to_json(q) FROM q ORDER BY id DESC",
   "(SELECT id FROM heroes WHERE ! ORDER BY id LIMIT 2) UNION ALL (SELECT -id FROM heroes WHERE ! ORDER BY 1 LIMIT 2)",
   "SELECT FROM heroes WHERE !",
@@ -129,7 +131,8 @@ t.test("a caller that leaves, or wants no rows, changes nothing for the others",
 end)
 
 t.test("max_result_bytes is for each call, not for all that are merged", function()
-  local db, sql = kit.pool { max_result_bytes = 3000, pool_size = 1 }, "SELECT repeat('x', id * 10) v FROM heroes WHERE id = ?"
+  local db, sql = kit.pool { max_result_bytes = 3000, pool_size = 1 },
+    "SELECT repeat('x', id * 10) v FROM heroes WHERE id = ?"
   until_merged(db, sql, { 1 })
   t.together(12, function(i)
     t.equal((db:query(sql, { i == 5 and 300 or 100 })), i ~= 5)

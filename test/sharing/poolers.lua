@@ -36,8 +36,10 @@ end)
 t.test("each transaction of a script has the search_path, and its errors their place", function()
   local db = bounced { search_path = "game" }
   t.ok(db:script [[BEGIN ISOLATION LEVEL REPEATABLE READ; CREATE TABLE one (); COMMIT;
-    BEGIN; CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END; CREATE TABLE two (); END; CREATE TABLE three ();]])
-  t.equal(t.sql "SELECT count(*) FROM pg_tables WHERE schemaname = 'game' AND tablename IN ('one', 'two', 'three')", "3")
+    BEGIN; CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END; CREATE TABLE two (); END;
+      CREATE TABLE three ();]])
+  t.equal(t.sql "SELECT count(*) FROM pg_tables WHERE schemaname = 'game' AND tablename IN ('one', 'two', 'three')",
+    "3")
   local sql = "BEGIN; SELECT 'é'; COMMIT; BEGIN; COMMIT; SELECT nope"
   t.equal(t.fails("syntax_error", db:script(sql)).position, utf8.len(sql) - 3)
 end)
@@ -79,7 +81,8 @@ t.test("behind Pgpool-II, reads on a standby have the settings and the timeout",
   local standby = t.server:standby()
   for _, pooler in ipairs { "auto", false } do
     local port = faults.pgpool(standby).port
-    local db = t.pool { port = port, pooler = pooler, settings = { search_path = "game, public" }, query_timeout_ms = 7000 }
+    local db = t.pool { port = port, pooler = pooler, settings = { search_path = "game, public" },
+      query_timeout_ms = 7000 }
     local sql = [[SELECT inet_server_port() AS port, current_setting('search_path') AS path,
       current_setting('statement_timeout') AS timeout]]
     t.equal(t.ok(db:query_one(sql)), { port = standby.port, path = "game, public", timeout = "7s" })

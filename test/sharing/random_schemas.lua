@@ -44,7 +44,8 @@ local HIDING_PLACES = {
   { "", "SELECT F(?) AS v" },
   { "CREATE FUNCTION lower(int) RETURNS int RETURN F($1);", "SELECT lower(?::int) AS v", once = true },
   { [[CREATE FUNCTION op#(int, text) RETURNS int RETURN F($1);
-      CREATE OPERATOR * (FUNCTION = op#, LEFTARG = int, RIGHTARG = text);]], "SELECT ?::int * 'x'::text AS v", once = true },
+      CREATE OPERATOR * (FUNCTION = op#, LEFTARG = int, RIGHTARG = text);]],
+        "SELECT ?::int * 'x'::text AS v", once = true },
   { FILLED .. "CREATE FUNCTION worth#(t#) RETURNS int RETURN F(($1).id);", "SELECT r.worth# FROM t# r WHERE id = ?" },
   { FILLED .. "CREATE FUNCTION cast#(t#) RETURNS int8 RETURN F(($1).id); CREATE CAST (t# AS int8) WITH FUNCTION cast#;",
     "SELECT r::int8 AS v FROM t# r WHERE id = ?" },
@@ -52,12 +53,14 @@ local HIDING_PLACES = {
   { FILLED .. "CREATE VIEW v# AS SELECT id, (SELECT F(id)) AS v FROM t#;", "SELECT v FROM v# WHERE id = ?" },
   { [[CREATE TABLE t# (id int); ALTER TABLE t# ENABLE ROW LEVEL SECURITY;
       CREATE POLICY p ON t# USING (true) WITH CHECK (F(id) >= 0);]], INSERT },
-  { "CREATE TABLE t# (id int); CREATE RULE r AS ON INSERT TO t# DO ALSO INSERT INTO journal VALUES (-F(NEW.id));", INSERT },
+  { "CREATE TABLE t# (id int); CREATE RULE r AS ON INSERT TO t# DO ALSO INSERT INTO journal VALUES (-F(NEW.id));",
+    INSERT },
   { "CREATE TABLE t# (id int CHECK (F(id) >= 0));", INSERT },
   { "CREATE TABLE t# (id int);" .. trigger("t#", "INSERT"), INSERT },
   { FILLED .. "CREATE TABLE c# AS TABLE t#; ALTER TABLE c# ADD FOREIGN KEY (id) REFERENCES t# ON DELETE CASCADE;"
     .. trigger("c#", "DELETE"), "DELETE FROM t# WHERE id = ?" },
-  { "CREATE TABLE t# (id int) PARTITION BY RANGE (id); CREATE TABLE p# PARTITION OF t# DEFAULT;" .. trigger("p#", "INSERT"),
+  { "CREATE TABLE t# (id int) PARTITION BY RANGE (id); CREATE TABLE p# PARTITION OF t# DEFAULT;"
+    .. trigger("p#", "INSERT"),
     INSERT },
   { "CREATE TABLE t# (id int);" .. trigger("t#", "INSERT"):gsub("TRIGGER fire", "CONSTRAINT %0")
     :gsub("FOR EACH", "INITIALLY DEFERRED %0"), INSERT },
@@ -88,7 +91,8 @@ local function random_schema()
 end
 
 local function contents(schema)
-  local query = "SELECT format('SELECT %%L, count(*), sum(hashtext(r::text)) FROM %%s r', relname, oid::regclass) FROM pg_class"
+  local query = "SELECT format('SELECT %%L, count(*), sum(hashtext(r::text)) FROM %%s r', relname, oid::regclass)"
+    .. " FROM pg_class"
     .. " WHERE relnamespace = '%s'::regnamespace AND relkind = 'r' ORDER BY relname"
   return t.sql((t.sql(query:format(schema)):gsub("\n", " UNION ALL ")))
 end
@@ -139,7 +143,8 @@ t.test("random schemas give the same results, tables, notifications and remote w
     reruns = reruns + rerun
     for _, result in ipairs(busy.results) do
       assert(not result[2].sqlstate or result[2].sqlstate == "P0001" or result[2].sqlstate == "23514"
-        or result[2].sqlstate == "42501" and result[1]:find "INSERT", result[1] .. " gave " .. tostring(result[2].sqlstate))
+        or result[2].sqlstate == "42501" and result[1]:find "INSERT",
+          result[1] .. " gave " .. tostring(result[2].sqlstate))
     end
   end
   t.between(reruns, 1, math.huge)

@@ -158,7 +158,8 @@ for name, ddl in pairs {
     local db = kit.pool { username = "watcher", settings = { search_path = "w" } }
     local function burst()
       t.together(40, function(i)
-        local sql = i % 2 == 1 and "SELECT id FROM watched" or "SELECT nullif(current_setting('app.who', true), '') AS id"
+        local sql = i % 2 == 1 and "SELECT id FROM watched"
+          or "SELECT nullif(current_setting('app.who', true), '') AS id"
         t.equal(t.ok(db:query_one(sql)), { id = i % 2 == 1 and 1 or nil })
       end)
     end

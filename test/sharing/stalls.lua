@@ -36,7 +36,8 @@ t.test("a deferred foreign key that waits for a lock holds up nobody, and is can
 end)
 
 t.sql [[CREATE TABLE pace AS SELECT 0::float8 AS seconds; CREATE TABLE paced (n int);
-  CREATE FUNCTION crawl() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(seconds) FROM pace; RETURN NEW; END $$;
+  CREATE FUNCTION crawl() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN PERFORM pg_sleep(seconds) FROM pace; RETURN NEW; END $$;
   CREATE TRIGGER crawl BEFORE INSERT ON paced FOR EACH ROW EXECUTE FUNCTION crawl();
   CREATE FUNCTION spin() RETURNS int STABLE LANGUAGE plpgsql AS $$ DECLARE turns int = (SELECT seconds * 3e7 FROM pace);
     BEGIN FOR i IN 1..turns LOOP END LOOP; RETURN 1; END $$]]
@@ -76,6 +77,39 @@ for name, start in pairs {
     end)
   end)
 end
+
+t.test("a backlog of calls that take a few milliseconds each holds up no other table", function()
+  t.sql "UPDATE pace SET seconds = 0.004; DELETE FROM paced"
+  local db, sql, futures = kit.pool(), "INSERT INTO paced VALUES (?)", {}
+  kit.busy(db, function(least)
+    t.warm(db.execute, db, sql, { 0 })
+    for i = 1, 600 do
+      futures[i] = db:execute_async(sql, { 1 })
+    end
+    bystanders_get_on(least, 3)
+    t.equal(futures[500]:is_ready(), false)
+    t.ok(pg.all(futures):await())
+  end)
+  t.equal(t.sql "SELECT count(*) FROM paced WHERE n = 1", "600")
+end)
+
+t.test("a read that has become slow gets as many calls through as it would with no sharing", function()
+  t.sql [[UPDATE pace SET seconds = 0; CREATE FUNCTION nap(float8) RETURNS void STABLE LANGUAGE internal AS 'pg_sleep']]
+  local function successes(pipeline)
+    local db, count = t.pool { pipeline = pipeline, query_timeout_ms = 1000 }, 0
+    local function call(i)
+      local ok = db:query("SELECT nap(seconds) FROM pace WHERE ? > 0", { i })
+      count = count + (ok and 1 or 0)
+    end
+    t.sql "UPDATE pace SET seconds = 0"
+    t.warm(function() t.together(512, call) return true end)
+    t.sql "UPDATE pace SET seconds = 0.044"
+    count = 0
+    t.together(512, call)
+    return count
+  end
+  t.between(successes(true) / successes(false), 0.5, math.huge)
+end)
 
 t.test("between the ticks of a game, slow calls leave a connection for the next", function()
   local db, slow = kit.pool(), {}
