@@ -167,3 +167,23 @@ t.test("a rule that is no function raises", function()
   t.raises("encode.point", pg.pool, { encode = { point = "text" } })
   t.raises("encode", pg.pool, { encode = tostring })
 end)
+
+t.test("it, seconds and literals hold for reads that are merged", function()
+  t.sql [[
+    CREATE TABLE visits AS
+    SELECT n, md5(n::text)::uuid AS id, to_timestamp(n + 0.5) AS at, jsonb_build_array(n, -n) AS pair
+    FROM generate_series(1, 64) n;
+    CREATE INDEX ON visits (id)]]
+  local proxy = t.proxy()
+  local ids = t.ok(t.pool():query_one "SELECT array_agg(id ORDER BY n) AS ids FROM visits").ids
+  local db = t.pool { url = proxy.url, pool_size = 1, encode = { uuid = function(visit) return ids[visit.n] end } }
+  local function read(n)
+    local sql = "SELECT pair -> ? AS v FROM visits WHERE id = ? AND at = ?"
+    t.equal(t.ok(db:query_one(sql, { n % 2, { n = n }, n + 0.5 })), { v = n % 2 == 0 and n or -n })
+  end
+  t.eventually(function()
+    proxy:clear()
+    t.together(64, read)
+    return proxy:stats().executes < 32
+  end)
+end)
