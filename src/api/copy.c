@@ -55,14 +55,7 @@ static void read_command(server *s, const step *asked, PGresult **result) {
 /* The server tells where in the data it stopped only in the last line of the context. */
 pgev_error *copy_error_with_line(const pgev_error *error) {
     const char *last = error_outer_context(error);
-    if (!*last)
-        return error_copy(error);
-    pgev_error *text = error_new(error->code, "%s (%s)", error->message, last);
-    pgev_error fields = *error;
-    fields.message = text->message;
-    pgev_error *placed = error_copy(&fields);
-    pgev_error_free(text);
-    return placed;
+    return *last ? error_like(error, "%s (%s)", error->message, last) : error_copy(error);
 }
 
 /* Whether the probe, and not the COPY, may be why it failed. If so it starts again, and is

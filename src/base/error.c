@@ -64,16 +64,30 @@ pgev_error *error_copy(const pgev_error *error) {
     return copy;
 }
 
-pgev_error *error_new(pgev_code code, const char *format, ...) {
+__attribute__((format(printf, 2, 0))) static pgev_error *
+with_message(pgev_error fields, const char *format, va_list args) {
     buf text = {0};
+    buf_vprintf(&text, format, args);
+    fields.message = buf_string(&text);
+    pgev_error *error =
+        fields.message ? error_copy(&fields) : (pgev_error *)&no_memory[fields.maybe_applied];
+    buf_free(&text);
+    return error;
+}
+
+pgev_error *error_new(pgev_code code, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    buf_vprintf(&text, format, args);
+    pgev_error *error = with_message((pgev_error){.code = code}, format, args);
     va_end(args);
-    const char *message = buf_string(&text);
-    pgev_error *error =
-        message ? error_copy(&(pgev_error){.code = code, .message = message}) : error_no_memory();
-    buf_free(&text);
+    return error;
+}
+
+pgev_error *error_like(const pgev_error *fields, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    pgev_error *error = with_message(*fields, format, args);
+    va_end(args);
     return error;
 }
 

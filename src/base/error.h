@@ -8,6 +8,9 @@
 
 __attribute__((format(printf, 2, 3), returns_nonnull)) pgev_error *
 error_new(pgev_code code, const char *format, ...);
+/* A copy of fields, with another message. */
+__attribute__((format(printf, 2, 3), returns_nonnull)) pgev_error *
+error_like(const pgev_error *fields, const char *format, ...);
 /* A deep copy, in one block. */
 __attribute__((returns_nonnull)) pgev_error *error_copy(const pgev_error *error);
 /* Frees error, and returns it with these two fields set. */

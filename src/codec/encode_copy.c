@@ -89,13 +89,9 @@ static bool is_blank(char c) {
 /* The error is the one that the server gives. */
 static pgev_error *refuse_input(const type *t, reading found) {
     bool malformed = found == READ_MALFORMED;
-    pgev_error *text =
-        error_new(PGEV_E_QUERY_FAILED, ": %s type %s",
-                  malformed ? "invalid input syntax for" : "out of range for", t->name);
-    pgev_error *error = error_copy(&(pgev_error){
-        .code = text->code, .message = text->message, .sqlstate = malformed ? "22P02" : "22003"});
-    pgev_error_free(text);
-    return error;
+    pgev_error fields = {.code = PGEV_E_QUERY_FAILED, .sqlstate = malformed ? "22P02" : "22003"};
+    return error_like(&fields, ": %s type %s",
+                      malformed ? "invalid input syntax for" : "out of range for", t->name);
 }
 
 /* Gives the value that the text in `written` stands for. */

@@ -53,11 +53,8 @@ static pgev_error *blame_column(const copy_columns *c, size_t column, pgev_error
     const char *name = c->names.data;
     for (size_t i = 0; i < column; i++)
         name += strlen(name) + 1;
-    pgev_error *text =
-        error_new(cause->code, "row %zu, column \"%s\"%s", c->rows, name, cause->message);
-    pgev_error *error = error_copy(
-        &(pgev_error){.code = text->code, .message = text->message, .sqlstate = cause->sqlstate});
-    pgev_error_free(text);
+    pgev_error *error =
+        error_like(cause, "row %zu, column \"%s\"%s", c->rows, name, cause->message);
     pgev_error_free(cause);
     return error;
 }

@@ -22,14 +22,10 @@ static pgev_lease *innermost(const server *s) {
 static pgev_error *error_for_next_call(const pgev_lease *lease) {
     if (!lease->error_told)
         return error_copy(lease->error);
-    pgev_error *text = error_new(
-        PGEV_E_TRANSACTION_ROLLED_BACK,
+    return error_like(
+        &(pgev_error){.code = PGEV_E_TRANSACTION_ROLLED_BACK, .cause = lease->error},
         "the transaction had already failed, so this call was not run; the first error: %s",
         lease->error->message);
-    pgev_error *error = error_copy(
-        &(pgev_error){.code = text->code, .message = text->message, .cause = lease->error});
-    pgev_error_free(text);
-    return error;
 }
 
 static void set_error(pgev_lease *lease, const pgev_error *error) {
