@@ -23,6 +23,9 @@ local tables = require "pgev.orm.tables"
 ---@field for_update? boolean|"skip locked"|"nowait" to read, it needs a transaction
 ---@field timeout_ms? number for each statement
 ---@field tag? any
+---@field pipeline? boolean
+---@field group_commit? boolean
+---@field order_key? string|integer
 
 ---@class pgev.orm.ResultSet
 ---@field package source pgev.orm.Source
