@@ -171,8 +171,9 @@ pgev_call *pgev_copy_to(pgev_pool *pool, const char *sql, const pgev_options *op
  * fields are more than it can confirm. */
 static bool may_probe(const pgev_call *call, const server *s) {
     const stmt *st = call->parts[0].stmt;
-    bool may = st->types && !st->stale && !(call->lessons & CALL_FRESH) && !s->session.renamed &&
-               !s->context->copy_probe_refused && transaction_may_enter_inline(s);
+    bool may = st->types && !stmt_is_stale(st) && !(call->lessons & CALL_FRESH) &&
+               !s->session.renamed && !s->context->copy_probe_refused &&
+               transaction_may_enter_inline(s);
     const types *known = call->known ? call->known : s->context->known;
     for (size_t i = 0; may && i < st->scan.count; i++)
         may =

@@ -245,7 +245,7 @@ void call_leave_lease(pgev_call *call) {
 }
 
 static pgev_error *refresh_statement(part *p, cache *c) {
-    if (p->stmt->stale) {
+    if (stmt_is_stale(p->stmt)) {
         stmt *current;
         pgev_error *error = cache_get(c, p->stmt->sql, p->stmt->style, &current);
         if (error)

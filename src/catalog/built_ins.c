@@ -22,8 +22,9 @@ unsigned built_in_effects(const char *name, char volatility, char parallel, bool
         return EFFECT_VARIES;
     if (token_in(&word, ENDING_WITH_THE_TRANSACTION))
         return EFFECT_OWN_TRANSACTION;
-    /* table_to_xml and its kin read relations that they are given as values. */
-    if (volatility == 'v' || strstr(name, "_to_xml"))
+    /* table_to_xml and its kin read relations that they are given as values. pg_settings would
+     * show the guard. */
+    if (volatility == 'v' || strstr(name, "_to_xml") || token_is(&word, "pg_show_all_settings"))
         return EFFECT_OPAQUE;
     /* A stable function that a parallel worker may not run looks at the transaction's own state,
      * as txid_current does. Extensions seldom mark theirs. */

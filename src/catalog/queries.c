@@ -58,7 +58,7 @@ const char WALK_QUERY[] =
     " WITH schemas AS (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = " NAMES "),"
     " relations AS (SELECT oid, relname, relkind, relrowsecurity, reltype FROM pg_catalog.pg_class WHERE oid = " RELATIONS
     "),"
-    " types AS (SELECT oid, typname, typtype, typarray, typbasetype, typelem, typrelid, typdefaultbin"
+    " types AS (SELECT oid, typname, typtype, typarray, typbasetype, typelem, typrelid, typcategory, typdefaultbin"
     " FROM pg_catalog.pg_type WHERE oid = " TYPES "),"
     /* The user's types whose values may occur. Only an operator or a cast between those can run. */
     " in_use AS (SELECT pg_catalog.unnest(ARRAY[oid, typarray]) AS oid FROM pg_catalog.pg_type"
@@ -154,5 +154,5 @@ const char WALK_QUERY[] =
     " OR rngmultitypid = " TYPES
     " UNION ALL SELECT 't', pg_catalog.unnest(coalesce(proallargtypes, proargtypes::oid[]) || prorettype), NULL, NULL FROM functions WHERE oid >= 16384"
     " UNION ALL SELECT 'd', oid, NULL, NULL FROM types WHERE typtype = 'd' AND oid >= 16384"
-    " UNION ALL SELECT 'a', oid, NULL, typarray::text FROM types WHERE typrelid = 0"
+    " UNION ALL SELECT 'a', oid, NULL, typarray::text FROM types WHERE typcategory <> 'C'"
     " UNION ALL SELECT 's', 0, (" SHAPE_STAMP ")::text, (" FULL_STAMP ")::text";

@@ -265,7 +265,7 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     part *p = &s->call->parts[index];
     const stmt *old = p->stmt;
     bool private = s->call->lessons & CALL_FRESH || s->session.renamed;
-    if (!private && !old->stale)
+    if (!private && !stmt_is_stale(old))
         return NULL;
     if (s->session.changed_schema && index == first)
         call_use_own_types(s->call);

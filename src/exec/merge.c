@@ -13,7 +13,7 @@ typedef struct members {
     stmt *stmt;
     size_t count;
     pgev_call *calls[PIPELINE_STATEMENTS];
-    uint32_t binary, text; /* a bit for each parameter that some call gives in that format */
+    uint32_t binary, text; /* a bit for each parameter that some call needs in that format */
 } members;
 
 static pgev_call *next_call(const pgev_call *call) {
@@ -144,10 +144,7 @@ static void put_array(const server *s, buf *out, const members *m, size_t param,
             continue;
         }
         buf_byte(out, i ? delimiter : '{');
-        if (value.bytes)
-            put_quoted(out, &value);
-        else
-            buf_text(out, "NULL");
+        put_quoted(out, &value);
     }
     if (!binary)
         buf_append(out, "}", 2);
@@ -183,7 +180,8 @@ static void send_arrays(server *s, const members *m) {
     buf_free(&arrays);
 }
 
-/* An array has one format, so a call whose value needs the other is left out. */
+/* An array has one format, so a call whose value needs the other is left out. A NULL needs
+ * binary, since what it means in text depends on array_nulls. */
 static void consider(const server *s, members *m, pgev_call *call) {
     if (call->parts[0].stmt != m->stmt || call->lessons & CALL_UNMERGED ||
         call->flags & (PGEV_AS_TEXT | PGEV_UNPREPARED))
@@ -191,7 +189,7 @@ static void consider(const server *s, members *m, pgev_call *call) {
     uint32_t binary = m->binary, text = m->text;
     for (size_t i = 0, offset = call->encoded_at; i < m->stmt->scan.count; i++) {
         encoded_value value = execute_take_value(s, &offset);
-        *(value.binary ? &binary : &text) |= (uint32_t)(value.bytes != NULL) << i;
+        *(value.binary || !value.bytes ? &binary : &text) |= (uint32_t)1 << i;
     }
     if (binary & text)
         return;

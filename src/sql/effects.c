@@ -131,6 +131,11 @@ static void read_string(const reader *r) {
         report(r, EFFECT_OPAQUE, "statement_timeout");
 }
 
+static void read_current_setting(const reader *r) {
+    if (token_after(&r->next).kind != TOKEN_STRING)
+        report(r, EFFECT_OPAQUE, "a setting that may be statement_timeout");
+}
+
 void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *visitor) {
     reader r = {
         .visitor = visitor, .is_body = is_body, .current = token_read(sql), .set_depth = -1};
@@ -144,6 +149,8 @@ void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *vis
             read_word(&r);
         if (token_is_name(t) && token_is_mark(&r.next, '(') && token_spells(t, "set_config"))
             read_set_config(&r);
+        if (token_is_name(t) && token_is_mark(&r.next, '(') && token_spells(t, "current_setting"))
+            read_current_setting(&r);
         if (token_is_name(t))
             report_name(&r);
         else if (t->kind == TOKEN_STRING)

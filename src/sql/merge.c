@@ -33,16 +33,20 @@ static bool is_equated(const rewriter *r, const token *parameter) {
  */
 static void follow_select_lists(rewriter *r, const token *t) {
     uint64_t here = (uint64_t)1 << r->depth;
+    bool is_keyword = !token_is_mark(&r->last, '.') && !token_in(&r->last, "as distinct");
     if (token_is(t, "select"))
         r->in_select_list |= here;
-    else if (token_is_mark(t, ')') || (token_is(t, "from") && !token_is(&r->last, "distinct")))
+    else if (token_is_mark(t, ')') || (token_is(t, "from") && is_keyword))
         r->in_select_list &= ~here;
     r->depth += token_is_mark(t, '(') - token_is_mark(t, ')');
-    if (token_is_mark(t, '(') || token_is(t, "cast"))
-        return;
-    r->starts_column =
-        r->depth >= 0 && r->in_select_list >> r->depth & 1 &&
-        (token_in(t, "all distinct else select") || token_is_mark(t, ',') || token_is_mark(t, ')'));
+    bool in_list = r->depth >= 0 && r->in_select_list >> r->depth & 1;
+    if (token_is(t, "cast")) /* it passes a name on, in a FROM list too */
+        r->starts_column = !token_is_mark(&r->last, '=');
+    else if (token_is(t, "else")) /* so does a CASE, from any depth */
+        r->starts_column = true;
+    else if (!token_is_mark(t, '('))
+        r->starts_column = in_list && (token_in(t, "all distinct select") ||
+                                       token_is_mark(t, ',') || token_is_mark(t, ')'));
 }
 
 /* Without the subselects the server would see the arrays' lengths, and plan anew at each run.

@@ -80,6 +80,11 @@ void stmt_describe(stmt *s, Oid *types, double asked);
 /* The server has given the same types again, when asked at that time. */
 void stmt_confirm(stmt *s, double asked);
 
+/* Once it has left the cache, nothing would drop a proof that a schema change has outdated. */
+static inline bool stmt_is_stale(const stmt *s) {
+    return s->stale || (!s->cached && s->proof.reach);
+}
+
 static inline stmt *stmt_retain(stmt *s) {
     s->references++;
     return s;

@@ -199,3 +199,28 @@ t.test("a running ANALYZE or VACUUM fails no call, and applies none twice", func
   t.equal(t.sql "SELECT sum(v) FROM changing", tostring(made))
   t.contains(t.server:log():sub(logged), "txid_snapshot = unknown")
 end)
+
+for name, run in pairs {
+  ["queued calls"] = function(db, statements)
+    return db:async(function()
+      t.together(#statements, function(i) t.ok(db:query(table.unpack(statements[i]))) end)
+    end):await()
+  end,
+  ["a batch"] = function(db, statements) return db:batch(statements) end,
+  ["a transaction's batch"] = function(db, statements)
+    return db:transaction(function(tx) t.ok(tx:batch(statements)) end)
+  end,
+} do
+  t.test("a statement that has left the cache still follows a change: " .. name, function()
+    t.sql "DROP TABLE IF EXISTS evicted; CREATE TABLE evicted AS SELECT 1 AS id, 0 AS n"
+    local db, sql = t.pool { statement_cache_size = 4 }, "UPDATE evicted SET n = n + ? WHERE id = 1"
+    kit.warm_together(db, sql, { 0 })
+    t.sql "ALTER TABLE evicted ADD extra int"
+    local statements = { { sql, { 1 } } }
+    for i = 1, 10 do
+      statements[i + 1] = { "SELECT " .. i }
+    end
+    t.ok(run(db, statements))
+    t.equal(t.sql "SELECT n FROM evicted", "1")
+  end)
+end
