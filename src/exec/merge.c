@@ -132,7 +132,6 @@ static void put_quoted(buf *out, const encoded_value *value) {
 static void put_array(const server *s, buf *out, const members *m, size_t param, size_t *offsets) {
     Oid element = m->stmt->types[param];
     bool binary = !(m->text >> param & 1);
-    char delimiter = binary ? ',' : types_find(m->calls[0]->known, element)->delimiter;
     const uint32_t head[] = {1, 1, element, (uint32_t)m->count, 1}; /* one dimension, from 1 */
     for (size_t i = 0; binary && i < sizeof head / sizeof *head; i++)
         put_int(out, head[i]);
@@ -143,7 +142,7 @@ static void put_array(const server *s, buf *out, const members *m, size_t param,
             buf_append(out, value.bytes, value.length > 0 ? (size_t)value.length : 0);
             continue;
         }
-        buf_byte(out, i ? delimiter : '{');
+        buf_byte(out, (char)(i ? types_find(m->calls[0]->known, element)->delimiter : '{'));
         put_quoted(out, &value);
     }
     if (!binary)

@@ -10,8 +10,8 @@ static const char *const own_texts[OWN_STATEMENTS] = {
     [OWN_COMMIT_AND_CHAIN] = "COMMIT AND CHAIN",
     /* Plain SQL has no RAISE. The setting's name is what the server's log shows. */
     [OWN_DEADLINE] =
-        "SELECT CASE WHEN pg_catalog.statement_timestamp() > $1 THEN pg_catalog.current_setting("
-        "'pgev: a pipeline is late, so its other calls are sent again') END",
+        ("SELECT CASE WHEN pg_catalog.statement_timestamp() > $1 THEN pg_catalog.current_setting("
+         "'pgev: a pipeline is late, so its other calls are sent again') END"),
     [OWN_SHAPE_CHECK] = SHAPE_CHECK,
     [OWN_FULL_CHECK] = FULL_CHECK,
     [OWN_WALK] = WALK_QUERY,

@@ -17,7 +17,9 @@ static char read_code(const char **at, size_t most, int base) {
 static char read_unicode_escape(const char **at) {
     bool is_long = **at == '+';
     *at += is_long;
-    return **at == '\\' ? *(*at)++ : read_code(at, is_long ? 6 : 4, 16);
+    if (**at == '\\')
+        return *(*at)++;
+    return read_code(at, is_long ? 6 : 4, 16);
 }
 
 static char read_escape(const char **at) {
@@ -26,7 +28,7 @@ static char read_escape(const char **at) {
     char c = *(*at)++;
     if (c == 'x' || c == 'u' || c == 'U')
         return read_code(at, c == 'x' ? 2 : c == 'u' ? 4 : 8, 16);
-    return strchr("bfnrt", c) ? ' ' : c;
+    return (char)(strchr("bfnrt", c) ? ' ' : c);
 }
 
 static bool is_such_a_word(const char *word) {
@@ -44,7 +46,7 @@ bool string_names_the_present(const token *string, const token *next, bool has_u
     for (const char *at = string->start + has_escapes; at < string->end;) {
         char c = *at++;
         if (c == '\\' && at < string->end && (has_escapes || has_unicode_escapes))
-            c = has_escapes ? read_escape(&at) : read_unicode_escape(&at);
+            c = (has_escapes ? read_escape : read_unicode_escape)(&at);
         c = (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
         if (c >= 'a' && c <= 'z') {
             word[size] = c;
