@@ -13,6 +13,7 @@ enum {
 /* Microseconds from PostgreSQL's epoch, which is how a timestamptz is sent in binary. */
 #define MICROSECONDS(time) "(pg_catalog.date_part('epoch', " time " - '2000-01-01Z') * 1e6)::int8"
 #define CLOCK MICROSECONDS("pg_catalog.statement_timestamp()")
+#define TRANSACTION_BEGAN MICROSECONDS("pg_catalog.now()")
 #define SERVER_STARTED MICROSECONDS("pg_catalog.pg_postmaster_start_time()")
 
 static int64_t number_at(const PGresult *result, int column) {
@@ -82,6 +83,12 @@ static void end_orphans(server *s) {
 
 /* ---- A new connection ---- */
 
+static void read_witness(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    if (PQntuples(*result) == 1)
+        s->backend.probe_began = number_at(*result, 0);
+}
+
 static void read_probe(server *s, const step *asked, PGresult **result) {
     if (PQntuples(*result) != 1)
         return;
@@ -93,9 +100,11 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
                            .pid = number_at(*result, 2)};
     b->role_timeout_ms = (int)number_at(*result, 3);
     b->formats_fit = truth_at(*result, 4);
-    /* A pooler makes up a process id. */
-    b->behind_pooler = pooler == POOLER_YES ||
-                       (pooler == POOLER_AUTO && b->identity.pid != PQbackendPID(s->conn.link.pq));
+    /* Most poolers make up a process id. Pgpool-II does not, but it may commit between two
+     * statements of a segment, or send them to different servers. */
+    bool is_direct =
+        b->identity.pid == PQbackendPID(s->conn.link.pq) && b->probe_began == number_at(*result, 6);
+    b->behind_pooler = pooler == POOLER_YES || (pooler == POOLER_AUTO && !is_direct);
     const char *isolation = config_setting(s->context->config, "default_transaction_isolation");
     context_note_server(
         s->context, b->behind_pooler,
@@ -105,6 +114,8 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
 void backend_probe(server *s) {
     end_orphans(s);
     s->backend.clock_read = pgev_now();
+    conn_query(&s->conn, "SELECT " TRANSACTION_BEGAN, NULL);
+    pending_expect(s, read_witness, NULL, 0);
     conn_query(
         &s->conn,
         "SELECT " CLOCK ", " SERVER_STARTED ", pg_catalog.pg_backend_pid(),"
@@ -112,7 +123,7 @@ void backend_probe(server *s) {
         " pg_catalog.current_setting('extra_float_digits')::int > 0"
         " AND pg_catalog.current_setting('bytea_output') = 'hex'"
         " AND pg_catalog.current_setting('DateStyle') LIKE 'ISO%',"
-        " pg_catalog.current_setting('default_transaction_isolation')",
+        " pg_catalog.current_setting('default_transaction_isolation'), " TRANSACTION_BEGAN,
         NULL);
     pending_expect(s, read_probe, NULL, 0);
 }

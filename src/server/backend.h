@@ -15,7 +15,8 @@ typedef struct backend {
     orphan identity;
     int role_timeout_ms; /* the statement_timeout that it came with; 0 for none */
     bool behind_pooler;
-    bool formats_fit; /* it writes values as the codec expects, with no setting of ours */
+    int64_t probe_began; /* when the transaction of the probe's first statement did */
+    bool formats_fit;    /* it writes values as the codec expects, with no setting of ours */
     /* The server's clock when a message arrives, less ours when that was sent; and when we looked.
      */
     double clock_offset_ms, clock_read;

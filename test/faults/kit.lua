@@ -181,7 +181,7 @@ function kit.bouncer(settings, server)
 end
 
 local PGPOOL_CONFIG = [[
-backend_clustering_mode = 'streaming_replication'
+backend_clustering_mode = '%s'
 listen_addresses = '127.0.0.1'
 pcp_listen_addresses = ''
 pool_passwd = ''
@@ -202,13 +202,14 @@ pid_file_name = 'FOLDER/pid'
 logdir = 'FOLDER'
 ]]
 
--- Pgpool-II, which sends every read that it can to the standby. It is stopped after the test.
-function kit.pgpool(standby)
+-- Pgpool-II, which by default sends every read that it can to the standby. It is stopped after the test.
+function kit.pgpool(standby, mode)
   local as_owner = shell.quote(shell.env "PGEV_POSTGRES") .. " as-owner"
   for _ = 1, 10 do
     local folder = shell.run(("d=$(mktemp -d %s/pgpool.XXXX) && chmod 777 $d && echo $d"):format(t.tmp))
     local port = 10000 + (t.sys.pid * 37 + math.floor(t.now())) % 20000
-    shell.write(folder .. "/conf", (PGPOOL_CONFIG:format(t.server.port, standby.port, port):gsub("FOLDER", folder)))
+    local config = PGPOOL_CONFIG:format(mode or "streaming_replication", t.server.port, standby.port, port)
+    shell.write(folder .. "/conf", (config:gsub("FOLDER", folder)))
     local output = assert(io.popen(([[
       PATH=$PATH:/usr/sbin %s timeout %d pgpool -n -D -f %s/conf -F %s 2>&1 |
         { sed '/successfully started/q'; exec cat >%s/log; }

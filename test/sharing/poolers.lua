@@ -79,16 +79,33 @@ end)
 
 t.test("behind Pgpool-II, reads on a standby have the settings and the timeout", function()
   local standby = t.server:standby()
-  for _, pooler in ipairs { "auto", false } do
+  for _, pooler in ipairs { "auto", true, false } do
     local port = faults.pgpool(standby).port
     local db = t.pool { port = port, pooler = pooler, settings = { search_path = "game, public" },
       query_timeout_ms = 7000 }
     local sql = [[SELECT inet_server_port() AS port, current_setting('search_path') AS path,
       current_setting('statement_timeout') AS timeout]]
-    t.equal(t.ok(db:query_one(sql)), { port = standby.port, path = "game, public", timeout = "7s" })
-    for _ = 1, 5 do
+    -- With pooler = true a read is in a transaction block, which Pgpool-II keeps on the primary.
+    local server = pooler == true and t.server or standby
+    t.equal(t.ok(db:query_one(sql)), { port = server.port, path = "game, public", timeout = "7s" })
+    for _ = 1, pooler == true and 8 or 0 do
       t.together(20, function(id) kit.read_or_write(db, id) end)
     end
     t.ok(db:close())
   end
 end)
+
+for _, mode in ipairs { "raw", "streaming_replication" } do
+  t.test(("behind Pgpool-II in %s mode, a batch is all or nothing"):format(mode), function()
+    t.sql "DROP TABLE IF EXISTS halves; CREATE TABLE halves (n int)"
+    local db = t.pool { port = faults.pgpool(t.server:standby(), mode).port }
+    for _ = 1, 8 do
+      t.fails("db_query_failed", db:batch {
+        { "INSERT INTO halves VALUES (?)", { 1 } },
+        { "INSERT INTO halves VALUES (1 / ?)", { 0 } },
+      })
+    end
+    t.equal(t.sql "SELECT count(*) FROM halves", "0")
+    t.ok(db:close())
+  end)
+end
