@@ -38,7 +38,8 @@ local function checked_round(db, runner, seconds, warming)
     end
     local server_cpu = db:cpu()
     local reply = runner.process:round(seconds)
-    reply.server_cpu = math.max(db:cpu() - server_cpu, 0)
+    -- pgbench's backends end with each round, and their CPU time goes with them.
+    reply.server_cpu = contenders[runner.name].driver ~= "pgbench" and math.max(db:cpu() - server_cpu, 0) or nil
     if job.ledger then
         expect("the count of rows written", db:run(job.ledger) - before, reply.written)
     elseif job.keys and not job.once and contenders[runner.name].driver ~= "pgbench" then

@@ -82,13 +82,14 @@ void merge_failed(server *s, const segment_error *f) {
     stmt *st = f->call->parts[0].stmt;
     leave_unmerged(f->call, f->index);
     merged_pause(&st->merged, s->heard);
-    if (outcome_hit_guard(s, f))
+    if (outcome_hit_guard(s, f)) {
         history_add_stall(&st->history, s->heard);
-    else if (f->replanned || error_is(f->error, "26000"))
+        history_forget(&st->history); /* or its calls would hold up the next group as well */
+    } else if (f->replanned || error_is(f->error, "26000")) {
         cache_drop(&s->context->cache, st);
-    else if (error_is(f->error, "42") ||
-             error_is(f->error, "0A")) /* as sum(?) is, once rewritten */
-        merged_give_up(&st->merged);
+    } else if (error_is(f->error, "42") || error_is(f->error, "0A")) {
+        merged_give_up(&st->merged); /* as for sum(?), which is ambiguous once rewritten */
+    }
 }
 
 /* ---- Whether the server plans it for each call's values ---- */
