@@ -157,11 +157,13 @@ end)
 
 t.test("serializable increments that collide are each applied once", function(db)
   t.ok(insert(db, 0))
-  local runs = 0
+  local runs, reads = 0, 0
   t.together(12, function()
     t.ok(db:transaction(function(tx)
       runs = runs + 1
       local _, row = tx:query_one "SELECT id FROM ledger"
+      reads = reads + 1
+      t.eventually(function() return reads > 1 end) -- however slowly the second connection opens
       pg.sleep(1)
       tx:execute("UPDATE ledger SET id = ?", { row.id + 1 })
     end, { isolation = "serializable", attempts = 100 }))
