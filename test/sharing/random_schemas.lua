@@ -132,7 +132,10 @@ t.sql [[CREATE ROLE player LOGIN; GRANT SELECT ON bystanders TO player;
 
 t.test("random schemas give the same results, tables, notifications and remote writes in company", function()
   local reruns = 0
-  for round = 1, ROUNDS do
+  for round = 1, ROUNDS + 20 do
+    if round > ROUNDS and reruns > 0 then -- whether a stall meets company depends on timing
+      break
+    end
     local ddl, statements = random_schema()
     local calls = {}
     for n = 1, CALLERS * CALLS_EACH do
