@@ -25,40 +25,6 @@ static void call_move(pgev_call *call, call_state to) {
     call->state = to;
 }
 
-/* ---- Queues ---- */
-
-void queue_init(queue *q) {
-    list_init(&q->calls);
-    q->size = 0;
-}
-
-void queue_leave(pgev_call *call) {
-    if (!call->queue)
-        return;
-    list_remove(&call->link);
-    call->queue->size--;
-    call->queue = NULL;
-}
-
-void queue_push(queue *q, pgev_call *call) {
-    queue_leave(call);
-    list_append(&q->calls, &call->link);
-    call->queue = q;
-    q->size++;
-}
-
-void queue_push_front(queue *q, pgev_call *call) {
-    queue_push(q, call);
-    list_prepend(&q->calls, &call->link);
-}
-
-void queue_fail(queue *q, const pgev_error *error) {
-    for (pgev_call *call; (call = call_first(&q->calls));) {
-        maybe_applied_inherit(call, error);
-        call_finish(call, error_copy(error));
-    }
-}
-
 /* ---- Making one ---- */
 
 static void stop_waiting(pgev_call *call) {

@@ -4,6 +4,7 @@
 #define PGEV_CALL_CALL_H
 
 #include "call/part.h"
+#include "call/queue.h"
 #include "context/context.h"
 #include "loop/loop.h"
 
@@ -66,20 +67,15 @@ enum {
     CALL_FRESH = 4,     /* it trusts no cached description */
     CALL_RETRIED = 8,   /* it has lost a connection before it was sent */
     CALL_UNMERGED = 16, /* it was part of a merged read that failed */
-    CALL_SKIPPED = 32,  /* it was held up in a pipeline, so it follows no other */
-    CALL_DEFERRED = 64  /* its statement is slow just now, so it yields to the others */
+    CALL_SKIPPED = 32   /* it was held up in a pipeline, so it follows no other */
 };
-
-typedef struct queue {
-    list calls;
-    size_t size;
-} queue;
 
 struct pgev_call {
     list link; /* on a queue, or on its connection */
     call_state state;
     const call_kind *kind;
     queue *queue;
+    list peers;     /* on a queue by statement: a ring of its statement's calls */
     server *server; /* which keeps it in memory, even once it is freed */
     pgev_lease *lease;
     /* Both are NULL for a call that needs no connection, such as a sleep. */
@@ -214,15 +210,6 @@ static inline void *call_detail(const pgev_call *call) {
 static inline int options_timeout(const pgev_options *options) {
     return options ? options->timeout_ms : 0;
 }
-
-/* ---- Queues. A call is on at most one. ---- */
-
-void queue_init(queue *q);
-void queue_push(queue *q, pgev_call *call);
-void queue_push_front(queue *q, pgev_call *call);
-void queue_leave(pgev_call *call);
-/* Fails all of its calls, each with a copy of error. */
-void queue_fail(queue *q, const pgev_error *error);
 
 static inline pgev_call *call_first(const list *calls) {
     return list_empty(calls) ? NULL : OWNER(calls->next, pgev_call, link);

@@ -3,6 +3,7 @@ engine_sources += files(
   'encode_hook.c',
   'maybe_applied.c',
   'part.c',
+  'queue.c',
   'sleep.c',
   'turn.c',
 )

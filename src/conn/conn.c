@@ -246,9 +246,13 @@ static void on_ready(loop_io *io, unsigned events) {
     report_failure(c);
 }
 
-void conn_poll(conn *c) {
+bool conn_has_input(conn *c) {
     struct pollfd socket = {.fd = c->io.fd, .events = POLLIN};
-    if (usable(c) && poll(&socket, 1, 0) > 0)
+    return usable(c) && poll(&socket, 1, 0) > 0;
+}
+
+void conn_poll(conn *c) {
+    if (conn_has_input(c))
         on_ready(&c->io, LOOP_READ);
     report_failure(c);
 }

@@ -64,6 +64,8 @@ void conn_close(conn *c);
 bool conn_inherited(const conn *c);
 /* Gives it up: `lost` follows, from the loop. Takes why. */
 void conn_break(conn *c, pgev_error *why);
+/* Whether anything has arrived that is still unread. */
+bool conn_has_input(conn *c);
 /* Reads now if anything has arrived, such as the news that the server has gone. */
 void conn_poll(conn *c);
 

@@ -283,11 +283,12 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
 }
 
 /* Another session's DDL may have changed them since they were learned. A proof will show that as
- * the call is sent. Without one the server is asked again, unless that cannot have happened. */
+ * the call is sent. Without one the server is asked again, unless that cannot have happened. It
+ * is also asked once after an inspection, which completes the proof. */
 static bool has_current_types(const server *s, const stmt *st) {
-    return stmt_described(st) &&
-           (st->scan.count == 0 || stmt_is_proven(st) || st->confirmed >= s->call->submitted ||
-            session_holds_locks(s, st));
+    bool described_since = !st->proof.reach && st->confirmed >= s->call->submitted;
+    return stmt_described(st) && (st->scan.count == 0 || stmt_is_proven(st) || described_since ||
+                                  session_holds_locks(s, st));
 }
 
 pgev_error *describe_consider(server *s, size_t first, size_t index) {

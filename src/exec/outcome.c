@@ -10,7 +10,7 @@ void outcome_note_run(const pgev_call *call, double ms) {
 
 void outcome_time_run(server *s, const pgev_call *call, const segment_error *f) {
     if (!outcome_hit_guard(s, f))
-        outcome_note_run(call, server_time_segment(s, call->sent, call->count));
+        outcome_note_run(call, stopwatch_read(s, call->sent, call->count));
 }
 
 /* ---- Success ---- */

@@ -25,8 +25,7 @@ static void note_runs(server *s, size_t segment) {
         expected += call->expected_ms;
         unmerged += call->parts[0].stmt->history.ms;
     }
-    double ms =
-        count ? server_time_segment(s, call_first(&s->calls)->sent, count) * (double)count : 0;
+    double ms = count ? stopwatch_read(s, call_first(&s->calls)->sent, count) * (double)count : 0;
     bool slower = ms > SLOWER_FACTOR * unmerged + SLOWER_MS;
     const stmt *last_merged = NULL;
     for (list *node = s->calls.next; count > 0; node = node->next, count--) {

@@ -38,8 +38,7 @@ static void conclude_committed(server *s, bool timed) {
     const list *node = s->calls.next;
     for (size_t i = 0; i < count; i++, node = node->next)
         statements += OWNER(node, pgev_call, link)->count;
-    double ms =
-        count && timed ? server_time_segment(s, call_first(&s->calls)->sent, statements) : 0;
+    double ms = count && timed ? stopwatch_read(s, call_first(&s->calls)->sent, statements) : 0;
     while (count-- > 0) {
         if (timed)
             outcome_note_run(call_first(&s->calls), ms);

@@ -62,12 +62,12 @@ static bool start_next(subpool *sub, double now) {
         return false;
     }
     if (d.action == ACTION_DEFER) {
-        subpool_defer(d.first.call);
+        history_note_overrun(&d.first.call->parts[0].stmt->history);
         return true;
     }
     if (!seems_alive(d.server, now))
         return true;
-    subpool_note_start(sub, d.action == ACTION_INSPECT);
+    subpool_note_start(sub, &d.first);
     if (d.action == ACTION_INSPECT)
         inspect_statement(d.server, cache_take_due(&sub->context->cache));
     else if (d.action == ACTION_PIPELINE)

@@ -163,16 +163,6 @@ static server *for_lease(const subpool *sub, const candidate *c, double now) {
     return NULL;
 }
 
-/* When the oldest running call of the same statement started; INFINITY if there is none. */
-static double running_since(const subpool *sub, const pgev_call *call) {
-    double since = INFINITY;
-    EACH_SERVER (s, sub)
-        if (s->state == SERVER_EXCLUSIVE && s->call && s->call->count &&
-            s->call->parts[0].stmt == call->parts[0].stmt)
-            since = fmin(since, s->call->started);
-    return since;
-}
-
 /* ---- Choosing ---- */
 
 typedef struct situation {
@@ -205,7 +195,7 @@ static decision decide_for(const situation *at, queue_name name, const candidate
     }
     case QUEUE_EXCLUSIVE: {
         /* It may take the last connection, unless its statement may be what holds the others. */
-        double since = at->only_reserve_left ? running_since(sub, c->call) : INFINITY;
+        double since = at->only_reserve_left ? subpool_running_since(sub, c->call) : INFINITY;
         if (!isfinite(since))
             return alone_on(idle, c, at->only_reserve_left && c->mode == SEND_ALONE);
         *yields = true;
@@ -240,7 +230,9 @@ decision policy_decide(const subpool *sub, const candidate firsts[QUEUES], doubl
                     firsts[QUEUE_WRITES].call || firsts[QUEUE_STALLING].call;
     at.only_reserve_left = reserved && sub->size > 1 && at.census.unguarded >= sub->size - 1;
     double retry_at = INFINITY;
-    unsigned passed_over = 0;
+    /* The two kinds of slow call take turns, so that a pile of one does not shut out the other. */
+    unsigned passed_over =
+        firsts[QUEUE_SLOW].call && firsts[QUEUE_STALLING].call ? 1u << sub->last_slow_queue : 0;
     for (queue_name name; (name = oldest_of(firsts, passed_over)) != QUEUES;
          passed_over |= 1u << name) {
         bool yields = false;

@@ -9,7 +9,7 @@ typedef enum action {
     ACTION_WAIT,
     ACTION_ALONE,
     ACTION_PIPELINE, /* of the first calls in the call's queue */
-    ACTION_DEFER,    /* the call yields to those behind it */
+    ACTION_DEFER,    /* the call's statement is slow just now, and yields to those behind it */
     ACTION_INSPECT
 } action;
 

@@ -1,10 +1,15 @@
 #include "pool/send_mode.h"
 
+#include <math.h>
+
 enum {
     /* A call with more parameter bytes than this goes alone. */
     SHARED_PARAM_BYTES = 64 << 10,
     /* Two processes' group commits can deadlock, which the guard ends. Apart they cannot. */
-    OWN_COMMIT_AFTER_STALL_MS = 1000
+    OWN_COMMIT_AFTER_STALL_MS = 1000,
+    /* A call is dear if it takes the server longer than both of these. */
+    DEAR_MS = 2,
+    DEAR_ROUND_TRIPS = 10
 };
 
 #define LEAST_MS 0.001
@@ -57,9 +62,16 @@ static bool joins_group_commit(const pgev_call *call, const traits *t) {
            !t->stalled_lately && call->context->read_committed;
 }
 
-send_mode send_mode_of(const pgev_call *call, bool blocking, double now, load *cost) {
+/* Dear calls that have piled up would keep cheap ones waiting behind them all. They lose little by
+ * going alone, and then they leave a connection to the others. */
+static bool is_backlog(const pgev_call *call, const server_set *set, double now, double ms) {
+    return now - call->submitted > GUARD_MS &&
+           ms > fmax(DEAR_MS, DEAR_ROUND_TRIPS * set->round_trip);
+}
+
+send_mode send_mode_of(const pgev_call *call, const server_set *set, double now, load *cost) {
     const context *ctx = call->context;
-    if (blocking || !ctx->config->pipeline || call->count == 0 ||
+    if (set->blocking || !ctx->config->pipeline || call->count == 0 ||
         call->count > PIPELINE_STATEMENTS || call->lessons & CALL_STALLED ||
         call->param_bytes > SHARED_PARAM_BYTES)
         return SEND_SLOW;
@@ -70,9 +82,10 @@ send_mode send_mode_of(const pgev_call *call, bool blocking, double now, load *c
                     !(call->lessons & CALL_FRESH);
     /* By itself a batch has no deadlines, and the guard bounds only each of its statements. */
     bool guardable = undoable && call->count == 1 && !ctx->behind_pooler;
+    bool heavy = t.heavy || (guardable && is_backlog(call, set, now, cost->ms));
     /* A write that is heavy only for its disk stops being so in a group. */
     bool in_group_commit = undoable && joins_group_commit(call, &t);
-    if (t.stalling || (t.heavy && !in_group_commit) || call->lessons & CALL_DEFERRED)
+    if (t.stalling || (heavy && !in_group_commit))
         return guardable ? SEND_STALLING : SEND_SLOW;
     if (!undoable || t.unmeasured || call->lessons & CALL_ALONE || call->state == CALL_RESOLVING)
         return guardable ? SEND_ALONE : SEND_EXCLUSIVE;

@@ -22,8 +22,8 @@ typedef struct load {
     double ms, bytes;
 } load;
 
-/* Also sets *cost, for the modes that share. blocking: the call's caller blocks. */
-send_mode send_mode_of(const pgev_call *call, bool blocking, double now, load *cost);
+/* Also sets *cost, for the modes that share. */
+send_mode send_mode_of(const pgev_call *call, const server_set *set, double now, load *cost);
 /* Adds more to the pipeline's load if it fits. An empty pipeline takes anything. */
 bool load_add(load *sum, load more);
 

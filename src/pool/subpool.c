@@ -7,10 +7,7 @@
 
 enum {
     LOOK_AGAIN_MS = 50,
-    REFILL_AFTER_MS = 5,
-    /* A call is dear if it takes the server longer than both of these. */
-    DEAR_MS = 2,
-    DEAR_ROUND_TRIPS = 10
+    REFILL_AFTER_MS = 5
 };
 
 static void fail_waiters(subpool *sub, const pgev_error *why) {
@@ -27,7 +24,7 @@ static queue_name queue_for(send_mode mode) {
 static queue *choose_queue(subpool *sub, const pgev_call *call, double now) {
     if (call->kind->leases)
         return &sub->queues[QUEUE_LEASES];
-    send_mode mode = send_mode_of(call, sub->servers.blocking, now, &(load){0});
+    send_mode mode = send_mode_of(call, &sub->servers, now, &(load){0});
     if (mode >= SEND_READ)
         sub->last_short = now;
     if (mode == SEND_READ)
@@ -82,23 +79,18 @@ void subpool_submit(pgev_call *call, double budget_ms) {
         enqueue(call, queue_push, call->submitted);
 }
 
-/* Dear calls that have piled up would keep cheap ones waiting behind them all. They lose little by
- * going alone, and then they leave a connection to the others. */
-static bool is_backlog(const subpool *sub, const candidate *c, double now) {
-    return c->cost.ms > fmax(DEAR_MS, DEAR_ROUND_TRIPS * sub->servers.round_trip) &&
-           (c->mode == SEND_READ || c->mode == SEND_WRITE) && c->call->count == 1 &&
-           !sub->context->behind_pooler && now - c->call->submitted > GUARD_MS;
+/* Statements that have no connection yet go first, so that each gets an equal share of them. */
+static void pass_over_running(subpool *sub, queue *q) {
+    for (size_t left = sub->size;
+         left && q->size && isfinite(subpool_running_since(sub, call_first(&q->calls))); left--)
+        queue_rotate(q);
 }
 
 candidate subpool_first(subpool *sub, queue_name name, double now) {
     candidate c = {.mode = SEND_SLOW};
     while ((c.call = call_first(&sub->queues[name].calls)) && name != QUEUE_LEASES) {
         call_refresh_statements(c.call);
-        c.mode = send_mode_of(c.call, sub->servers.blocking, now, &c.cost);
-        if (is_backlog(sub, &c, now)) {
-            call_learn(c.call, CALL_DEFERRED);
-            continue;
-        }
+        c.mode = send_mode_of(c.call, &sub->servers, now, &c.cost);
         if (queue_for(c.mode) == name)
             break;
         queue_push(&sub->queues[queue_for(c.mode)], c.call);
@@ -107,21 +99,28 @@ candidate subpool_first(subpool *sub, queue_name name, double now) {
 }
 
 void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now) {
+    pass_over_running(sub, &sub->queues[QUEUE_STALLING]);
     for (queue_name name = 0; name < QUEUES; name++)
         firsts[name] = sub->queues[name].size ? subpool_first(sub, name, now) : (candidate){0};
-    for (queue_name name = 0; name < QUEUES;
-         name++) /* some may have moved to a queue that was empty */
+    /* Some may have moved to a queue that was empty. */
+    for (queue_name name = 0; name < QUEUES; name++)
         if (!firsts[name].call && sub->queues[name].size)
             firsts[name] = subpool_first(sub, name, now);
 }
 
-void subpool_defer(pgev_call *call) {
-    call_learn(call, CALL_DEFERRED);
-    enqueue(call, queue_push, pgev_now());
+void subpool_note_start(subpool *sub, const candidate *c) {
+    sub->inspected_last = !c->call;
+    if (c->call && c->call->queue - sub->queues <= QUEUE_STALLING)
+        sub->last_slow_queue = queue_for(c->mode);
 }
 
-void subpool_note_start(subpool *sub, bool of_inspection) {
-    sub->inspected_last = of_inspection;
+double subpool_running_since(const subpool *sub, const pgev_call *call) {
+    double since = INFINITY;
+    EACH_SERVER (s, sub)
+        if (s->state == SERVER_EXCLUSIVE && s->call && s->call->count &&
+            s->call->parts[0].stmt == call->parts[0].stmt)
+            since = fmin(since, s->call->started);
+    return since;
 }
 
 bool subpool_may_inspect(const subpool *sub) {
@@ -284,6 +283,7 @@ bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, boo
     server_set_init(&sub->servers, ctx, loop, &events, blocking);
     for (queue *q = sub->queues; q < sub->queues + QUEUES; q++)
         queue_init(q);
+    queue_init_by_statement(&sub->queues[QUEUE_STALLING]);
     loop_task_init(&sub->dispatcher, dispatch);
     sub->members = calloc((size_t)ctx->config->pool_size, sizeof(member));
     if (!sub->members)

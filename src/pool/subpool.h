@@ -50,7 +50,8 @@ struct subpool {
     size_t unfinished; /* calls, wherever they are */
     /* When a call last came that could share a pipeline; that could share one of reads. */
     double last_short, last_read;
-    bool inspected_last; /* no call has started since the last inspection */
+    bool inspected_last;        /* no call has started since the last inspection */
+    queue_name last_slow_queue; /* of QUEUE_SLOW and QUEUE_STALLING, the last to start a call */
 
     loop_task dispatcher;
     loop_timer alarm;
@@ -77,9 +78,10 @@ void subpool_submit(pgev_call *call, double budget_ms);
 candidate subpool_first(subpool *sub, queue_name name, double now);
 /* The same for all queues. */
 void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now);
-/* Lets the calls behind it go first. */
-void subpool_defer(pgev_call *call);
-void subpool_note_start(subpool *sub, bool of_inspection);
+/* c is about to start. It has no call if an inspection is. */
+void subpool_note_start(subpool *sub, const candidate *c);
+/* When the oldest call of the same statement that runs alone started; INFINITY if there is none. */
+double subpool_running_since(const subpool *sub, const pgev_call *call);
 /* Whether a statement waits to be inspected, and none of its connections is inspecting one. */
 bool subpool_may_inspect(const subpool *sub);
 void subpool_wake_at(subpool *sub, double at);

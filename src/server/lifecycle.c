@@ -226,4 +226,5 @@ void lifecycle_init(server *s) {
     connector_init(&life->connector, s->context, s->loop, &s->context->config->options, on_dialed,
                    s);
     watchdog_init(s);
+    stopwatch_init(s);
 }

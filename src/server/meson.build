@@ -10,6 +10,7 @@ engine_sources += files(
   'server.c',
   'session.c',
   'settings.c',
+  'stopwatch.c',
   'verify.c',
   'watchdog.c',
 )

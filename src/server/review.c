@@ -29,6 +29,7 @@ void server_close(server *s, const pgev_error *why) {
     if (s->state != SERVER_CONNECTING)
         CONTEXT_COUNT(s->context, destroy_total);
     watchdog_close(s);
+    stopwatch_stop(s);
     backend_let_go(s);
     lifecycle_stop(s);
     conn_close(&s->conn);
@@ -88,6 +89,7 @@ void server_review(server *s) {
     else if (s->state != SERVER_LEASED && !has_work(s))
         release(s);
     watchdog_review(s);
+    stopwatch_review(s);
 }
 
 void server_ping(server *s) {

@@ -114,17 +114,10 @@ void server_note_heard(server *s) {
     s->barrier &= s->pending.segments > 0;
 }
 
-double server_time_segment(server *s, double sent, size_t statements) {
-    /* Only a new connection may raise it, or steady slow work would pass for distance. */
-    if (s->heard - sent < s->set->round_trip)
-        s->set->round_trip = s->heard - sent;
-    /* The server began on it when it arrived, or when the segment before it ended. */
-    double began = sent + s->set->round_trip;
-    if (s->heard_before > began)
-        began = s->heard_before;
-    double ms = s->heard > began && statements ? (s->heard - began) / (double)statements : 0;
-    /* Under the guard, anything more was the commit's time or this process's. */
-    return s->guarded && ms > GUARD_MS ? GUARD_MS : ms;
+/* Only a new connection may raise it, or steady slow work would pass for distance. */
+void server_note_answer_time(server *s, double ms) {
+    if (ms < s->set->round_trip)
+        s->set->round_trip = ms;
 }
 
 /* ---- Its calls ---- */

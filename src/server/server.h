@@ -10,6 +10,7 @@
 #include "server/pending.h"
 #include "server/prepared.h"
 #include "server/session.h"
+#include "server/stopwatch.h"
 #include "server/verify.h"
 #include "server/watchdog.h"
 
@@ -85,6 +86,7 @@ struct server {
     prepared_table prepared;
     copy_mode copy;
     watchdog watchdog;
+    stopwatch stopwatch;
 
     /* What the layers above keep for each connection. This layer never looks inside. */
     struct transaction_state *transaction;
@@ -115,8 +117,8 @@ void server_note_opened(server *s, double sent);
 void server_note_used(server *s, double now);
 /* A segment has just ended. */
 void server_note_heard(server *s);
-/* The server's time for each statement of that segment, which was sent at that time. */
-double server_time_segment(server *s, double sent, size_t statements);
+/* A segment was answered this long after it was sent. */
+void server_note_answer_time(server *s, double ms);
 
 void server_attach(server *s, pgev_call *call);
 /* Likewise, for a call that has the connection to itself. */

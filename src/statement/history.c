@@ -2,7 +2,6 @@
 
 enum {
     HISTORY_RUNS = 16,
-    AVERAGED_RUNS = 8,
     FAILURE_RUNS = 128,
     HEAVY_MS = 10,
     /* A statement is stalling after this many guard hits, until this long passes with none. */
@@ -12,18 +11,19 @@ enum {
 
 void history_add(history *h, double ms, size_t bytes) {
     h->outlasted = (uint16_t)(h->outlasted << 1 | (ms > GUARD_MS));
+    h->overrunning &= ms > GUARD_MS;
     if (h->runs < HISTORY_RUNS)
         h->runs++;
-    double weight = 1.0 / (h->runs < AVERAGED_RUNS ? h->runs : AVERAGED_RUNS);
+    int runs = h->runs < AVERAGED_RUNS ? h->runs : AVERAGED_RUNS;
     /* The cap keeps one stall from making the next pipelines tiny. */
-    h->ms += ((ms < PIPELINE_MS ? ms : PIPELINE_MS) - h->ms) * weight;
-    h->bytes += ((double)bytes - h->bytes) * weight;
+    h->ms = moving_average(h->ms, ms < PIPELINE_MS ? ms : PIPELINE_MS, runs);
+    h->bytes = moving_average(h->bytes, (double)bytes, runs);
     h->failures -= h->failures / FAILURE_RUNS;
     h->slow = h->outlasted && __builtin_popcount(h->outlasted) * 4 > h->runs;
 }
 
 void history_add_size(history *h, size_t bytes) {
-    h->bytes += ((double)bytes - h->bytes) / AVERAGED_RUNS;
+    h->bytes = moving_average(h->bytes, (double)bytes, AVERAGED_RUNS);
 }
 
 void history_add_stall(history *h, double now) {
@@ -32,6 +32,10 @@ void history_add_stall(history *h, double now) {
     if (h->stalls < STALLING_HITS)
         h->stalls++;
     h->stalled = now;
+}
+
+void history_note_overrun(history *h) {
+    h->overrunning = true;
 }
 
 void history_add_failure(history *h) {
@@ -52,5 +56,5 @@ bool history_is_heavy(const history *h) {
 }
 
 bool history_is_stalling(const history *h, double now) {
-    return h->stalls >= STALLING_HITS && now - h->stalled <= STALLING_MS;
+    return h->overrunning || (h->stalls >= STALLING_HITS && now - h->stalled <= STALLING_MS);
 }

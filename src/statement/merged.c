@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "sql/merge.h"
+#include "statement/history.h"
 
 enum {
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 60000,
-    SLOWER_RUNS = 6, /* of the last 8 */
-    AVERAGED_RUNS = 8
+    SLOWER_RUNS = 6 /* of the last 8 */
 };
 
 static Oid *array_types(const Oid *types, size_t count, const walk *w) {
@@ -65,7 +65,7 @@ void merged_pause(merged_form *m, double now) {
 }
 
 void merged_note_run(merged_form *m, double ms_each, bool slower, double now) {
-    m->ms += m->ms > 0 ? (ms_each - m->ms) / AVERAGED_RUNS : ms_each;
+    m->ms = moving_average(m->ms, ms_each, m->ms > 0 ? AVERAGED_RUNS : 1);
     m->slower = (uint8_t)(m->slower << 1 | slower);
     if (!m->slower)
         m->pause_ms = FIRST_PAUSE_MS;

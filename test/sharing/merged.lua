@@ -187,3 +187,14 @@ end)
 t.test("a read with more than = is merged once the server has settled on one plan", function()
   until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", { 1, 0 })
 end)
+
+t.test("one burst of a statement that is new to the pool is merged on its way", function()
+  local db, futures = kit.pool(), {}
+  for i = 1, 4000 do
+    futures[i] = db:query_one_async("SELECT id FROM bystanders WHERE id = ?", { i % 50 + 1 })
+  end
+  for i, future in ipairs(futures) do
+    t.equal(t.ok(future:await()), { id = i % 50 + 1 })
+  end
+  t.between(db:stats().merged_total, 1, 4000)
+end)

@@ -1,3 +1,4 @@
+suites += {'file': 'busy_loop.lua'}
 suites += {'file': 'classes.lua'}
 suites += {'file': 'company.lua'}
 suites += {'file': 'group_commit.lua'}

@@ -76,6 +76,7 @@ t.test("reads are merged, and writes may share a commit", function()
     return rounds >= 6 and db:stats().merged_total > 0 and db:stats().group_commit_total > 0
   end, 60000)
   t.equal(t.sql "SELECT count(*) FROM game.debits WHERE n < 0", tostring(50 * rounds))
+  t.between(db:stats().merged_total, 1, 50 * rounds)
 end)
 
 t.test("behind Pgpool-II, reads on a standby have the settings and the timeout", function()

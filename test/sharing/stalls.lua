@@ -80,23 +80,36 @@ end
 
 t.test("a backlog of calls that take a few milliseconds each holds up no other table", function()
   t.sql "UPDATE pace SET seconds = 0.004; DELETE FROM paced"
-  local db, sql, bursts = kit.pool(), "INSERT INTO paced VALUES (?)", 0
+  local db, sql, futures = kit.pool(), "INSERT INTO paced VALUES (?)", {}
   kit.busy(db, function(least)
     t.warm(db.execute, db, sql, { 0 })
-    -- On a busy machine the bystanders' own calls can seem dear for a while.
-    t.eventually(function()
-      local futures = {}
-      bursts = bursts + 1
-      for i = 1, 600 do
-        futures[i] = db:execute_async(sql, { 1 })
-      end
-      bystanders_get_on(least, 3)
-      local overtook = not futures[500]:is_ready()
-      t.ok(pg.all(futures):await())
-      return overtook
-    end, 60000)
+    for i = 1, 600 do
+      futures[i] = db:execute_async(sql, { 1 })
+    end
+    bystanders_get_on(least, 3)
+    t.equal(futures[500]:is_ready(), false)
+    t.ok(pg.all(futures):await())
   end)
-  t.equal(t.sql "SELECT count(*) FROM paced WHERE n = 1", tostring(600 * bursts))
+  t.equal(t.sql "SELECT count(*) FROM paced WHERE n = 1", "600")
+end)
+
+t.test("a pile of one heavy statement holds up neither another, nor a script", function()
+  t.sql "UPDATE pace SET seconds = 0.02"
+  local db, piled, other, futures = kit.pool(), "INSERT INTO paced VALUES (?)", "INSERT INTO paced VALUES (-?::int)", {}
+  t.warm(db.execute, db, piled, { 1 })
+  t.warm(db.execute, db, other, { 1 })
+  for i = 1, 300 do
+    futures[i] = db:execute_async(piled, { 1 })
+  end
+  t.together(10, function() t.ok(db:execute(other, { 1 })) end)
+  t.ok(db:script "SELECT 1")
+  t.equal(futures[250]:is_ready(), false)
+  for i = 2, 300, 2 do -- they may leave from any place in the queue
+    futures[i]:cancel()
+  end
+  for i = 1, 300, 2 do
+    t.ok(futures[i]:await())
+  end
 end)
 
 t.test("a read that has become slow gets as many calls through as it would with no sharing", function()

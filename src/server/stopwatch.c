@@ -1,0 +1,62 @@
+#include "server/stopwatch.h"
+
+#include <math.h>
+
+#include "server/server.h"
+
+/* The time between two looks at a server that has been silent for so long. */
+static double between_looks(double silent_ms) {
+    return fmax(1, silent_ms / 4);
+}
+
+/* The server begins on a segment when it arrives, or when the one before it ends. */
+static double began_at(const server *s, double sent, double last_ended) {
+    return fmax(sent + s->set->round_trip, last_ended);
+}
+
+static double next_look(const server *s) {
+    double began = began_at(s, call_first(&s->calls)->sent, s->heard);
+    double known = fmax(began, s->stopwatch.silent_at);
+    return known + between_looks(known - began);
+}
+
+/* A caller that blocks is watching all the time. */
+static bool is_running(const server *s) {
+    return !s->set->blocking && s->pending.segments && !list_empty(&s->calls) &&
+           call_first(&s->calls)->count && call_first(&s->calls)->sent > 0;
+}
+
+static void look(loop_timer *timer) {
+    server *s = OWNER(timer, server, stopwatch.timer);
+    if (!is_running(s))
+        return;
+    double now = pgev_now();
+    if (now >= next_look(s) && !conn_has_input(&s->conn))
+        s->stopwatch.silent_at = now;
+    loop_timer_start(s->loop, timer, fmax(next_look(s), now + 1));
+}
+
+void stopwatch_init(server *s) {
+    s->stopwatch.timer.fire = look;
+}
+
+/* A timer that is due sooner stays, since nearly all segments end long before it fires. */
+void stopwatch_review(server *s) {
+    loop_timer *timer = &s->stopwatch.timer;
+    if (is_running(s) && (timer->at == 0 || timer->at > next_look(s)))
+        loop_timer_start(s->loop, timer, next_look(s));
+}
+
+void stopwatch_stop(server *s) {
+    loop_timer_stop(s->loop, &s->stopwatch.timer);
+}
+
+double stopwatch_read(server *s, double sent, size_t statements) {
+    server_note_answer_time(s, s->heard - sent);
+    double began = began_at(s, sent, s->heard_before);
+    double ms = fmax(s->heard - began, 0), silent = fmax(s->stopwatch.silent_at - began, 0);
+    bool missed_a_look = !s->set->blocking && ms > silent + 2 * between_looks(silent);
+    double each = statements ? (missed_a_look ? silent : ms) / (double)statements : 0;
+    /* Under the guard, anything more was the commit's time. */
+    return s->guarded ? fmin(each, GUARD_MS) : each;
+}
