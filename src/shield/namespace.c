@@ -78,12 +78,11 @@ static void push_member(lua_State *L, instance *self) {
         {"serves", serves}, {"open", open_db}, {"publish", publish}, {NULL, NULL}};
     member *m = lua_newuserdatauv(L, sizeof *m, 0);
     *m = (member){0};
-    if (luaL_newmetatable(L, MEMBER_TYPE)) {
-        luaL_newlib(L, methods);
-        lua_setfield(L, -2, "__index");
-        lua_pushcfunction(L, release);
-        lua_setfield(L, -2, "__gc");
-    }
+    luaL_newmetatable(L, MEMBER_TYPE); /* filled each time, in case memory ran out the last */
+    luaL_newlib(L, methods);
+    lua_setfield(L, -2, "__index");
+    lua_pushcfunction(L, release);
+    lua_setfield(L, -2, "__gc");
     lua_setmetatable(L, -2);
     m->instance = self;
     self->references++;

@@ -7,6 +7,10 @@ local allocator = assert(package.loadlib("", "luaopen_allocator"))()
 
 local guest = {}
 
+-- Lua makes the metatable of its string buffers when it first needs a large one. If memory runs out just then, it
+-- keeps the unfinished table, and that state can never build a long string again.
+local _ = ("x"):rep(1 << 16)
+
 local FAMINES = {
   ["one of pgev's allocations"] = allocator,
   ["one of Lua's allocations"] = probe,
