@@ -130,7 +130,7 @@ void walsender_close(walsender *w) {
                           ? cancel_start(w->loop, &w->conn.link, CANCEL_MS, NULL, NULL)
                           : NULL;
     if (request)
-        cancel_let_go(request);
+        cancel_let_go(request, false);
     hang_up(w);
 }
 

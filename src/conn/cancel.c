@@ -32,6 +32,7 @@ struct cancel {
     loop_io io;
     loop_timer timer;
     bool expired;
+    bool awaits_answer; /* else it may end once the request is out */
     PostgresPollingStatusType status;
 
     PGcancelConn *request; /* libpq's, or else our own: */
@@ -62,6 +63,10 @@ static bool is_out(const cancel *c) {
            PQcancelStatus(c->request) == CONNECTION_AWAITING_RESPONSE;
 }
 
+static bool may_end(const cancel *c) {
+    return c->awaits_answer ? is_over(c) : is_out(c);
+}
+
 /* Takes a step if the socket is ready for one. */
 static bool advance(cancel *c) {
     if (is_over(c))
@@ -71,7 +76,7 @@ static bool advance(cancel *c) {
     if (poll(&wanted, 1, 0) <= 0)
         return false;
     c->status = c->request ? PQcancelPoll(c->request) : cancel_packet_poll(&c->packet);
-    if (is_out(c))
+    if (is_out(c) && c->done)
         background_job_end(c->loop, &c->sending);
     return true;
 }
@@ -85,7 +90,7 @@ static void run_step(loop_task *task) {
     cancel *c = OWNER(task, cancel, task);
     loop_io_stop(&c->io); /* libpq may close the socket, or reuse its number */
     advance(c);
-    if (!(c->done ? is_over(c) : is_out(c)) && !c->expired) {
+    if (!may_end(c) && !c->expired) {
         watch(c);
         return;
     }
@@ -118,8 +123,12 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     cancel *c = malloc(sizeof *c);
     if (!c)
         return NULL;
-    *c = (cancel){
-        .loop = loop, .done = done, .data = data, .status = PGRES_POLLING_WRITING, .packet.fd = -1};
+    *c = (cancel){.loop = loop,
+                  .done = done,
+                  .data = data,
+                  .awaits_answer = true,
+                  .status = PGRES_POLLING_WRITING,
+                  .packet.fd = -1};
     c->timer.fire = on_timeout;
     loop_task_init(&c->task, run_step);
     loop_io_init(&c->io, loop, on_ready);
@@ -138,10 +147,15 @@ cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_m
     return c;
 }
 
-void cancel_let_go(cancel *c) {
+void cancel_let_go(cancel *c, bool to_pooler) {
     c->done = NULL;
-    if (is_out(c))
+    c->awaits_answer = to_pooler;
+    if (may_end(c)) {
         cancel_stop(c);
+        return;
+    }
+    background_job_end(c->loop, &c->sending);
+    background_job_start(c->loop, &c->sending, give_up);
 }
 
 void cancel_stop(cancel *c) {

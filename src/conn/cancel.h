@@ -14,8 +14,9 @@ typedef void cancel_done(void *data, bool settled);
  * nothing of connection afterwards. NULL when it cannot start. */
 cancel *cancel_start(pgev_loop *loop, const dialed *connection, double timeout_ms,
                      cancel_done *done, void *data);
-/* It goes on by itself until the request is out; done never runs. */
-void cancel_let_go(cancel *c);
+/* It goes on by itself until the request is out; done never runs. A pooler gets until it has
+ * answered: PgBouncer drops the request of a client that hangs up, and 1.18 can crash on it. */
+void cancel_let_go(cancel *c, bool to_pooler);
 /* Ends it now; done never runs. */
 void cancel_stop(cancel *c);
 

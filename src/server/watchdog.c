@@ -138,7 +138,7 @@ void watchdog_close(server *s) {
     if (s->conn.link.pq && cancellable(s))
         start_cancel(s, 0);
     if (s->watchdog.cancel)
-        cancel_let_go(s->watchdog.cancel);
+        cancel_let_go(s->watchdog.cancel, s->backend.behind_pooler);
     s->watchdog.cancel = NULL;
     stand_down(s);
     loop_timer_stop(s->loop, &s->watchdog.timer);

@@ -156,28 +156,49 @@ local function came_up(output, words)
   return false
 end
 
--- PgBouncer in front of a server, until the test ends. settings are lines of its configuration.
+-- Gives its output, or nil if it did not come up. timeout ends it even if this suite is killed.
+local function start_bouncer(folder)
+  local output = assert(io.popen(([[
+    PATH=$PATH:/usr/sbin %s as-owner timeout %d pgbouncer %s/ini 2>&1 | { sed '/process up/q'; exec cat >%s/log; }
+  ]]):format(shell.quote(shell.env "PGEV_POSTGRES"), shell.env "PGEV_WATCHDOG", folder, folder)))
+  if came_up(output, "process up") then
+    return output
+  end
+  output:close()
+end
+
+-- PgBouncer in front of a server, until the test ends. settings are lines of its configuration. With `supervised` it
+-- is started again whenever it ends, as 1.18 can when a cancel request's connection is cut.
 function kit.bouncer(settings, server)
-  local as_owner = shell.quote(shell.env "PGEV_POSTGRES") .. " as-owner"
   local folder = shell.run(("d=$(mktemp -d %s/bouncer.XXXX) && chmod 777 $d && echo $d"):format(t.tmp))
   shell.write(folder .. "/users", '"pgev" "secret"\n')
+  local port, output, over
   for _ = 1, 10 do
-    local port = 10000 + (t.sys.pid * 31 + math.floor(t.now())) % 20000
+    port = 10000 + (t.sys.pid * 31 + math.floor(t.now())) % 20000
     local config = BOUNCER_CONFIG:format((server or t.server).port, port, folder, folder, table.concat(settings, "\n"))
-    -- timeout ends it even if this suite is killed.
-    local output = assert(io.popen(([[
-      PATH=$PATH:/usr/sbin %s timeout %d pgbouncer %s 2>&1 | { sed '/process up/q'; exec cat >%s/log; }
-    ]]):format(as_owner, shell.env "PGEV_WATCHDOG", shell.write(folder .. "/ini", config), folder)))
-    if came_up(output, "process up") then
-      t.defer(function()
-        shell.run { "kill", shell.read(folder .. "/pid"):match "%d+" }
-        output:close()
-      end)
-      return { port = port }
+    shell.write(folder .. "/ini", config)
+    output = start_bouncer(folder)
+    if output then
+      break
     end
-    output:close()
   end
-  error "PgBouncer did not start"
+  assert(output, "PgBouncer did not start")
+  t.defer(function()
+    over = true
+    local killed = shell.try(("kill $(cat %s/pid)"):format(folder)) == 0
+    output:close()
+    assert(killed or settings.supervised, "PgBouncer ended by itself:\n" .. shell.run { "tail", folder .. "/log" })
+  end)
+  pg.spawn(function()
+    while settings.supervised and not over do
+      if not os.rename(folder .. "/pid", folder .. "/pid") then
+        output:close()
+        output = assert(start_bouncer(folder), "PgBouncer did not start again")
+      end
+      pg.sleep(50)
+    end
+  end)
+  return { port = port }
 end
 
 local PGPOOL_CONFIG = [[

@@ -319,6 +319,7 @@ end)
 
 if not CALLS then
   t.test("the ledger balances under chaos in front of PgBouncer", function()
-    balances(t.proxy(kit.bouncer { "pool_mode = transaction", "default_pool_size = " .. POOL_SIZE }))
+    local bouncer = kit.bouncer { "pool_mode = transaction", "default_pool_size = " .. POOL_SIZE, supervised = true }
+    balances(t.proxy(bouncer))
   end)
 end

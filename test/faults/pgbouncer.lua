@@ -216,3 +216,17 @@ t.test("a wrong password is auth_failed", function()
   t.ok(t.pool { port = bouncer.port, password = "secret" }:ping())
   t.fails("auth_failed", t.pool { port = bouncer.port, password = "wrong" }:ping())
 end)
+
+t.test("a connection that closes at work does not hang up on its cancel request", function()
+  local proxy = t.proxy(kit.bouncer { "pool_mode = transaction" })
+  local descriptors = t.sys.descriptors()
+  local db = t.pool { port = proxy.port, pool_size = 1, query_timeout_ms = 60000 }
+  local sleeper = db:query_async "SELECT pg_sleep(3)"
+  kit.until_sleepers(1)
+  proxy:delay_cancel(1500)
+  db:close(0)
+  t.equal((sleeper:await()), false)
+  pg.sleep(20)
+  t.equal(t.sys.descriptors(), descriptors + 1)
+  t.eventually(function() return t.sys.descriptors() == descriptors end)
+end)
