@@ -4,9 +4,17 @@
 
 #include "server/server.h"
 
+enum {
+    LOOK_MS = 1,
+    /* A timer that short costs a quick call a tenth of its time. So while segments are quick, the
+     * first look comes later. */
+    LATE_LOOK_MS = 16,
+    WARY_SEGMENTS = 8
+};
+
 /* The time between two looks at a server that has been silent for so long. */
 static double between_looks(double silent_ms) {
-    return fmax(1, silent_ms / 4);
+    return fmax(LOOK_MS, silent_ms / 4);
 }
 
 /* The server begins on a segment when it arrives, or when the one before it ends. */
@@ -15,15 +23,18 @@ static double began_at(const server *s, double sent, double last_ended) {
 }
 
 static double next_look(const server *s) {
-    double began = began_at(s, call_first(&s->calls)->sent, s->heard);
-    double known = fmax(began, s->stopwatch.silent_at);
-    return known + between_looks(known - began);
+    const pgev_call *call = call_first(&s->calls);
+    double began = began_at(s, call->sent, s->heard), silent_at = s->stopwatch.silent_at;
+    if (silent_at > began)
+        return silent_at + between_looks(silent_at - began);
+    bool wary = s->stopwatch.wary_segments || !call->parts[0].stmt->history.runs;
+    return began + (wary ? LOOK_MS : LATE_LOOK_MS);
 }
 
 /* A caller that blocks is watching all the time. */
 static bool is_running(const server *s) {
-    return !s->set->blocking && s->pending.segments && !list_empty(&s->calls) &&
-           call_first(&s->calls)->count && call_first(&s->calls)->sent > 0;
+    const pgev_call *call = call_first(&s->calls);
+    return !s->set->blocking && s->pending.segments && call && call->count && call->sent > 0;
 }
 
 static void look(loop_timer *timer) {
@@ -33,7 +44,7 @@ static void look(loop_timer *timer) {
     double now = pgev_now();
     if (now >= next_look(s) && !conn_has_input(&s->conn))
         s->stopwatch.silent_at = now;
-    loop_timer_start(s->loop, timer, fmax(next_look(s), now + 1));
+    loop_timer_start(s->loop, timer, fmax(next_look(s), now + LOOK_MS));
 }
 
 void stopwatch_init(server *s) {
@@ -52,9 +63,14 @@ void stopwatch_stop(server *s) {
 }
 
 double stopwatch_read(server *s, double sent, size_t statements) {
+    stopwatch *watch = &s->stopwatch;
     server_note_answer_time(s, s->heard - sent);
     double began = began_at(s, sent, s->heard_before);
-    double ms = fmax(s->heard - began, 0), silent = fmax(s->stopwatch.silent_at - began, 0);
+    double ms = fmax(s->heard - began, 0), silent = fmax(watch->silent_at - began, 0);
+    if (ms > 2 * LOOK_MS)
+        watch->wary_segments = WARY_SEGMENTS;
+    else if (watch->wary_segments)
+        watch->wary_segments--;
     bool missed_a_look = !s->set->blocking && ms > silent + 2 * between_looks(silent);
     double each = statements ? (missed_a_look ? silent : ms) / (double)statements : 0;
     /* Under the guard, anything more was the commit's time. */

@@ -7,7 +7,8 @@
 
 typedef struct stopwatch {
     loop_timer timer;
-    double silent_at; /* when a look last found no answer */
+    double silent_at;  /* when a look last found no answer */
+    int wary_segments; /* how many more are looked at early, since one was not quick */
 } stopwatch;
 
 void stopwatch_init(server *s);
