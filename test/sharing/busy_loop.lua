@@ -56,9 +56,10 @@ end
 t.test("a statement that is slow is still seen to be, and is spared the guard", function()
   t.sql "CREATE FUNCTION nap(float8) RETURNS void STABLE LANGUAGE internal AS 'pg_sleep'"
   local db = connected_pool()
+  local reruns = db:stats().rerun_total
   while_ticking(15, function()
     t.warm(db.query, db, "SELECT nap(?)", { 0.15 })
     t.together(8, function() t.ok(db:query("SELECT nap(?)", { 0.15 })) end)
   end)
-  t.equal(db:stats().rerun_total, 0)
+  t.equal(db:stats().rerun_total, reruns)
 end)

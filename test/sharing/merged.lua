@@ -122,6 +122,7 @@ for sql, value in pairs {
   ["SELECT * FROM odd, CAST(? AS int)"] = 1,
   ["SELECT to_json(coalesce(?::checked_pair)) FROM odd"] = "(1,2)",
   ["SELECT setting FROM pg_settings WHERE name = ?"] = "statement_timeout",
+  ["SELECT pg_column_size(?::text)"] = "word",
   ["SELECT current_setting(?)"] = "statement_timeout",
 } do
   t.test("company changes no name or value: " .. sql, function()
