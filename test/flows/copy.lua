@@ -402,6 +402,22 @@ t.each_mode("a producer that calls its own transaction gets an error, not a dead
   flows.assert_clean(db)
 end)
 
+t.test("a call beside a future's COPY is refused, and the COPY goes on", function(db)
+  t.ok(db:connection(function(conn)
+    local began, may_end = false, false
+    local copying = conn:async(conn.copy_rows, conn, "ledger", ID, ids_then(2, function()
+      began = true
+      t.eventually(function() return may_end end)
+    end))
+    t.eventually(function() return began end)
+    t.raises("busy with a COPY", insert, conn, 3)
+    may_end = true
+    t.equal(t.ok(copying:await()).affected, 2)
+    t.ok(insert(conn, 4))
+  end))
+  t.equal(ledger(), { 1, 2, 4 })
+end)
+
 t.test("closing the pool under a COPY stores nothing", function(db)
   local err = t.fails("closed", db:copy_rows("ledger", ID, ids_then(3000, function()
     t.equal(flows.start(db.close, db, 1).join(), false)

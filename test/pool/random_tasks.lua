@@ -14,6 +14,8 @@ local READS = {
 local random = math.random
 
 local db, proxy, ledger, threads, futures, faults
+-- The handles on which a future has outlived the function that started it.
+local has_stray = setmetatable({}, { __mode = "k" })
 
 local function one_in(n)
   return random(n) == 1
@@ -135,7 +137,11 @@ end
 local function connect(handle, _, depth)
   if handle.connection then
     handle:connection(function(conn)
-      act_often(conn, nil, depth)
+      local ok, err = pcall(act_often, conn, nil, depth)
+      -- A stray future's COPY rightly refuses the calls beside it.
+      if not ok and not (has_stray[conn] and tostring(err):find "busy with a COPY") then
+        error(err, 0)
+      end
     end)
   end
 end
@@ -177,6 +183,11 @@ end
 local function branch(handle, level, depth)
   local f = handle:async(act, handle, level, depth)
   futures[#futures + 1] = f
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      has_stray[handle] = has_stray[handle] or not f:is_ready()
+    end,
+  })
   if one_in(3) then
     pg.sleep(random(0, 2))
     f:cancel()
