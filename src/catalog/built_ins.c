@@ -3,13 +3,14 @@
 #include "sql/effects.h"
 #include "sql/token.h"
 
-/* The catalog marks all of these volatile or stable, which says too much or too little. */
+/* The catalog marks all of these volatile or stable, which says too much or too little.
+ * pg_column_size varies with its company: a merged read's parameter has a shorter header. */
 static const char VARYING[] =
     "age array_sample array_shuffle clock_timestamp gen_random_bytes gen_random_uuid gen_salt "
-    "moddatetime nextval now pg_sleep pg_sleep_for pg_sleep_until random random_normal "
-    "statement_timestamp suppress_redundant_updates_trigger timeofday transaction_timestamp "
-    "tsvector_update_trigger tsvector_update_trigger_column uuid_generate_v1 uuid_generate_v1mc "
-    "uuid_generate_v4 uuidv4 uuidv7";
+    "moddatetime nextval now pg_column_size pg_sleep pg_sleep_for pg_sleep_until random "
+    "random_normal statement_timestamp suppress_redundant_updates_trigger timeofday "
+    "transaction_timestamp tsvector_update_trigger tsvector_update_trigger_column "
+    "uuid_generate_v1 uuid_generate_v1mc uuid_generate_v4 uuidv4 uuidv7";
 static const char ENDING_WITH_THE_TRANSACTION[] =
     "pg_advisory_xact_lock pg_advisory_xact_lock_shared pg_notify pg_try_advisory_xact_lock "
     "pg_try_advisory_xact_lock_shared set_config";

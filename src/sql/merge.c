@@ -52,9 +52,7 @@ static void follow_select_lists(rewriter *r, const token *t) {
 /* Without the subselects the server would see the arrays' lengths, and plan anew at each run.
  * OFFSET 0 keeps it from mixing the statement into a join with the arrays. */
 bool sql_write_merged(buf *out, const char *sql, size_t count, bool *by_equality) {
-    /* pg_column_size would see that a value from an array has a shorter header. */
-    if (count == 0 || count > MOST_MERGED_PARAMS || strcasestr(sql, "pgev_") ||
-        strcasestr(sql, "pg_column_size"))
+    if (count == 0 || count > MOST_MERGED_PARAMS || strcasestr(sql, "pgev_"))
         return false;
     buf_text(out, "SELECT pgev_rows.*, pgev_calls.pgev_n FROM ROWS FROM (");
     for (size_t i = 1; i <= count; i++)

@@ -111,7 +111,10 @@ local function until_merged(db, sql, params)
 end
 
 t.sql [[CREATE TABLE odd AS SELECT 1 AS id, 2 AS "from", 'NULL' AS word;
-  CREATE TYPE pair AS (a int, b int8); CREATE DOMAIN checked_pair AS pair]]
+  CREATE TYPE pair AS (a int, b int8); CREATE DOMAIN checked_pair AS pair;
+  CREATE FUNCTION size_in_sql(v text) RETURNS int STABLE RETURN pg_column_size(v);
+  CREATE FUNCTION size_in_plpgsql(v text) RETURNS int STABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN pg_column_size(v); END']]
 
 for sql, value in pairs {
   ["SELECT (CASE WHEN id > 1 THEN id ELSE ? END) FROM odd"] = 1,
@@ -123,6 +126,8 @@ for sql, value in pairs {
   ["SELECT to_json(coalesce(?::checked_pair)) FROM odd"] = "(1,2)",
   ["SELECT setting FROM pg_settings WHERE name = ?"] = "statement_timeout",
   ["SELECT pg_column_size(?::text)"] = "word",
+  ["SELECT size_in_sql(?)"] = "word",
+  ["SELECT size_in_plpgsql(?)"] = "word",
   ["SELECT current_setting(?)"] = "statement_timeout",
 } do
   t.test("company changes no name or value: " .. sql, function()
