@@ -3,7 +3,7 @@
 #include "pool/pool.h"
 
 static const char *why_not_begun(const pgev_lease *lease, const server *s) {
-    if (lease->depth == 0 && s->backend.behind_pooler)
+    if (lease->depth == 0 && !server_may(s, MAY_KEEP_SESSION))
         return "db:connection is forbidden behind a pooler, where a session belongs to no one: use "
                "db:transaction, or pooler = false if it pools whole sessions";
     if (lease->depth == 1 && s->session.in_transaction)

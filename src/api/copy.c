@@ -222,7 +222,8 @@ static pgev_error *write_commands(pgev_call *call, const char *schema, const cha
     stmt *st = NULL;
     pgev_error *error = text && buf_string(&insert) && buf_string(&own->command) &&
                                 !own->names.failed && !own->probe.failed
-                            ? cache_get(&call->context->cache, insert.data, SQL_POSITIONAL, &st)
+                            ? cache_get(&call->context->cache, call->context->cache.own,
+                                        insert.data, SQL_POSITIONAL, &st)
                             : error_no_memory();
     part_set_statement(&call->parts[0], st);
     buf_free(&target);

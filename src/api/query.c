@@ -14,10 +14,14 @@ static pgev_error *add_part(pgev_call *call, const pgev_statement *all, size_t i
         return part_bind(p, given->params, room);
     }
     stmt *st;
-    pgev_error *error = cache_get(&call->context->cache, given->sql, style, &st);
+    cache *c = &call->context->cache;
+    pgev_error *error = cache_get(c, c->own, given->sql, style, &st);
     if (error)
         return error;
     part_set_statement(p, st);
+    cache_note_use(c, st);
+    if (!st->proof || st->scope->mirror.doubted)
+        cache_prove(c, st, subpool_gains_by_proof(call));
     error = screen_statement(call, &st->scan);
     return error ? error : part_bind(p, given->params, room);
 }
@@ -63,13 +67,14 @@ static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size
 
 pgev_call *pgev_query(pgev_pool *pool, const char *sql, const pgev_value *params,
                       const pgev_options *options) {
-    static const call_kind query = {.start = exclusive_start, .resume = exclusive_resume};
+    static const call_kind query = {
+        .start = exclusive_start, .resume = exclusive_resume, .shares = true};
     return submit(pool, &(pgev_statement){sql, params}, 1, &query, options);
 }
 
 pgev_call *pgev_batch(pgev_pool *pool, const pgev_statement *statements, size_t count,
                       const pgev_options *options) {
     static const call_kind batch = {
-        .start = exclusive_start, .resume = exclusive_resume, .numbered = true};
+        .start = exclusive_start, .resume = exclusive_resume, .shares = true, .numbered = true};
     return submit(pool, statements, count, &batch, options);
 }

@@ -67,6 +67,8 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
                         .count = count};
     memset(call->parts, 0, zeroed);
     list_init(&call->link);
+    list_init(&call->peers);
+    list_init(&call->notices);
     loop_task_init(&call->delivery, deliver);
     if (options) {
         call->done = options->done;
@@ -150,6 +152,7 @@ void call_assign(pgev_call *call, server *s) {
 
 void call_unassign(pgev_call *call) {
     call->server = NULL;
+    list_remove(&call->peers);
     if (call->turn && call_is_done(call))
         turn_pass(call_take_turn(call));
 }
@@ -160,8 +163,9 @@ void call_note_sent(pgev_call *call, double now) {
     call->sent = now;
 }
 
-void call_expect(pgev_call *call, double ms) {
-    call->expected_ms = ms;
+void call_plan(pgev_call *call, call_role role, double expected_ms) {
+    call->role = role;
+    call->expected_ms = expected_ms;
 }
 
 void call_note_encoded(pgev_call *call, size_t at) {
@@ -169,9 +173,17 @@ void call_note_encoded(pgev_call *call, size_t at) {
     take_types(call);
 }
 
-void call_note_segment(pgev_call *call, uint64_t segment, bool merged) {
+void call_note_segment(pgev_call *call, uint64_t segment, call_role role) {
     call->segment = segment;
-    call->merged = merged;
+    call->role = role;
+}
+
+void call_note_mark(pgev_call *call, uint64_t mark) {
+    call->mark = mark;
+}
+
+void call_set_trust(pgev_call *call, bool trusts) {
+    call->trusts = trusts;
 }
 
 void call_note_resolving(pgev_call *call) {
@@ -181,6 +193,7 @@ void call_note_resolving(pgev_call *call) {
 
 void call_requeue(pgev_call *call) {
     call->sent = call->expected_ms = 0;
+    call->role = ROLE_RUNS;
     if (call->state != CALL_RESOLVING) {
         call_move(call, CALL_QUEUED);
         maybe_applied_rolled_back(call);
@@ -211,14 +224,17 @@ void call_leave_lease(pgev_call *call) {
 }
 
 static pgev_error *refresh_statement(part *p, cache *c) {
-    if (stmt_is_stale(p->stmt)) {
+    const stmt *old = p->stmt;
+    if (stmt_is_stale(old)) {
         stmt *current;
-        pgev_error *error = cache_get(c, p->stmt->sql, p->stmt->style, &current);
+        pgev_error *error = cache_get(c, old->scope, old->sql, old->style, &current);
         if (error)
             return error;
         part_set_statement(p, current);
     }
-    return part_choose_variant(p, c, NULL);
+    pgev_error *error = part_choose_variant(p, c, NULL);
+    cache_prove(c, p->stmt, false);
+    return error;
 }
 
 void call_refresh_statements(pgev_call *call) {
@@ -231,6 +247,41 @@ void call_refresh_statements(pgev_call *call) {
     }
 }
 
+bool call_needs_refresh(const pgev_call *call) {
+    if (call->lessons & CALL_ALONE || call->count > PIPELINE_STATEMENTS)
+        return false;
+    for (const part *p = call->parts; p < call->parts + call->count; p++) {
+        if (stmt_is_stale(p->stmt) || part_needs_variant(p))
+            return true;
+        cache_prove(&call->context->cache, p->stmt, false);
+    }
+    return false;
+}
+
+bool call_may_trust(const pgev_call *call, double now) {
+    if (!call->count || call->lessons & (CALL_UNPROVEN | CALL_FRESH) ||
+        call->parts[0].stmt->scope->mirror.doubted)
+        return false;
+    const proof *first = call->parts[0].stmt->proof;
+    return !first || now >= first->disbelieved_until;
+}
+
+/* Another session's DDL may have changed them since they were learned. Verifying a proof would show
+ * that, once a description has completed it. Without one they hold only for calls that were made
+ * before the server was asked. */
+bool call_needs_description(const pgev_call *call, size_t index, bool trusts) {
+    const stmt *st = call->parts[index].stmt;
+    if (!st->scan.count || !st->types)
+        return st->scan.count;
+    return trusts && st->proof && st->proof->reach.is_whole ? !stmt_is_proven(st)
+                                                            : st->confirmed < call->submitted;
+}
+
+void call_note_slow(const pgev_call *call) {
+    for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
+        history_note_slow(&call->parts[i].stmt->history);
+}
+
 static bool forget_composites(pgev_call *call) {
     context_forget_composites(call->context);
     types_release(call->known);
@@ -240,7 +291,7 @@ static bool forget_composites(pgev_call *call) {
 
 static bool needs_own_fields(const pgev_call *call, size_t index) {
     const stmt *st = call->parts[index].stmt;
-    return !stmt_is_proven(st) && (index == 0 || call->parts[index - 1].stmt != st);
+    return !call_relies_on(call, st) && (index == 0 || call->parts[index - 1].stmt != st);
 }
 
 bool call_doubt_parameter_fields(pgev_call *call, size_t first, size_t end) {
@@ -360,6 +411,7 @@ void call_collect(pgev_call *call) {
         part_free(&call->parts[i]);
     if (call->known)
         types_release(call->known);
+    call_settings_release(call->settings);
     if (call->kind->free_detail)
         call->kind->free_detail(call_detail(call));
     pgev_error_free(call->error);

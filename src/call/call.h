@@ -44,6 +44,7 @@ typedef struct call_kind {
     void (*free_detail)(void *detail);
     bool leases, ends_lease, commits;
     bool continues_copy;
+    bool shares;   /* it only runs its parts, so it may go in a pipeline */
     bool untimed;  /* its budget is for each wait, so the driver gives the server none */
     bool numbered; /* a batch: errors name the statement */
 } call_kind;
@@ -62,21 +63,30 @@ typedef struct call_owner {
 
 /* What an earlier attempt has taught about a call. */
 enum {
-    CALL_ALONE = 1,     /* it shares no pipeline */
-    CALL_STALLED = 2,   /* it has hit the guard */
-    CALL_FRESH = 4,     /* it trusts no cached description */
-    CALL_RETRIED = 8,   /* it has lost a connection before it was sent */
-    CALL_UNMERGED = 16, /* it was part of a merged read that failed */
-    CALL_SKIPPED = 32   /* it was held up in a pipeline, so it follows no other */
+    CALL_ALONE = 1,   /* it shares no pipeline */
+    CALL_CUT = 2,     /* it has hit the guard, so it is slow whatever its statement is */
+    CALL_HELD_UP = 4, /* it has waited behind a stall, so it travels only with its own statement */
+    CALL_FRESH = 8,   /* it trusts no cached description */
+    CALL_UNPROVEN = 16, /* it relies on no proof, since the server has contradicted one */
+    CALL_RETRIED = 32,  /* it has lost a connection before it was sent */
+    CALL_UNMERGED = 64  /* it was part of a merged read that failed */
 };
+
+/* What a call does in a pipeline. */
+typedef enum call_role {
+    ROLE_RUNS,
+    ROLE_SHARES,   /* it gets its rows from a run that serves several */
+    ROLE_DESCRIBES /* it only learns its parameters' types, and then goes back to the queue */
+} call_role;
 
 struct pgev_call {
     list link; /* on a queue, or on its connection */
     call_state state;
     const call_kind *kind;
     queue *queue;
-    list peers;     /* on a queue by statement: a ring of its statement's calls */
-    server *server; /* which keeps it in memory, even once it is freed */
+    pgev_call **lane; /* on a fair queue, where the first of its lane is kept */
+    list peers;       /* a ring of its lane's calls; in a pipeline, of those that share one run */
+    server *server;   /* which keeps it in memory, even once it is freed */
     pgev_lease *lease;
     /* Both are NULL for a call that needs no connection, such as a sleep. */
     call_owner *owner;
@@ -106,7 +116,12 @@ struct pgev_call {
     double expected_ms; /* of server time */
     size_t encoded_at;  /* where its parameters start */
     uint64_t segment;
-    bool merged;
+    uint64_t mark; /* see server/fence.h */
+    call_role role;
+    bool trusts;  /* on this attempt it relies on its statements' proofs, where they have any */
+    list notices; /* they are dropped if it runs again */
+
+    call_settings *settings;
 
     pgev_error *error;
     pgev_error *forced_error; /* its outcome, whatever the server says */
@@ -145,9 +160,12 @@ bool call_note_started(pgev_call *call, double now);
 void call_assign(pgev_call *call, server *s);
 void call_unassign(pgev_call *call);
 void call_note_sent(pgev_call *call, double now);
-void call_expect(pgev_call *call, double ms);
+/* It is about to go in a pipeline, and should take the server that long. */
+void call_plan(pgev_call *call, call_role role, double expected_ms);
 void call_note_encoded(pgev_call *call, size_t at);
-void call_note_segment(pgev_call *call, uint64_t segment, bool merged);
+void call_note_segment(pgev_call *call, uint64_t segment, call_role role);
+void call_note_mark(pgev_call *call, uint64_t mark);
+void call_set_trust(pgev_call *call, bool trusts);
 /* Its statements have run, and must not run again. */
 void call_note_resolving(pgev_call *call);
 /* Forgets this attempt, and hands it back to its owner. It has left its connection. */
@@ -158,8 +176,17 @@ struct turn *call_take_turn(pgev_call *call);
 void call_learn(pgev_call *call, unsigned lessons);
 /* From now on, its failure is not its lease's. */
 void call_leave_lease(pgev_call *call);
-/* Replaces statements that the cache has since found stale, or whose variants are now known. */
+/* Replaces statements that the cache has since found stale, or whose variants are now known, and
+ * gives each the proof that can be had. It must be on no queue. */
 void call_refresh_statements(pgev_call *call);
+/* Whether that would do anything. */
+bool call_needs_refresh(const pgev_call *call);
+/* Whether its statements' proofs may be relied on now. */
+bool call_may_trust(const pgev_call *call, double now);
+/* Whether the server must first be asked for the part's parameter types. */
+bool call_needs_description(const pgev_call *call, size_t index, bool trusts);
+/* Its statements may be what holds up a connection. */
+void call_note_slow(const pgev_call *call);
 
 /* A proof covers the fields of a statement's composite types. With none, they hold only for calls
  * that were made before they were learned. These forget them if they are too old for the parameters
@@ -192,6 +219,17 @@ const char *call_sql(const pgev_call *call);
 
 static inline bool call_is_done(const pgev_call *call) {
     return call->state >= CALL_DONE;
+}
+
+static inline bool call_relies_on(const pgev_call *call, const stmt *st) {
+    return call->trusts && stmt_is_proven(st);
+}
+
+static inline bool call_often_fails(const pgev_call *call) {
+    for (size_t i = 0; i < call->count; i++)
+        if (history_is_failing(&call->parts[i].stmt->history))
+            return true;
+    return false;
 }
 
 static inline bool call_awaits_turn(const pgev_call *call) {

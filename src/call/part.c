@@ -117,6 +117,10 @@ void part_set_statement(part *p, stmt *st) {
     p->stmt = st;
 }
 
+bool part_needs_variant(const part *p) {
+    return p->stmt->open && !p->translated && literals_need_variant(p->stmt, p->params, p->given);
+}
+
 pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour) {
     if (!p->stmt->open || p->translated)
         return NULL;

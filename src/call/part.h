@@ -39,6 +39,7 @@ const pgev_value *storage_copy(storage *room, const pgev_value *value);
 void part_set_statement(part *p, stmt *st);
 /* Copies the parameters that its statement names. Returns NULL, or why they do not match it. */
 pgev_error *part_bind(part *p, const pgev_value *params, storage *room);
+bool part_needs_variant(const part *p);
 /* Moves it to the variant of its statement that its values need. Fails only when memory ran out. */
 pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour);
 /* Takes made, and sends that in the place of its parameters. False when memory ran out. */

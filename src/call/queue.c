@@ -4,40 +4,30 @@
 #include "call/maybe_applied.h"
 
 void queue_init(queue *q) {
-    *q = (queue){0};
+    queue_init_fair(q, -1);
+}
+
+void queue_init_fair(queue *q, int lane) {
+    *q = (queue){.lane = lane};
     list_init(&q->calls);
 }
 
-void queue_init_by_statement(queue *q) {
-    queue_init(q);
-    q->by_statement = true;
-}
-
-/* The next call of its statement takes its place. */
-static void leave_peers(pgev_call *call) {
-    if (!list_empty(&call->link) && !list_empty(&call->peers))
-        list_append(&call->link, &OWNER(call->peers.next, pgev_call, peers)->link);
-    list_remove(&call->peers);
-}
-
-/* False if it is the first of its statement. */
-static bool join_peers(const queue *q, pgev_call *call) {
-    list_init(&call->peers);
-    LIST_EACH (node, &q->calls) {
-        pgev_call *first = OWNER(node, pgev_call, link);
-        if (first->parts[0].stmt == call->parts[0].stmt) {
-            list_append(&first->peers, &call->peers);
-            return true;
-        }
-    }
-    return false;
+static pgev_call **lane_for(queue *q, const pgev_call *call) {
+    stmt *st = call->count ? call->parts[0].stmt : NULL;
+    if (q->lane < 0)
+        return NULL;
+    return st && st->cached && !(call->lessons & CALL_CUT) ? &st->lanes[q->lane] : &q->unnamed;
 }
 
 void queue_leave(pgev_call *call) {
     if (!call->queue)
         return;
-    if (call->queue->by_statement)
-        leave_peers(call);
+    if (call->lane && *call->lane == call) { /* the next of its lane takes its place */
+        *call->lane = list_empty(&call->peers) ? NULL : OWNER(call->peers.next, pgev_call, peers);
+        if (*call->lane)
+            list_append(&call->link, &(*call->lane)->link);
+    }
+    list_remove(&call->peers);
     list_remove(&call->link);
     call->queue->size--;
     call->queue = NULL;
@@ -45,20 +35,30 @@ void queue_leave(pgev_call *call) {
 
 void queue_push(queue *q, pgev_call *call) {
     queue_leave(call);
-    if (!q->by_statement || !join_peers(q, call))
-        list_append(&q->calls, &call->link);
     call->queue = q;
+    call->lane = lane_for(q, call);
     q->size++;
+    if (call->lane && *call->lane) {
+        list_append(&(*call->lane)->peers, &call->peers);
+        return;
+    }
+    if (call->lane)
+        *call->lane = call;
+    list_append(&q->calls, &call->link);
 }
 
+/* A lane is a ring, so its last call is also the one before its first. */
 void queue_push_front(queue *q, pgev_call *call) {
     queue_push(q, call);
-    if (!q->by_statement)
-        list_prepend(&q->calls, &call->link);
+    if (call->lane) {
+        list_remove(&(*call->lane)->link);
+        *call->lane = call;
+    }
+    list_prepend(&q->calls, &call->link);
 }
 
-void queue_rotate(queue *q) {
-    list_append(&q->calls, q->calls.next);
+void queue_rotate(pgev_call *first) {
+    list_append(&first->queue->calls, &first->link);
 }
 
 void queue_fail(queue *q, const pgev_error *error) {

@@ -1,8 +1,11 @@
+subdir('queries')
+
 engine_sources += files(
   'built_ins.c',
+  'entry.c',
+  'facts.c',
+  'mirror.c',
   'node_tree.c',
-  'oid_set.c',
   'queries.c',
-  'reach.c',
   'walk.c',
 )

@@ -2,23 +2,20 @@
 
 #include <stdlib.h>
 
-#include "sql/effects.h"
-
 enum {
-    SET_CONFIG_OID = 2078,
-    LAST_CLOCK_FUNCTION = 8 /* of SQLValueFunctionOp; those after it name the user or the schema */
+    VARLENA_HEADER = 4
 };
 
 /* Fields that hold an OID, with the space that follows each. */
 static const struct {
     const char *field;
-    walk_param set;
+    entry_kind kind;
 } objects[] = {
-    {":funcid ", PARAM_FUNCTIONS},     {":opfuncid ", PARAM_FUNCTIONS},
-    {":aggfnoid ", PARAM_FUNCTIONS},   {":winfnoid ", PARAM_FUNCTIONS},
-    {":relid ", PARAM_RELATIONS},      {":resulttype ", PARAM_TYPES},
-    {":consttype ", PARAM_TYPES},      {":row_typeid ", PARAM_TYPES},
-    {":funcresulttype ", PARAM_TYPES}, {":typid ", PARAM_TYPES},
+    {":funcid ", ENTRY_FUNCTION},     {":opfuncid ", ENTRY_FUNCTION},
+    {":aggfnoid ", ENTRY_FUNCTION},   {":winfnoid ", ENTRY_FUNCTION},
+    {":relid ", ENTRY_RELATION},      {":resulttype ", ENTRY_TYPE},
+    {":consttype ", ENTRY_TYPE},      {":row_typeid ", ENTRY_TYPE},
+    {":funcresulttype ", ENTRY_TYPE}, {":typid ", ENTRY_TYPE},
 };
 
 static const struct {
@@ -41,22 +38,57 @@ static const char *after(const char *text, const char *prefix) {
     return text[1] == prefix[1] && strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
+/* ---- A call's arguments ---- */
+
+/* Gives how many bytes a constant of that type has; 0 for any other node, or for too many. */
+static size_t read_constant(const char *node, const char *head, char bytes[NAME_SIZE]) {
+    const char *at = after(node, head) ? strpbrk(node, "[}") : NULL;
+    size_t size = 0;
+    if (!at || *at++ != '[')
+        return 0;
+    for (char *end; size < NAME_SIZE; at = end, size++) {
+        bytes[size] = (char)strtol(at, &end, 10);
+        if (end == at)
+            return size;
+    }
+    return 0;
+}
+
+static const char *last_in_list(const char *first) {
+    const char *last = first;
+    int depth = 0;
+    for (const char *at = first; *at && (depth || *at != ')'); at += *at == '\\' && at[1] ? 2 : 1) {
+        last = *at == '{' && !depth ? at : last;
+        depth += (*at == '{') - (*at == '}');
+    }
+    return last;
+}
+
+/* fields are the rest of a FUNCEXPR's, of which only the arguments have nodes. */
+static call_arguments read_arguments(const char *fields, char text[NAME_SIZE]) {
+    const char *first = strpbrk(fields, "{}");
+    char truth[NAME_SIZE];
+    if (!first || read_constant(first, "{CONST :consttype 25 ", text) <= VARLENA_HEADER)
+        return (call_arguments){0};
+    bool is_true = read_constant(last_in_list(first), "{CONST :consttype 16 ", truth) && *truth;
+    return (call_arguments){text + VARLENA_HEADER, is_true};
+}
+
+/* ---- The tree ---- */
+
 /* A name in the tree has its spaces escaped, so none can pass for a field. */
 void node_tree_visit(const char *tree, const node_tree_visitor *v) {
     for (const char *at = tree, *rest; (at = strpbrk(at, ":{")); at++) {
         for (size_t i = 0; i < sizeof objects / sizeof *objects; i++) {
             if (!(rest = after(at, objects[i].field)))
                 continue;
-            Oid oid = (Oid)strtoul(rest, NULL, 10);
-            v->object(v->data, objects[i].set, oid);
-            if (objects[i].set == PARAM_FUNCTIONS && oid == SET_CONFIG_OID)
-                v->effect(v->data, EFFECT_OPAQUE | EFFECT_SESSION, "set_config");
+            char text[NAME_SIZE];
+            call_arguments arguments =
+                after(at, ":funcid ") ? read_arguments(rest, text) : (call_arguments){0};
+            v->object(v->data, objects[i].kind, (Oid)strtoul(rest, NULL, 10), &arguments);
         }
         for (size_t i = 0; i < sizeof markers / sizeof *markers; i++)
             if (after(at, markers[i].text))
                 v->effect(v->data, markers[i].effects, markers[i].cause);
-        if ((rest = after(at, "{SQLVALUEFUNCTION :op ")) &&
-            strtol(rest, NULL, 10) <= LAST_CLOCK_FUNCTION)
-            v->effect(v->data, EFFECT_VARIES, "the clock");
     }
 }

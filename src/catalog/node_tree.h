@@ -3,11 +3,15 @@
 #ifndef PGEV_CATALOG_NODE_TREE_H
 #define PGEV_CATALOG_NODE_TREE_H
 
-#include "catalog/oid_set.h"
-#include "catalog/queries.h"
+#include "catalog/entry.h"
+
+enum {
+    /* The format is the server's own, and a later one may have fields that this does not know. */
+    NEWEST_KNOWN_SERVER = 189999
+};
 
 typedef struct node_tree_visitor {
-    void (*object)(void *data, walk_param set, Oid oid);
+    void (*object)(void *data, entry_kind kind, Oid oid, const call_arguments *arguments);
     void (*effect)(void *data, unsigned effects, const char *cause);
     void *data;
 } node_tree_visitor;

@@ -1,297 +1,257 @@
 #include "catalog/walk.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <uthash.h>
 
 #include "catalog/built_ins.h"
-#include "catalog/node_tree.h"
 #include "sql/scan.h"
 
-/* Past any of these a statement is opaque. */
 enum {
-    MOST_STEPS = 24,
-    MOST_NAMES = 4000,
-    MOST_OBJECTS = 4000,
-    MOST_TEXT_BYTES = 1 << 20
+    /* Past either of these a statement is opaque. */
+    MOST_REACHED = 4000,
+    MOST_SEARCHED_SCHEMAS = 16
 };
 
-typedef struct name {
-    UT_hash_handle hh;
-    char key[]; /* its use, then its text */
-} name;
+/* A fact may count only with effects that are found later, so a walk makes passes until one adds
+ * nothing of that kind. */
+typedef struct walker {
+    mirror *mirror;
+    reach *found;
+    buf missing;
+    uint64_t walk, pass; /* their marks */
+    bool grew;
+    buf operators; /* the runs of their characters, each after a space */
+    const entry *schemas[MOST_SEARCHED_SCHEMAS];
+    size_t schema_count;
+} walker;
 
-struct walk {
-    oid_set sets[FULL_PARAMS];
-    name *names;
-    buf lists[NAME_USES]; /* the items of an array literal, each after a comma */
-    unsigned effects, steps;
-    bool grew, overflowed, no_memory;
-    char reason[REASON_SIZE];
-    const char *place; /* what is being read; NULL for the statement itself */
-    buf params;
+const char *class_name(stmt_class class) {
+    static const char *const names[] = {"unknown", "opaque", "undoable", "plain write",
+                                        "plain read"};
+    return names[class];
+}
 
-    /* From the latest step. */
-    char stamps[2][48];
-    buf references, array_types;
-    bool lacks_reference, has_domain;
-    size_t text_bytes;
-};
-
-/* ---- What it has found ---- */
+/* ---- Effects ---- */
 
 static stmt_class class_of(unsigned effects) {
-    if (effects & EFFECT_OPAQUE)
+    if (effects & (EFFECT_OPAQUE | EFFECT_DEFERS))
         return CLASS_OPAQUE;
     if (effects & EFFECT_OWN_TRANSACTION)
         return CLASS_UNDOABLE;
     if (effects & EFFECT_WRITES)
         return CLASS_PLAIN_WRITE;
-    return effects ? CLASS_UNDOABLE : CLASS_PLAIN_READ;
+    return effects & (EFFECT_LOCKS_ROWS | EFFECT_VARIES) ? CLASS_UNDOABLE : CLASS_PLAIN_READ;
 }
 
 /* The first cause of the present class is its reason. */
-static void add_effects(void *data, unsigned effects, const char *cause) {
-    walk *w = data;
-    unsigned all = w->effects | effects, steering = EFFECT_WRITES | EFFECT_UPDATES_ANY;
-    if (class_of(all) != class_of(w->effects))
-        (void)snprintf(w->reason, sizeof w->reason, "%s%s%s", cause, w->place ? ", in " : "",
-                       w->place ? w->place : "");
-    w->grew |= (all & steering) != (w->effects & steering);
-    w->effects = all;
+static void add_effects_in(walker *w, unsigned effects, const char *what, const char *cause,
+                           const char *place) {
+    reach *r = w->found;
+    unsigned all = r->effects | effects;
+    if (class_of(all) != r->class)
+        (void)snprintf(r->reason, sizeof r->reason, "%s%s%s%s", what, cause, *place ? ", in " : "",
+                       place);
+    w->grew |= (all ^ r->effects) & (EFFECT_WRITES | EFFECT_UPDATES_ANY);
+    r->effects = all;
+    r->class = class_of(all);
 }
 
-static void overflow(walk *w) {
-    w->place = NULL;
-    w->overflowed = true;
+static void add_effects(void *data, unsigned effects, const char *cause) {
+    add_effects_in(data, effects, "", cause, "");
+}
+
+static void overflow(walker *w) {
+    w->found->is_whole = false;
     add_effects(w, EFFECT_OPAQUE, "it reaches too much to read");
 }
 
-static void add_name(void *data, name_use use, const char *text) {
-    walk *w = data;
-    char key[1 + NAME_SIZE] = {(char)use};
-    size_t size = (size_t)(stpcpy(key + 1, text) - key);
-    name *found;
-    HASH_FIND(hh, w->names, key, size, found);
-    if (found)
+static void add_operators(void *data, const char *run) {
+    walker *w = data;
+    if (w->operators.size && memmem(w->operators.data, w->operators.size, run, strlen(run)))
         return;
-    if (HASH_COUNT(w->names) == MOST_NAMES) {
-        overflow(w);
-        return;
-    }
-    if ((found = malloc(sizeof *found + size))) {
-        memcpy(found->key, key, size);
-        HASH_ADD_KEYPTR(hh, w->names, found->key, size, found);
-    }
-    if (!found || !found->hh.tbl) {
-        free(found);
-        w->no_memory = true;
-        return;
-    }
-    buf *items = &w->lists[use];
-    buf_text(items, ",\"");
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\')
-            buf_byte(items, '\\');
-        buf_byte(items, *text);
-    }
-    buf_byte(items, '"');
+    buf_printf(&w->operators, " %s", run);
     w->grew = true;
 }
 
-static void add_object(void *data, walk_param set, Oid oid) {
-    walk *w = data;
-    if (oid == 0 || (set == PARAM_TYPES && oid < FIRST_USER_OID))
-        return;
-    if (oid_set_count(&w->sets[set]) < MOST_OBJECTS)
-        w->grew |= oid_set_add(&w->sets[set], oid);
-    else
-        overflow(w);
-}
+/* ---- Entries ---- */
 
-static void ignore_effects(void *data, unsigned effects, const char *cause) {
-    (void)data, (void)effects, (void)cause;
-}
-
-/* ---- Lifetime ---- */
-
-walk *walk_new(const char *sql, unsigned sql_flags, const Oid *types, size_t count) {
-    walk *w = calloc(1, sizeof *w);
-    if (!w)
-        return NULL;
-    strcpy(w->reason, "it only reads");
-    if (sql_flags & (SQL_SESSION | SQL_RENAMES))
-        add_effects(w, EFFECT_OPAQUE, "it changes the session or the schema");
-    else if (!(sql_flags & SQL_PLANNED))
-        add_effects(w, EFFECT_OPAQUE,
-                    "it cannot be prepared: a utility command, or a literal such as 'now'");
-    sql_visit_effects(sql, false, &(effects_visitor){add_name, add_effects, w});
-    for (size_t i = 0; types && i < count; i++)
-        oid_set_add(&w->sets[PARAM_TYPES], types[i]);
-    return w;
-}
-
-void walk_free(walk *w) {
-    if (!w)
-        return;
-    name *each = w->names;
-    HASH_CLEAR(hh, w->names);
-    for (name *next; each; each = next) {
-        next = each->hh.next;
-        free(each);
-    }
-    for (size_t i = 0; i < FULL_PARAMS; i++)
-        buf_free(&w->sets[i].items);
-    for (size_t i = 0; i < NAME_USES; i++)
-        buf_free(&w->lists[i]);
-    buf_free(&w->params);
-    buf_free(&w->references);
-    buf_free(&w->array_types);
-    free(w);
-}
-
-/* ---- Steps ---- */
-
-static bool ran_out_of_memory(const walk *w) {
-    bool failed = w->no_memory || w->params.failed || w->references.failed || w->array_types.failed;
-    for (size_t i = 0; i < FULL_PARAMS; i++)
-        failed |= w->sets[i].items.failed;
-    for (size_t i = 0; i < NAME_USES; i++)
-        failed |= w->lists[i].failed;
-    return failed;
-}
-
-bool walk_next_step(walk *w, const char *params[WALK_PARAMS]) {
-    buf *out = &w->params;
-    out->size = 0;
-    for (size_t i = 0; i < FULL_PARAMS; i++)
-        oid_set_write(&w->sets[i], 0, out);
-    for (const buf *items = w->lists; items < w->lists + NAME_USES; items++) {
-        buf_byte(out, '{');
-        if (items->size)
-            buf_append(out, items->data + 1, items->size - 1);
-        buf_append(out, "}", 2);
-    }
-    buf_printf(out, "%u", w->effects);
-    const char *at = buf_string(out);
-    if (ran_out_of_memory(w))
+/* Whether its facts can be followed. */
+static bool reach_entry(walker *w, entry *e) {
+    reach *r = w->found;
+    if (!e) {
+        w->missing.failed = true;
         return false;
-    for (size_t i = 0; i < WALK_PARAMS; at += strlen(at) + 1)
-        params[i++] = at;
-    return true;
+    }
+    if (e->reached == w->pass)
+        return e->known;
+    if (entries_count(&r->entries) + entries_count(&w->missing) == MOST_REACHED) {
+        overflow(w);
+        return false;
+    }
+    e->reached = w->pass;
+    entries_add(e->known ? &r->entries : &w->missing, e);
+    return e->known;
 }
 
-static void read_built_in(walk *w, Oid oid, const char *label, const char *traits) {
-    char cause[sizeof "the function " + NAME_SIZE];
-    (void)snprintf(cause, sizeof cause, "the function %s", label);
-    add_effects(w, built_in_effects(label, traits[0], traits[1], oid < FIRST_USER_OID), cause);
+static bool is_assigned(const walker *w, const char *column) {
+    const entry *name = mirror_find_name(w->mirror, column);
+    return w->found->effects & EFFECT_UPDATES_ANY || (name && name->assigned == w->walk);
 }
 
-static void read_text(walk *w, walk_row kind, const char *label, const char *text) {
-    if ((w->text_bytes += strlen(text)) > MOST_TEXT_BYTES) {
+static bool counts(const walker *w, const entry *e, const fact *f, unsigned uses) {
+    const char *symbol = entry_text(e, f->symbol);
+    return (!f->when || f->when & (w->found->effects | uses)) &&
+           (!f->column || is_assigned(w, entry_text(e, f->column))) &&
+           (!*symbol || (w->operators.size &&
+                         memmem(w->operators.data, w->operators.size, symbol, strlen(symbol))));
+}
+
+static void judge(walker *w, const entry *e, const fact *f, unsigned arguments) {
+    const char *name = entry_text(e, f->text);
+    add_effects_in(
+        w, built_in_effects(name, f->volatility, f->parallel, f->oid < FIRST_USER_OID, arguments),
+        "the function ", name, "");
+}
+
+/* A built-in is judged for each call of it, since its arguments may matter. */
+static void reach_object(walker *w, entry_kind kind, Oid oid, unsigned arguments) {
+    entry *e = mirror_object(w->mirror, kind, oid);
+    if (reach_entry(w, e) && kind == ENTRY_FUNCTION)
+        EACH_FACT (f, e)
+            if (f->kind == FACT_BUILT_IN)
+                judge(w, e, f, arguments);
+}
+
+static entry *reach_name_in(walker *w, const char *schema, const char *name, unsigned uses,
+                            unsigned arguments) {
+    entry *e = mirror_name(w->mirror, schema, name);
+    if (!reach_entry(w, e))
+        return NULL;
+    EACH_FACT (f, e) {
+        if (f->kind == FACT_OBJECT && counts(w, e, f, uses))
+            reach_object(w, f->object, f->oid, arguments);
+        else if (f->kind == FACT_BUILT_IN && counts(w, e, f, uses))
+            judge(w, e, f, arguments);
+    }
+    return e;
+}
+
+static bool is_schema(const entry *e) {
+    if (e)
+        EACH_FACT (f, e)
+            if (f->kind == FACT_SCHEMA)
+                return true;
+    return false;
+}
+
+static void reach_name(walker *w, const char *qualifier, const char *name, unsigned uses,
+                       unsigned arguments) {
+    entry *e = reach_name_in(w, "", name, uses, arguments);
+    if (e && uses & NAME_ASSIGNED) {
+        w->grew |= e->assigned != w->walk;
+        e->assigned = w->walk;
+    }
+    if (*qualifier && is_schema(mirror_find_name(w->mirror, qualifier)))
+        reach_name_in(w, qualifier, name, uses, arguments);
+    for (size_t i = 0; i < w->schema_count; i++)
+        reach_name_in(w, w->schemas[i]->name, name, uses, arguments);
+}
+
+static void add_name(void *data, const sql_name *name) {
+    reach_name(data, name->qualifier, name->name, name->uses, built_in_arguments(&name->arguments));
+}
+
+/* The functions that such a function calls have its path too, so all names are looked up there. */
+static void search_also(walker *w, const char *schema) {
+    const entry *e = reach_name_in(w, "", schema, 0, 0);
+    for (size_t i = 0; i < w->schema_count; i++)
+        e = w->schemas[i] == e ? NULL : e;
+    if (!is_schema(e))
+        return;
+    if (w->schema_count == MOST_SEARCHED_SCHEMAS) {
         overflow(w);
         return;
     }
-    w->place = label;
-    if (kind == ROW_TREE)
-        node_tree_visit(text, &(node_tree_visitor){add_object, add_effects, w});
-    else
-        sql_visit_effects(
-            text, true,
-            &(effects_visitor){add_name, kind == ROW_BODY ? add_effects : ignore_effects, w});
-    w->place = NULL;
+    w->schemas[w->schema_count++] = e;
+    w->grew = true;
 }
 
-/* What leads to more. */
-static void follow(walk *w, walk_row kind, Oid oid, const char *label, const char *text) {
-    switch (kind) {
-    case ROW_RELATION:
-    case ROW_COMPOSITE:
-        add_object(w, PARAM_RELATIONS, oid);
-        if (w->steps == 0 || kind == ROW_COMPOSITE)
-            add_object(w, PARAM_NAMED_RELATIONS, oid);
-        break;
-    case ROW_FUNCTION:
-        add_object(w, PARAM_FUNCTIONS, oid);
-        break;
-    case ROW_TYPE:
-        add_object(w, PARAM_TYPES, oid);
-        break;
-    case ROW_EFFECTS:
-        add_effects(w, oid, label);
-        break;
-    case ROW_BUILT_IN:
-        read_built_in(w, oid, label, text);
-        break;
-    case ROW_TREE:
-    case ROW_BODY:
-    case ROW_SCHEMAS:
-        read_text(w, kind, label, text);
-        break;
-    default:
-        break;
+static void follow(walker *w, const entry *e, const fact *f) {
+    const char *text = entry_text(e, f->text);
+    if (f->kind == FACT_OBJECT)
+        reach_object(w, f->object, f->oid, f->arguments);
+    else if (f->kind == FACT_NAME)
+        reach_name(w, entry_text(e, f->qualifier), text, f->bits, f->arguments);
+    else if (f->kind == FACT_OPERATORS)
+        add_operators(w, text);
+    else if (f->kind == FACT_EFFECTS)
+        add_effects_in(w, f->bits, "", text, entry_text(e, f->place));
+    else if (f->kind == FACT_SEARCHES)
+        search_also(w, text);
+}
+
+/* ---- Passes ---- */
+
+static void make_pass(walker *w, const char *sql) {
+    buf *entries = &w->found->entries;
+    bool failed = entries->failed || w->missing.failed;
+    entries_free(entries);
+    entries_free(&w->missing);
+    w->missing.failed = failed;
+    w->pass = ++w->mirror->marks;
+    reach_object(w, ENTRY_DATABASE, 0, 0);
+    sql_visit_effects(sql, SQL_STATEMENT,
+                      &(effects_visitor){add_name, add_operators, add_effects, w});
+    w->grew = false; /* only objects' facts have conditions, and none has been followed yet */
+    for (size_t i = 0; i < entries_count(entries); i++) {
+        const entry *e = entries_at(entries, i);
+        if (e->kind != ENTRY_NAME)
+            EACH_FACT (f, e)
+                if (f->kind != FACT_ARRAY_TYPE && counts(w, e, f, 0))
+                    follow(w, e, f);
     }
 }
 
-/* What goes into the outcome, should this step be the last. */
-static void keep(walk *w, walk_row kind, Oid oid, const char *label, const char *text) {
-    if (kind == ROW_STAMPS) {
-        (void)snprintf(w->stamps[0], sizeof w->stamps[0], "%s", label);
-        (void)snprintf(w->stamps[1], sizeof w->stamps[1], "%s", text);
-    } else if (kind == ROW_REFERENCE) {
-        w->lacks_reference |= !*text;
-        buf_printf(&w->references, w->references.size ? ", %s" : "%s", text);
-    } else if (kind == ROW_ARRAY_TYPE) {
-        Oid pair[] = {oid, (Oid)strtoul(text, NULL, 10)};
-        buf_append(&w->array_types, pair, sizeof pair);
+static void sum_up(reach *r) {
+    for (size_t i = 0; i < entries_count(&r->entries); i++) {
+        const entry *e = entries_at(&r->entries, i);
+        r->edition = e->edition > r->edition ? e->edition : r->edition;
+        r->read = e->read > r->read ? e->read : r->read;
+        r->has_functions |= e->kind == ENTRY_FUNCTION && e->oid >= FIRST_USER_OID;
     }
-    w->has_domain |= kind == ROW_DOMAIN;
 }
 
-void walk_read(walk *w, const PGresult *rows) {
-    /* Past a bound it follows nothing more, and one last step gives
-     * the stamps of what it has. */
-    bool follows = w->steps == 0 || !w->overflowed;
-    w->grew = w->lacks_reference = false;
-    w->references.size = w->array_types.size = w->text_bytes = 0;
-    for (int row = 0; row < PQntuples(rows); row++) {
-        walk_row kind = (walk_row)*PQgetvalue(rows, row, 0);
-        Oid oid = (Oid)strtoul(PQgetvalue(rows, row, 1), NULL, 10);
-        const char *label = PQgetvalue(rows, row, 2), *text = PQgetvalue(rows, row, 3);
-        keep(w, kind, oid, label, text);
-        if (follows)
-            follow(w, kind, oid, label, text);
+bool walk(mirror *m, const char *sql, unsigned sql_flags, unsigned misses, reach *found) {
+    *found = (reach){.class = CLASS_PLAIN_READ, .is_whole = true, .reason = "it only reads"};
+    walker w = {.mirror = m, .found = found, .walk = ++m->marks};
+    if (sql_flags & (SQL_SESSION | SQL_RENAMES))
+        add_effects(&w, EFFECT_OPAQUE, "it changes the session or the schema");
+    else if (!(sql_flags & SQL_PLANNED))
+        add_effects(&w, EFFECT_OPAQUE, "it is a utility command");
+    do
+        make_pass(&w, sql);
+    while (w.grew && found->is_whole);
+
+    bool failed = found->entries.failed || w.missing.failed || w.operators.failed;
+    bool complete = !failed && (!w.missing.size || !found->is_whole);
+    for (size_t i = 0; i < entries_count(&w.missing); i++)
+        if (!entries_at(&w.missing, i)->changed)
+            mirror_note_miss(m, entries_at(&w.missing, i), found->is_whole ? misses : 0);
+    entries_free(&w.missing);
+    buf_free(&w.operators);
+    sum_up(found);
+    if (!complete || !found->is_whole)
+        entries_free(&found->entries);
+    return complete;
+}
+
+bool reach_shares_a_relation(mirror *m, const reach *a, const reach *b) {
+    uint64_t mark = ++m->marks;
+    for (size_t i = 0; i < entries_count(&a->entries); i++)
+        entries_at(&a->entries, i)->reached = mark;
+    for (size_t i = 0; i < entries_count(&b->entries); i++) {
+        const entry *e = entries_at(&b->entries, i);
+        if (e->kind == ENTRY_RELATION && e->reached == mark)
+            return true;
     }
-    if (++w->steps == MOST_STEPS && w->grew)
-        overflow(w);
-}
-
-bool walk_is_done(const walk *w) {
-    return w->steps > 0 && !w->grew && !ran_out_of_memory(w);
-}
-
-/* ---- The outcome ---- */
-
-classification walk_class(const walk *w) {
-    classification found = {.class = class_of(w->effects),
-                            .changes_session = w->effects & EFFECT_SESSION};
-    memcpy(found.reason, w->reason, sizeof found.reason);
-    return found;
-}
-
-reach *walk_reach(walk *w, list *known, double now) {
-    /* The server does not parse a sentinel again when a domain gains a constraint. */
-    bool blind = w->lacks_reference || (w->has_domain && w->effects & EFFECT_WRITES);
-    return reach_get(known,
-                     &(reach_parts){w->sets, w->stamps[0], w->stamps[1],
-                                    blind ? NULL : buf_string(&w->references)},
-                     now);
-}
-
-Oid walk_array_type(const walk *w, Oid type) {
-    const Oid *pairs = (const void *)w->array_types.data;
-    for (size_t i = 0; i < w->array_types.size / sizeof(Oid); i += 2)
-        if (pairs[i] == type)
-            return pairs[i + 1];
-    return 0;
+    return false;
 }

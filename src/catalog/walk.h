@@ -1,13 +1,11 @@
 /* Finds all that a statement can reach, and from that its class. It starts from the statement's
- * names. Each step asks the catalog about everything found so far, so the step that finds nothing
- * new has seen it all in one snapshot. This module sends nothing itself. */
+ * names, and follows the facts that a mirror has. */
 #ifndef PGEV_CATALOG_WALK_H
 #define PGEV_CATALOG_WALK_H
 
-#include "catalog/reach.h"
-#include "sql/effects.h"
+#include "catalog/mirror.h"
 
-/* docs/architecture.md says what each allows. */
+/* docs/sharing.md says what each allows. */
 typedef enum stmt_class {
     CLASS_UNKNOWN,
     CLASS_OPAQUE,
@@ -17,33 +15,24 @@ typedef enum stmt_class {
 } stmt_class;
 
 enum {
-    REASON_SIZE = 200
+    REASON_SIZE = 160
 };
 
-typedef struct classification {
+typedef struct reach {
+    buf entries;
     stmt_class class;
-    bool changes_session;
+    unsigned effects;
+    bool is_whole;      /* else it is too large to list, and nothing can verify it */
+    bool has_functions; /* of the user's */
+    uint64_t edition;   /* the first of the mirror's to have it all */
+    double read;        /* when the last of it was */
     char reason[REASON_SIZE];
-} classification;
+} reach;
 
-typedef struct walk walk;
-
-/* sql has $n placeholders, with these types. NULL when memory ran out. */
-walk *walk_new(const char *sql, unsigned sql_flags, const Oid *types, size_t count);
-void walk_free(walk *w);
-
-/* The parameters of WALK_QUERY for the next step, which last until the one after. False when memory
- * ran out. */
-bool walk_next_step(walk *w, const char *params[WALK_PARAMS]);
-void walk_read(walk *w, const PGresult *rows);
-bool walk_is_done(const walk *w);
-
-/* These are for a walk that is done. */
-classification walk_class(const walk *w);
-/* As reach_get. */
-reach *walk_reach(walk *w, list *known, double now);
-/* The array type of one of the types that it started with; 0 if that has none, or is a composite.
- */
-Oid walk_array_type(const walk *w, Oid type);
+/* sql has $n placeholders. False, with nothing to free, if the mirror lacks something: each such
+ * entry is then wanted, and counts as missed that many times. */
+bool walk(mirror *m, const char *sql, unsigned sql_flags, unsigned misses, reach *found);
+bool reach_shares_a_relation(mirror *m, const reach *a, const reach *b);
+const char *class_name(stmt_class class);
 
 #endif

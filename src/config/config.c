@@ -13,6 +13,12 @@ enum {
     CALL_BUDGET_MARGIN_MS = 500
 };
 
+const char *const FIXED_SETTINGS[FIXED_SETTING_COUNT][2] = {{"DateStyle", "ISO"},
+                                                            {"extra_float_digits", "3"},
+                                                            {"standard_conforming_strings", "on"},
+                                                            {"bytea_output", "hex"},
+                                                            {"client_encoding", "UTF8"}};
+
 pgev_config *pgev_config_new(void) {
     pgev_config *config = malloc(sizeof *config);
 #define AS_DEFAULT(key, standard, least, most) .key = (standard),
@@ -106,7 +112,7 @@ static pgev_error *check_client_encoding(const char *name) {
         name);
 }
 
-static pgev_error *add_setting(pgev_config *config, const char *name, const char *value) {
+pgev_error *config_check_setting(const char *name, const char *value) {
     if (strcasecmp(name, "statement_timeout") == 0)
         return error_new(PGEV_E_MISUSE, "the driver manages 'settings.%s': set query_timeout_ms",
                          name);
@@ -114,8 +120,20 @@ static pgev_error *add_setting(pgev_config *config, const char *name, const char
         strcasecmp(value, "true") != 0)
         return refuse("settings.standard_conforming_strings", value,
                       "\"on\" (for backslash escapes, write E'...')");
-    if (strcasecmp(name, "client_encoding") == 0)
-        return check_client_encoding(value);
+    return strcasecmp(name, "client_encoding") == 0 ? check_client_encoding(value) : NULL;
+}
+
+bool config_setting_is_fixed(const char *name) {
+    for (size_t i = 0; i < FIXED_SETTING_COUNT; i++)
+        if (strcasecmp(name, FIXED_SETTINGS[i][0]) == 0)
+            return true;
+    return false;
+}
+
+static pgev_error *add_setting(pgev_config *config, const char *name, const char *value) {
+    pgev_error *refusal = config_check_setting(name, value);
+    if (refusal || strcasecmp(name, "client_encoding") == 0)
+        return refusal;
     buf_append(&config->settings, name, strlen(name) + 1);
     buf_append(&config->settings, value, strlen(value) + 1);
     return config->settings.failed ? error_no_memory() : NULL;

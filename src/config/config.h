@@ -23,7 +23,7 @@ typedef enum config_pooler {
     X(acquire_timeout_ms, 0, 0, INT32_MAX)    \
     X(idle_timeout_ms, 300000, 0, INT32_MAX)  \
     X(max_lifetime_ms, 3600000, 0, INT32_MAX) \
-    X(statement_cache_size, 256, 0, 65536)    \
+    X(statement_cache_size, 2048, 0, 65536)   \
     X(max_pending, 100000, 1, INT32_MAX)      \
     X(max_result_bytes, (int64_t)512 << 20, 1, INT64_MAX)
 
@@ -39,6 +39,15 @@ struct pgev_config {
     bool pipeline, group_commit;
     bool acquire_timeout_given, query_timeout_given;
 };
+
+/* These override the user's, since the codec and the scanner rely on them. */
+enum {
+    FIXED_SETTING_COUNT = 5
+};
+extern const char *const FIXED_SETTINGS[FIXED_SETTING_COUNT][2];
+bool config_setting_is_fixed(const char *name);
+/* Returns NULL, or why no pool or call may have that server setting. */
+pgev_error *config_check_setting(const char *name, const char *value);
 
 /* Fills in what depends on other keys. Returns NULL or a misuse error. */
 pgev_error *config_finish(pgev_config *config);

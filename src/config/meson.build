@@ -1,3 +1,5 @@
 engine_sources += files(
+  'call_settings.c',
   'config.c',
+  'pooler.c',
 )

@@ -16,7 +16,8 @@ bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ct
                      .owners = 1,
                      .destroy = destroy,
                      .known = types_new(&config->rules),
-                     .behind_pooler = config->pooler == POOLER_YES};
+                     .allows = pooler_allows(config, true)};
+    ctx->behind_pooler = !(ctx->allows & MAY_KEEP_SESSION);
     list_init(&ctx->companions);
     log_init(&ctx->log);
     list_init(&ctx->password_requests);
@@ -64,13 +65,14 @@ uint64_t context_request_password(context *ctx, list *link) {
     return ++ctx->last_password_request;
 }
 
-void context_note_server(context *ctx, bool behind_pooler, bool read_committed) {
-    ctx->behind_pooler |= behind_pooler;
+void context_note_server(context *ctx, unsigned allows, bool read_committed) {
+    ctx->allows &= allows;
+    ctx->behind_pooler = !(ctx->allows & MAY_KEEP_SESSION);
     ctx->read_committed = read_committed;
 }
 
-void context_note_schema_change(context *ctx, const reach *changed) {
-    cache_drop_reach(&ctx->cache, changed);
+void context_note_schema_change(context *ctx, scope *where) {
+    cache_doubt(&ctx->cache, where);
     context_forget_composites(ctx);
 }
 

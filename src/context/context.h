@@ -3,7 +3,7 @@
 #ifndef PGEV_CONTEXT_CONTEXT_H
 #define PGEV_CONTEXT_CONTEXT_H
 
-#include "config/config.h"
+#include "config/pooler.h"
 #include "context/log.h"
 #include "statement/cache.h"
 
@@ -34,8 +34,9 @@ struct context {
     list companions;
     size_t owners;
     void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
-    bool behind_pooler;
+    unsigned allows;               /* what every connection so far has; see pooler.h */
     bool read_committed; /* its sessions' default, without which callers share no transaction */
+    bool behind_pooler;
     bool decode_keys_checked;
     bool copy_probe_refused; /* the role may fill a table that it may not read */
 };
@@ -60,9 +61,9 @@ void context_add_companion(context *ctx, companion *c);
 void context_enter_phase(context *ctx, pool_phase phase);
 /* Puts link among the password_requests, and gives the request a number. */
 uint64_t context_request_password(context *ctx, list *link);
-void context_note_server(context *ctx, bool behind_pooler, bool read_committed);
-/* The catalog no longer matches this reach. */
-void context_note_schema_change(context *ctx, const reach *changed);
+void context_note_server(context *ctx, unsigned allows, bool read_committed);
+/* The catalog no longer matches that scope's mirror. */
+void context_note_schema_change(context *ctx, scope *where);
 void context_note_copy_probe_refused(context *ctx);
 void context_note_decode_keys_checked(context *ctx);
 /* A reference to the current knowledge of types. */

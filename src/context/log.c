@@ -6,56 +6,57 @@
 #include "context/context.h"
 
 enum {
-    MOST_ENTRIES = 10000,
+    MOST_RECORDS = 10000,
     RATE_PERIOD_MS = 1000,
     LINES_PER_PERIOD = 5,
     SHOWN_SQL_BYTES = 1000
 };
 
-typedef struct entry {
+typedef struct record {
     list link;
     pgev_error *text;
     char severity[16]; /* of a notice; empty for a warning of the driver's own */
-} entry;
+} record;
 
 void log_init(log_book *book) {
-    list_init(&book->entries);
+    list_init(&book->records);
 }
 
-static entry *take(log_book *book) {
-    if (list_empty(&book->entries))
+static record *take(log_book *book) {
+    if (list_empty(&book->records))
         return NULL;
-    entry *e = OWNER(list_pop(&book->entries), entry, link);
+    record *e = OWNER(list_pop(&book->records), record, link);
     book->size--;
     return e;
 }
 
-static void entry_free(entry *e) {
+static void record_free(record *e) {
     pgev_error_free(e->text);
     free(e);
 }
 
 void log_free(log_book *book) {
-    for (entry *e; (e = take(book));)
-        entry_free(e);
+    for (record *e; (e = take(book));)
+        record_free(e);
 }
 
-static void add(logger *l, const char *severity, const pgev_error *text) {
+static void add(logger *l, list *held, const char *severity, const pgev_error *text) {
     log_book *book = &l->context->log;
-    entry *e = book->size < MOST_ENTRIES ? malloc(sizeof *e) : NULL;
+    record *e = book->size < MOST_RECORDS ? malloc(sizeof *e) : NULL;
     if (!e)
         return;
     list_init(&e->link);
     e->text = error_copy(text);
     (void)snprintf(e->severity, sizeof e->severity, "%s", severity);
-    list_append(&book->entries, &e->link);
+    list_append(held ? held : &book->records, &e->link);
     book->size++;
-    loop_defer(l->loop, &l->task);
+    if (!held)
+        loop_defer(l->loop, &l->task);
 }
 
 static unsigned lines_per_period(log_topic topic) {
     /* The user has asked for every slow call. */
-    return topic == LOG_SLOW ? MOST_ENTRIES : topic == LOG_LATE_RESULT ? 1 : LINES_PER_PERIOD;
+    return topic == LOG_SLOW ? MOST_RECORDS : topic == LOG_LATE_RESULT ? 1 : LINES_PER_PERIOD;
 }
 
 void log_warn(logger *l, log_topic topic, const char *format, ...) {
@@ -76,7 +77,7 @@ void log_warn(logger *l, log_topic topic, const char *format, ...) {
         buf_printf(&line, " (%u more like it were not logged)", rate->skipped);
     rate->skipped = 0;
     if (buf_string(&line))
-        add(l, "", &(pgev_error){.message = line.data});
+        add(l, NULL, "", &(pgev_error){.message = line.data});
     buf_free(&line);
 }
 
@@ -91,17 +92,28 @@ void log_if_slow(logger *l, const char *sql, double ms, double wait_ms) {
              wait_ms, (int)shown, sql, sql[shown] ? "..." : "");
 }
 
-void log_notice(logger *l, const char *severity, const pgev_error *notice) {
-    if (l->context->hooks.notice)
-        add(l, *severity ? severity : "NOTICE", notice);
-    else if (strcmp(severity, "WARNING") == 0)
+void log_notice(logger *l, list *held, const char *severity, const pgev_error *notice) {
+    bool warns = strcmp(severity, "WARNING") == 0;
+    if (l->context->hooks.notice || (held && warns))
+        add(l, held, *severity ? severity : "NOTICE", notice);
+    else if (warns)
         log_warn(l, LOG_SERVER, "the server warns: %s", notice->message);
+}
+
+void log_release_notices(logger *l, list *held, bool deliver) {
+    while (!list_empty(held)) {
+        record *e = OWNER(list_pop(held), record, link);
+        l->context->log.size--;
+        if (deliver)
+            log_notice(l, NULL, e->severity, e->text);
+        record_free(e);
+    }
 }
 
 static void deliver(loop_task *task) {
     context *ctx = context_retain(OWNER(task, logger, task)->context);
     /* Once a hook has freed the pool, the hooks' data may be gone too. */
-    for (entry *e; context_has_other_owners(ctx) && (e = take(&ctx->log)); entry_free(e)) {
+    for (record *e; context_has_other_owners(ctx) && (e = take(&ctx->log)); record_free(e)) {
         if (!*e->severity)
             log_write(ctx, PGEV_WARN, e->text->message);
         else if (ctx->hooks.notice)

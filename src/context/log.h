@@ -17,7 +17,7 @@ typedef enum log_topic {
 } log_topic;
 
 typedef struct log_book {
-    list entries;
+    list records;
     size_t size;
     struct log_rate {
         double since;
@@ -25,7 +25,7 @@ typedef struct log_book {
     } rates[LOG_TOPICS];
 } log_book;
 
-/* Has the book's entries delivered from one loop, since a blocking caller runs only its own. */
+/* Has the book's records delivered from one loop, since a blocking caller runs only its own. */
 typedef struct logger {
     context *context;
     pgev_loop *loop;
@@ -42,7 +42,10 @@ __attribute__((format(printf, 3, 4))) void log_warn(logger *l, log_topic topic, 
                                                     ...);
 /* Logs a call that took longer than slow_query_ms, unless sql is NULL. */
 void log_if_slow(logger *l, const char *sql, double ms, double wait_ms);
-void log_notice(logger *l, const char *severity, const pgev_error *notice);
+/* With `held`, it waits on that list until it is known whether its call will run again. */
+void log_notice(logger *l, list *held, const char *severity, const pgev_error *notice);
+/* Delivers or drops those, and leaves the list empty. */
+void log_release_notices(logger *l, list *held, bool deliver);
 /* Calls the hook at once, so the caller must be ready for user code to run. */
 void log_write(const context *ctx, pgev_level level, const char *message);
 

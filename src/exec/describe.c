@@ -105,11 +105,20 @@ static void drop(server *s, stmt *st) {
     describer_of(s)->trusted = 0;
 }
 
-static void compare_types(server *s, stmt *st, const Oid *oids) {
-    if (memcmp(st->types, oids, st->scan.count * sizeof *oids) == 0)
-        stmt_confirm(st, describer_of(s)->asked);
-    else
+/* Takes oids, the types of a statement that is on no trial. False when memory ran out. */
+static bool settle_types(server *s, stmt *st, Oid *oids, double asked) {
+    if (st->types && memcmp(st->types, oids, st->scan.count * sizeof *oids) == 0)
+        stmt_confirm(st, asked);
+    else if (st->types)
         drop(s, st);
+    if (st->types || (!st->search && !literals_find_open(st, oids))) {
+        free(oids);
+        return st->types;
+    }
+    stmt_describe(st, oids, asked);
+    if (!st->cached && !s->session.renamed)
+        cache_compare(&s->context->cache, st);
+    return true;
 }
 
 /* Takes oids, an array of found, which is NULL if memory ran out. */
@@ -120,33 +129,27 @@ static void keep_types(server *s, const step *asked, Oid *oids, size_t found) {
         server_fail_early(call,
                           oids ? count_mismatch(call, asked->index, found) : error_no_memory());
         free(oids);
-        return;
-    }
-    if (st->types && !trial_is_outdated(s, asked->index))
-        compare_types(s, st, oids);
-    /* It had its types already, or the variant needs another trial. */
-    if (st->types || trial_is_outdated(s, asked->index) || (st->search && literals_accepted(st))) {
-        free(oids);
-        return;
-    }
-    if (!st->search && !literals_find_open(st, oids)) {
+    } else if (trial_is_outdated(s, asked->index) ||
+               (!st->types && st->search && literals_accepted(st))) {
+        free(oids); /* the variant needs another trial */
+    } else if (!settle_types(s, st, oids, describer_of(s)->asked)) {
         server_fail_early(call, error_no_memory());
-        free(oids);
-        return;
     }
-    stmt_describe(st, oids, describer_of(s)->asked);
-    if (!st->cached && !s->session.renamed)
-        cache_compare(&s->context->cache, st);
+}
+
+/* NULL when memory ran out. */
+static Oid *parameter_types(const PGresult *description) {
+    int found = PQnparams(description);
+    Oid *oids = malloc(((size_t)found + 1) * sizeof *oids);
+    for (int i = 0; oids && i < found; i++)
+        oids[i] = PQparamtype(description, i);
+    return oids;
 }
 
 static void read_description(server *s, const step *asked, PGresult **result) {
     if (!*result || call_is_done(asked->call))
         return;
-    int found = PQnparams(*result);
-    Oid *oids = malloc(((size_t)found + 1) * sizeof *oids);
-    for (int i = 0; oids && i < found; i++)
-        oids[i] = PQparamtype(*result, i);
-    keep_types(s, asked, oids, (size_t)found);
+    keep_types(s, asked, parameter_types(*result), (size_t)PQnparams(*result));
     need_column_types(s, &(pgev_result){.rows = *result, .columns = PQnfields(*result)});
 }
 
@@ -160,20 +163,38 @@ static void read_listed_types(server *s, const step *asked, PGresult **result) {
     keep_types(s, asked, oids, (size_t)found);
 }
 
-static void send_parse(server *s, size_t index) {
-    const stmt *st = s->call->parts[index].stmt;
+static void send_parse(server *s, pgev_call *call, size_t index) {
+    const stmt *st = call->parts[index].stmt;
     conn_prepare(&s->conn, "", stmt_text(st), st->search ? (int)st->scan.count : 0,
                  st->search ? st->search->declared : NULL);
-    pending_expect(s, NULL, s->call, index);
+    pending_expect(s, NULL, call, index);
+}
+
+bool describe_may_have_company(const stmt *st) {
+    return (st->types || !st->search) && st->scan.count <= MOST_DESCRIBED_PARAMS;
+}
+
+static void read_in_company(server *s, const step *asked, PGresult **result) {
+    stmt *st = asked->call->parts[asked->index].stmt;
+    if (!*result)
+        return;
+    Oid *oids = (size_t)PQnparams(*result) == st->scan.count ? parameter_types(*result) : NULL;
+    if (!oids || !settle_types(s, st, oids, asked->call->sent))
+        call_learn(asked->call, CALL_ALONE);
+}
+
+void describe_in_company(server *s, pgev_call *call, size_t index) {
+    send_parse(s, call, index);
+    conn_describe(&s->conn, "");
+    pending_expect(s, read_in_company, call, index);
 }
 
 /* By SQL's PREPARE, since a pooler may rename what the protocol prepares. */
 static void ask_the_catalog(server *s, size_t index) {
     const stmt *st = s->call->parts[index].stmt;
-    cache *c = &s->context->cache;
-    char name[STMT_NAME_SIZE];
+    char name[PREPARED_NAME_SIZE];
     buf sql = {0};
-    cache_name(c, cache_spare_id(c), false, name);
+    prepared_new_name(s, name);
     buf_printf(&sql, "PREPARE %s", name);
     for (size_t i = 0; st->search && i < st->scan.count; i++)
         buf_printf(&sql, "%s%s%s", i ? ", " : " (", literals_type_name(st->search->declared[i]),
@@ -185,7 +206,8 @@ static void ask_the_catalog(server *s, size_t index) {
                " FROM pg_catalog.pg_prepared_statements WHERE name = $1",
                &(conn_params){.count = 1, .values = &(const char *){name}});
     pending_expect(s, read_listed_types, s->call, index);
-    prepared_deallocate(s, name);
+    buf_printf(&sql, "DEALLOCATE %s", name);
+    pending_command_from(s, &sql, NULL);
 }
 
 static bool may_be_tried_again(const server *s) {
@@ -212,7 +234,7 @@ void describe_send(server *s) {
     for (size_t i = 0; i < d->count; i++) {
         const stmt *st = s->call->parts[d->parts[i]].stmt;
         d->trials[i] = st->search ? st->search->trials : 0;
-        send_parse(s, d->parts[i]);
+        send_parse(s, s->call, d->parts[i]);
         if (st->scan.count > MOST_DESCRIBED_PARAMS) {
             ask_the_catalog(s, d->parts[i]);
             continue;
@@ -274,21 +296,18 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     if (index > first && !p[-1].stmt->search && same_text(p[-1].stmt, old))
         chosen = stmt_retain(p[-1].stmt);
     else if (private)
-        error = stmt_new(old->sql, old->style, &chosen);
+        error = stmt_new(old->scope, old->sql, old->style, &chosen);
     else
-        error = cache_get(&s->context->cache, old->sql, old->style, &chosen);
+        error = cache_get(&s->context->cache, old->scope, old->sql, old->style, &chosen);
     if (!error)
         part_set_statement(p, chosen);
     return error;
 }
 
-/* Another session's DDL may have changed them since they were learned. A proof will show that as
- * the call is sent. Without one the server is asked again, unless that cannot have happened. It
- * is also asked once after an inspection, which completes the proof. */
-static bool has_current_types(const server *s, const stmt *st) {
-    bool described_since = !st->proof.reach && st->confirmed >= s->call->submitted;
-    return stmt_described(st) && (st->scan.count == 0 || stmt_is_proven(st) || described_since ||
-                                  session_holds_locks(s, st));
+static bool has_current_types(const server *s, size_t index) {
+    const stmt *st = s->call->parts[index].stmt;
+    return !call_needs_description(s->call, index, s->call->trusts) ||
+           (st->types && session_holds_locks(s, st));
 }
 
 pgev_error *describe_consider(server *s, size_t first, size_t index) {
@@ -299,10 +318,11 @@ pgev_error *describe_consider(server *s, size_t first, size_t index) {
     d->trusted = index < d->trusted ? d->trusted : index + 1;
     if (!error)
         error = part_choose_variant(&parts[index], &s->context->cache, neighbour);
-    const stmt *st = parts[index].stmt;
+    stmt *st = parts[index].stmt;
     if (error || st == neighbour)
         return error;
-    if (has_current_types(s, st)) {
+    cache_prove(&s->context->cache, st, false);
+    if (has_current_types(s, index)) {
         need_parameter_types(s, st);
         return NULL;
     }

@@ -1,4 +1,5 @@
-/* Finds out, for a connection's exclusive call, which types its parameters and results have. */
+/* Finds out which types a call's parameters and results have. Most of this is for the exclusive
+ * call. */
 #ifndef PGEV_EXEC_DESCRIBE_H
 #define PGEV_EXEC_DESCRIBE_H
 
@@ -33,6 +34,10 @@ bool describe_survives(server *s, const segment_error *f);
 /* Ends the batch, and gives the part to consider next: its first, which may now need a variant. */
 size_t describe_end_batch(server *s);
 void describe_consider_results(server *s);
+
+/* For a call in a pipeline: asks for the part's types, unless they need a search. */
+bool describe_may_have_company(const stmt *st);
+void describe_in_company(server *s, pgev_call *call, size_t index);
 
 bool describe_lacks_types(const server *s);
 void describe_send_lookup(server *s);

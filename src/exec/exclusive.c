@@ -72,8 +72,7 @@ static void end_undone_check(server *s, size_t index, const segment_error *f) {
 
 /* None of its statements has run, so it starts again, and its transaction loses nothing. */
 static void start_again(server *s, const segment_error *f) {
-    if (!verify_note_failure(s, f))
-        call_learn(s->call, CALL_FRESH);
+    call_learn(s->call, verify_note_failure(s, f) ? CALL_UNPROVEN : CALL_FRESH);
     if (!run_of(s)->check_in_savepoint) {
         if (run_of(s)->inside)
             savepoint_undo_later(s, 1);
@@ -90,7 +89,7 @@ static void start_again(server *s, const segment_error *f) {
 /* True if the pooler's transaction block is to blame, and the call has been told. */
 static bool failed_for_pooler(server *s, const segment_error *f) {
     pgev_call *call = s->call;
-    pgev_error *why = s->backend.behind_pooler && run_of(s)->wrapped && call->count == 1
+    pgev_error *why = !server_may(s, MAY_KEEP_SESSION) && run_of(s)->wrapped && call->count == 1
                           ? settings_explain_failure(call->sql_flags, f->error)
                           : NULL;
     if (!why)
@@ -122,10 +121,8 @@ static void end_last_stage(server *s, size_t index, const segment_error *f) {
     pgev_call *call = s->call;
     if (!verify_failed(f))
         outcome_time_run(s, call, f);
-    for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
-        if (i == 0 || call->parts[i].stmt != call->parts[i - 1].stmt)
-            cache_note_use(&s->context->cache, call->parts[i].stmt);
-    if (f->error && !(run_of(s)->wrapped && f->at_sync)) { /* else its COMMIT was answered first */
+    bool has_committed = run_of(s)->wrapped && (f->at_sync || f->role == STEP_RESET);
+    if (f->error && !has_committed) {
         exclusive_stopped(s, f);
     } else {
         leave(s);
@@ -259,52 +256,75 @@ static void end_sending(server *s) {
     }
     if (run->wrapped)
         prepared_command(s, OWN_COMMIT);
+    if (run->wrapped && session_reset_is_due(s))
+        session_send_reset(s);
     maybe_applied_sent(call);
     run->phase = PHASE_SENT;
     wait_for(s, end_last_stage);
 }
 
+/* Where nothing can be prepared, a call that is not under the guard checks only its types. */
+static bool verifies_class(const server *s) {
+    return s->guarded || prepared_are_possible(s);
+}
+
 /* Others have just been described. The server itself sees to the rest of an unprepared statement,
  * but for the fields of its result's composites. */
 static bool needs_verifying(const server *s, const stmt *st) {
-    return stmt_is_proven(st) &&
-           (st->scan.count || prepared_are_possible(s) || types_have_composites(s->call->known)) &&
+    return call_relies_on(s->call, st) &&
+           (st->scan.count || verifies_class(s) || types_have_composites(s->call->known)) &&
            !session_holds_locks(s, st);
 }
 
 /* In a transaction that has work to lose, a savepoint takes the failure. */
 static void verify(server *s, bool has_work, double now) {
     exclusive *run = run_of(s);
-    pgev_call *call = s->call;
-    run->check_in_savepoint = false;
-    if (PQtransactionStatus(s->conn.link.pq) == PQTRANS_INERROR)
+    if (PQtransactionStatus(s->conn.link.pq) != PQTRANS_INERROR)
+        for (size_t i = run->first; i < run->end; i++)
+            if (needs_verifying(s, s->call->parts[i].stmt))
+                verify_add(s, s->call->parts[i].stmt);
+    run->check_in_savepoint =
+        verify_send(s, s->call, verifies_class(s) ? STAMP_RULES : STAMP_SHAPE, has_work, now);
+}
+
+/* With a block of its own, its commit comes before the Sync, and so can its reset. */
+static bool wants_block_for_reset(const server *s) {
+    const pgev_call *call = s->call;
+    if (call->lease || call->sql_flags & (SQL_COMMITS | SQL_SESSION) ||
+        !(call->sql_flags & SQL_PLANNED))
+        return false;
+    for (size_t i = 0; i < call->count; i++)
+        if (!execute_is_clean(call, i, verifies_class(s)))
+            return true;
+    return false;
+}
+
+/* In a segment of its own, since VACUUM and its kin must be the first of theirs. */
+static void hide_sequences_from_utility(server *s) {
+    if (s->call->sql_flags & SQL_PLANNED || s->session.in_transaction)
         return;
-    for (size_t i = run->first; i < run->end; i++) {
-        const stmt *st = call->parts[i].stmt;
-        if ((i > run->first && st == call->parts[i - 1].stmt) || !needs_verifying(s, st))
-            continue;
-        if (has_work && !run->check_in_savepoint) {
-            prepared_command(s, OWN_CATCH_UP);
-            prepared_command(s, OWN_SAVEPOINT);
-            run->check_in_savepoint = true;
-        }
-        verify_part(s, call, i, s->guarded, now);
-    }
-    if (run->check_in_savepoint)
-        prepared_command(s, OWN_RELEASE);
+    session_next_caller(s);
+    if (session_hide_sequences(s))
+        pending_sync(s, NULL, 0);
+}
+
+static void begin_sending(server *s) {
+    exclusive *run = run_of(s);
+    bool has_work = run->inside && s->session.in_transaction;
+    double now = pgev_now();
+    call_note_sent(s->call, now);
+    run->wrapped |= wants_block_for_reset(s);
+    hide_sequences_from_utility(s);
+    transaction_enter(s, exclusive_timeout(s), run->wrapped);
+    verify(s, has_work, now);
 }
 
 static bool send(server *s) {
     exclusive *run = run_of(s);
-    if (run->next == run->first) {
-        bool has_work = run->inside && s->session.in_transaction;
-        double now = pgev_now();
-        call_note_sent(s->call, now);
-        transaction_enter(s, exclusive_timeout(s), run->wrapped);
-        verify(s, has_work, now);
-    }
+    if (run->next == run->first)
+        begin_sending(s);
     for (double until = 0; run->next < run->end;) {
-        execute_send(s, s->call, run->next++);
+        execute_send(s, s->call, run->next++, verifies_class(s));
         if (run->next == run->end)
             break;
         bool rests = slice_is_over(s, &until);
@@ -345,7 +365,7 @@ static bool needs_own_block(const server *s, const pgev_call *call) {
         return false;
     if (call->count > 1 && (run_of(s)->end < call->count || call->sql_flags & SQL_COMMITS))
         return true;
-    return s->backend.behind_pooler && !settings_are_needless(s, call->sql_flags);
+    return !server_may(s, MAY_KEEP_SESSION) && !settings_are_needless(s, call->sql_flags);
 }
 
 void exclusive_start(pgev_call *call, server *s) {
@@ -353,9 +373,12 @@ void exclusive_start(pgev_call *call, server *s) {
     *run_of(s) = (exclusive){.end = stage_end(call, 0)};
     run_of(s)->inside = s->session.in_transaction || call->in_transaction;
     run_of(s)->wrapped = !run_of(s)->inside && needs_own_block(s, call);
+    /* Under the guard it has been chosen for its class. */
+    call_set_trust(call, s->guarded || (call_may_trust(call, pgev_now()) &&
+                                        verify_pays_alone(s->set, s->backend.allows)));
     describe_restart(s);
     /* DO may or may not touch the session, and migrations need it. */
-    if (s->backend.behind_pooler && call->sql_flags & SQL_SESSION &&
+    if (!server_may(s, MAY_KEEP_SESSION) && call->sql_flags & SQL_SESSION &&
         !(call->sql_flags & SQL_COMMITS))
         server_conclude(call, error_new(PGEV_E_MISUSE,
                                         "behind a pooler, SQL that changes the session would reach "
@@ -372,6 +395,8 @@ void exclusive_start_sent(pgev_call *call, server *s) {
 void exclusive_enter_plain(server *s, int timeout, segment_end *go) {
     if (!run_of(s)->entered || timeout != exclusive_timeout(s))
         transaction_enter(s, timeout, false);
+    if (!s->call->kind->untimed)
+        session_hide_sequences(s);
     if (s->pending.count)
         wait_for(s, go);
     else

@@ -137,17 +137,23 @@ static void read_rows(server *s, const step *asked, PGresult **result) {
 }
 
 static void read_first_rows(server *s, const step *asked, PGresult **result) {
-    const pgev_call *call = asked->call;
-    if (*result)
-        prepared_note_format(s, call->parts[asked->index].stmt, false,
-                             result_allows_binary(*result, call->known));
+    if (!*result || !asked->call)
+        return;
+    prepared_note_format(asked->subject, result_allows_binary(*result, asked->call->known));
     read_rows(s, asked, result);
 }
 
 /* ---- Sending ---- */
 
-void execute_send(server *s, pgev_call *call, size_t index) {
+bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified) {
     const stmt *st = call->parts[index].stmt;
+    return class_verified && call_relies_on(call, st) &&
+           !(st->proof->reach.effects & EFFECT_OPAQUE);
+}
+
+void execute_send(server *s, pgev_call *call, size_t index, bool class_verified) {
+    stmt *st = call->parts[index].stmt;
+    bool clean = execute_is_clean(call, index, class_verified);
     conn_params params;
     if (!gather(s, st, &params)) {
         conn_break(&s->conn, error_no_memory());
@@ -155,13 +161,19 @@ void execute_send(server *s, pgev_call *call, size_t index) {
     }
     if (params.bytes > BLOATING_BYTES)
         server_close_when_done(s);
-    const prepared *p = call->flags & PGEV_UNPREPARED
-                            ? NULL
-                            : prepared_get(s, st, false, (step){.call = call, .index = index});
+    if (!clean && st->scan.flags & SQL_PLANNED)
+        session_hide_sequences(s);
+    /* Only a proof shows that the types which it was prepared with still hold. */
+    prepared *p = call->flags & PGEV_UNPREPARED || !call_relies_on(call, st)
+                      ? NULL
+                      : prepared_get(s, st, false, (step){.call = call, .index = index});
     if (p) {
         bool binary = p->format == FORMAT_BINARY && !(call->flags & PGEV_AS_TEXT);
-        conn_execute(&s->conn, st->names[false], &params, binary);
-        pending_expect(s, p->format == FORMAT_UNKNOWN ? read_first_rows : read_rows, call, index);
+        conn_execute(&s->conn, p->name, &params, binary);
+        pending_push(s, (step){.read = p->format == FORMAT_UNKNOWN ? read_first_rows : read_rows,
+                               .call = call,
+                               .index = index,
+                               .subject = p->format == FORMAT_UNKNOWN ? p : NULL});
     } else {
         if (s->pending.unnamed == st)
             conn_execute(&s->conn, "", &params, false);
@@ -170,7 +182,7 @@ void execute_send(server *s, pgev_call *call, size_t index) {
         pending_expect(s, read_rows, call, index);
         pending_note_unnamed(s, st);
     }
-    session_note_statement(s, st);
-    if (stmt_class_of(st) < CLASS_UNDOABLE)
+    session_note_statement(s, st, clean);
+    if (!clean)
         settings_restore_fixed(s, st->sql, st->scan.flags);
 }

@@ -25,8 +25,11 @@ typedef struct encoded_value {
 
 /* Adds the part's parameters to those that wait to be sent. Returns NULL, or invalid_parameter. */
 pgev_error *execute_encode(server *s, pgev_call *call, size_t index);
-/* Sends the part, whose parameters are the first that wait. */
-void execute_send(server *s, pgev_call *call, size_t index);
+/* Sends the part, whose parameters are the first that wait. class_verified: its segment has checked
+ * more than the shape of any proof that it relies on. */
+void execute_send(server *s, pgev_call *call, size_t index, bool class_verified);
+/* Whether it is proven to leave nothing in the session. */
+bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified);
 /* Where the next part's parameters will start; has execute_send go on from such a place. */
 size_t execute_encoded_size(const server *s);
 void execute_seek(server *s, size_t offset);

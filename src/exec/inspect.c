@@ -1,92 +1,174 @@
 #include "exec/inspect.h"
 
 #include "base/error.h"
+#include "catalog/facts.h"
+#include "catalog/queries.h"
 #include "exec/executor.h"
+#include "sql/present.h"
 #include "transaction/savepoint.h"
+
+enum {
+    /* Each finds what the last one's entries lead to. The rest waits for the next inspection. */
+    MOST_READINGS = 12,
+    MOST_READINGS_FOR_A_CALL = 200
+};
 
 static inspector *inspector_of(const server *s) {
     return &s->executor->inspector;
 }
 
 void inspector_free(inspector *i) {
-    if (i->stmt && !i->stmt->proof.reach)
-        proof_postpone(&i->stmt->proof);
-    stmt_release(i->stmt);
-    walk_free(i->walk);
+    scope_release(i->scope);
+    stmt_release(i->on_trial);
+    entries_free(&i->entries);
     *i = (inspector){0};
 }
 
+/* A catalog that lacks a column, or that the role may not read, will be the same next time. */
+static void note_failure(server *s, const pgev_error *error) {
+    cache *c = &s->context->cache;
+    bool lasts = error_is(error, "42") || error_is(error, "0A");
+    if (!lasts || c->unreadable)
+        return;
+    cache_note_unreadable(c);
+    log_warn(&s->set->logger, LOG_SERVER,
+             "could not read the catalog, so no statement will be prepared or merged: %s",
+             error->message);
+}
+
 static void finish(server *s, const pgev_error *error) {
-    inspector_of(s)->end(s, error);
+    const inspection_events *events = inspector_of(s)->events;
     inspector_free(inspector_of(s));
+    if (events)
+        events->end(s, error);
+    else if (error)
+        note_failure(s, error);
 }
 
-static void read_step(server *s, const step *asked, PGresult **result) {
+/* ---- Readings ---- */
+
+static void read_facts(server *s, const step *asked, PGresult **result) {
     (void)asked;
+    inspector *i = inspector_of(s);
     if (*result)
-        walk_read(inspector_of(s)->walk, *result);
+        i->out_of_memory = !facts_learn(&i->scope->mirror, &i->entries, *result,
+                                        PQserverVersion(s->conn.link.pq), pgev_now());
 }
 
-static void send_step(server *s);
+static void read_stamps(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    inspector *i = inspector_of(s);
+    if (!*result)
+        return;
+    i->out_of_memory = !facts_compare(&i->scope->mirror, &i->entries, *result);
+    if (!i->out_of_memory)
+        mirror_note_checked(&i->scope->mirror, i->asked);
+    context_forget_composites(s->context);
+}
 
-static void end_step(server *s, size_t index, const segment_error *f) {
+static void go_on(server *s);
+
+static void end_reading(server *s, size_t index, const segment_error *f) {
     (void)index;
-    if (f->error || walk_is_done(inspector_of(s)->walk))
-        finish(s, f->error);
+    if (f->error || inspector_of(s)->out_of_memory)
+        finish(s, f->error ? f->error : error_no_memory());
     else
-        send_step(s);
+        go_on(s);
 }
 
-/* Each step is a transaction, since a blocking caller may not run the loop between two. */
-static void send_step(server *s) {
-    const char *values[WALK_PARAMS];
-    if (!walk_next_step(inspector_of(s)->walk, values)) {
+/* Each is a transaction, since a blocking caller may not run the loop between two. */
+static void send_reading(server *s, own_statement query, step_reader *read) {
+    const char *values[QUERY_PARAMS];
+    buf text = {0};
+    if (!queries_write_params(&text, &inspector_of(s)->entries, STAMP_NAMES, values)) {
+        buf_free(&text);
         finish(s, error_no_memory());
         return;
     }
+    inspector_of(s)->asked = pgev_now();
     transaction_enter(s, TIMEOUT_DEFAULT, true);
     pending_command(s, "SET LOCAL plan_cache_mode = force_generic_plan");
     pending_command(s, "SET LOCAL jit = off");
-    size_t bytes = (size_t)(values[WALK_PARAMS - 1] - values[0]) + strlen(WALK_QUERY);
-    prepared_send_own(s, OWN_WALK,
-                      &(conn_params){.count = WALK_PARAMS, .values = values, .bytes = bytes});
-    pending_expect(s, read_step, NULL, 0);
+    prepared_send_own(
+        s, query,
+        &(conn_params){
+            .count = QUERY_PARAMS, .types = QUERY_TYPES, .values = values, .bytes = text.size});
+    pending_expect(s, read, NULL, 0);
     prepared_command(s, OWN_COMMIT);
-    pending_sync(s, end_step, 0);
+    pending_sync(s, end_reading, 0);
     conn_flush(&s->conn);
+    buf_free(&text);
 }
 
-void inspect_for_call(server *s, walk *w, inspection_end *end) {
-    *inspector_of(s) = (inspector){.walk = w, .end = end};
-    send_step(s);
-}
-
-static void give_proof(server *s, const pgev_error *error) {
+static void go_on(server *s) {
     inspector *i = inspector_of(s);
-    stmt *st = i->stmt;
-    reach *r = error ? NULL : walk_reach(i->walk, &s->context->cache.reaches, s->heard);
-    if (error && !error_is(error, "57014"))
-        log_warn(&s->set->logger, LOG_SERVER,
-                 "could not read the catalog, so a statement goes on running alone: %s",
-                 error->message);
-    if (!r)
-        return;
-    classification found = walk_class(i->walk);
-    proof_set(&st->proof, r, &found, s->heard);
-    context_forget_composites(s->context); /* the proof does not cover what was learned before it */
-    if (found.class == CLASS_PLAIN_READ && st->types)
-        merged_init(&st->merged, stmt_text(st), st->types, st->scan.count, i->walk);
-}
-
-void inspect_statement(server *s, stmt *st) {
-    inspector *i = inspector_of(s);
-    *i = (inspector){.stmt = st,
-                     .end = give_proof,
-                     .walk = walk_new(stmt_text(st), st->scan.flags, st->types, st->scan.count)};
-    if (!i->walk) {
-        inspector_free(i);
+    mirror *m = &i->scope->mirror;
+    entries_free(&i->entries);
+    if (i->events ? i->events->has_enough(s, m) : i->readings == MOST_READINGS) {
+        finish(s, NULL);
         return;
     }
+    if (++i->readings > MOST_READINGS_FOR_A_CALL) {
+        finish(s, &(pgev_error){.code = PGEV_E_QUERY_FAILED,
+                                .message = "the statement reaches too much to read"});
+    } else if (m->doubted) {
+        mirror_list_known(m, &i->entries);
+        send_reading(s, OWN_STAMPS, read_stamps);
+    } else {
+        mirror_list_wanted(m, &i->entries);
+        if (i->entries.size || i->events)
+            send_reading(s, OWN_FACTS, read_facts);
+        else
+            finish(s, NULL);
+        context_forget_composites(s->context); /* no stamp covers what was learned before it */
+    }
+}
+
+/* ---- A literal that may be a time ---- */
+
+static void end_trial(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    if (!f->error)
+        stmt_note_timeless(inspector_of(s)->on_trial);
+    finish(s, NULL);
+}
+
+/* Under the guard, since a Parse may wait for a lock. */
+static void send_trial(server *s, const stmt *st) {
+    buf sql = {0};
+    sql_write_timeless(&sql, stmt_text(st));
+    if (buf_string(&sql)) {
+        transaction_enter(s, TIMEOUT_GUARD, false);
+        conn_prepare(&s->conn, "", sql.data, (int)st->scan.count, st->types);
+        pending_expect(s, NULL, NULL, 0);
+        pending_sync(s, end_trial, 0);
+        conn_flush(&s->conn);
+    } else {
+        finish(s, NULL);
+    }
+    buf_free(&sql);
+}
+
+/* ---- Starting ---- */
+
+void inspect_for_cache(server *s) {
+    cache *c = &s->context->cache;
+    inspector *i = inspector_of(s);
     server_move(s, SERVER_RESETTING);
-    send_step(s);
+    if ((i->scope = cache_take_due(c))) {
+        go_on(s);
+        return;
+    }
+    i->on_trial = cache_take_trial(c);
+    i->scope = scope_retain(i->on_trial->scope);
+    send_trial(s, i->on_trial);
+}
+
+void inspect_for_call(server *s, const inspection_events *events) {
+    *inspector_of(s) = (inspector){.scope = scope_new(s->call->parts[0].stmt->scope->settings, 0),
+                                   .events = events};
+    if (inspector_of(s)->scope)
+        go_on(s);
+    else
+        finish(s, error_no_memory());
 }

@@ -1,22 +1,29 @@
-/* Runs a walk through the catalog on a connection. */
+/* Reads the catalog on a connection, to fill a mirror or to find what has changed in it. */
 #ifndef PGEV_EXEC_INSPECT_H
 #define PGEV_EXEC_INSPECT_H
 
 #include "server/server.h"
 
-/* error is NULL if the walk is done. */
-typedef void inspection_end(server *s, const pgev_error *error);
+/* These are for a call. The first is asked before each reading; error is NULL once it said yes. */
+typedef struct inspection_events {
+    bool (*has_enough)(server *s, mirror *m);
+    void (*end)(server *s, const pgev_error *error);
+} inspection_events;
 
 typedef struct inspector {
-    walk *walk;
-    inspection_end *end;
-    stmt *stmt; /* that it is for, unless a call has asked for it */
+    scope *scope; /* NULL while there is no inspection */
+    stmt *on_trial;
+    const inspection_events *events;
+    buf entries; /* that the server has been asked about */
+    double asked;
+    unsigned readings;
+    bool out_of_memory;
 } inspector;
 
-/* On an idle connection, gives the statement its proof. Takes the reference. */
-void inspect_statement(server *s, stmt *st);
-/* For the exclusive call. Takes w, which lasts until end has returned. */
-void inspect_for_call(server *s, walk *w, inspection_end *end);
+/* On an idle connection, does the next that the cache needs. */
+void inspect_for_cache(server *s);
+/* For the exclusive call, from the catalog as it is now. */
+void inspect_for_call(server *s, const inspection_events *events);
 void inspector_free(inspector *i);
 
 #endif

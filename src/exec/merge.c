@@ -50,8 +50,8 @@ static void read_merged(server *s, const step *asked, PGresult **result) {
     stmt *st = call->parts[0].stmt;
     if (!*result)
         return;
-    if (asked->tag)
-        prepared_note_format(s, st, true, result_allows_binary(*result, call->known));
+    if (asked->subject)
+        prepared_note_format(asked->subject, result_allows_binary(*result, call->known));
     size_t bytes = result_bytes(*result);
     execute_note_size(s, bytes, *result);
     /* Unmerged, each call can learn a type or meet max_result_bytes by itself. */
@@ -67,48 +67,47 @@ static void read_merged(server *s, const step *asked, PGresult **result) {
         }
     } else {
         leave_unmerged(call, asked->index);
-        merged_pause(&st->merged, s->heard);
+        merged_pause(&st->merged, "a merged result could not be dealt out", s->heard);
     }
     shared_rows_release(shared);
 }
 
 void merge_note_run(const pgev_call *call, double ms, bool slower, double now) {
     stmt *st = call->parts[0].stmt;
-    history_add_size(&st->history, call->result_bytes);
-    merged_note_run(&st->merged, ms, slower, now);
+    history_add_merged(&st->history, ms, call->result_bytes);
+    merged_note_run(&st->merged, slower, now);
 }
 
 void merge_failed(server *s, const segment_error *f) {
     stmt *st = f->call->parts[0].stmt;
     leave_unmerged(f->call, f->index);
-    merged_pause(&st->merged, s->heard);
-    if (outcome_hit_guard(s, f)) {
-        history_add_stall(&st->history, s->heard);
-        history_forget(&st->history); /* or its calls would hold up the next group as well */
-    } else if (f->replanned || error_is(f->error, "26000")) {
+    merged_pause(&st->merged, "a merged run has failed", s->heard);
+    if (f->replanned || error_is(f->error, "26000"))
         cache_drop(&s->context->cache, st);
-    } else if (error_is(f->error, "42") || error_is(f->error, "0A")) {
-        merged_give_up(&st->merged); /* as for sum(?), which is ambiguous once rewritten */
-    }
+    /* As for sum(?), which is ambiguous once rewritten. A missing privilege may be one role's. */
+    else if ((error_is(f->error, "42") || error_is(f->error, "0A")) && f->error->position)
+        merged_give_up(&st->merged, "the server refuses its merged form");
 }
 
 /* ---- Whether the server plans it for each call's values ---- */
 
 static void read_plan(server *s, const step *asked, PGresult **result) {
-    stmt *st = s->context->cache.places[asked->tag];
-    if (st && PQntuples(*result) == 1 && strcmp(PQgetvalue(*result, 0, 0), st->names[false]) == 0)
-        merged_note_generic_plan(&st->merged);
+    (void)s;
+    if (PQntuples(*result) == 1)
+        merged_note_generic_plan(&asked->call->parts[0].stmt->merged);
 }
 
-static void ask_about_plan(server *s, stmt *st, double now) {
-    merged_pause(&st->merged, now);
-    if (!st->cached || !prepared_are_possible(s))
+static void ask_about_plan(server *s, pgev_call *call, double now) {
+    stmt *st = call->parts[0].stmt;
+    const prepared *p = prepared_find(s, st->id);
+    merged_pause(&st->merged, NULL, now);
+    if (!p)
         return;
     conn_query(
         &s->conn,
-        "SELECT name FROM pg_catalog.pg_prepared_statements WHERE name = $1 AND generic_plans > 0",
-        &(conn_params){.count = 1, .values = &(const char *){st->names[false]}});
-    pending_push(s, (step){.read = read_plan, .tag = st->place});
+        "SELECT FROM pg_catalog.pg_prepared_statements WHERE name = $1 AND generic_plans > 0",
+        &(conn_params){.count = 1, .values = &(const char *){p->name}});
+    pending_push(s, (step){.read = read_plan, .call = call, .role = STEP_CHECK});
 }
 
 /* ---- Sending ---- */
@@ -151,7 +150,7 @@ static void put_array(const server *s, buf *out, const members *m, size_t param,
 }
 
 static void send_arrays(server *s, const members *m) {
-    const stmt *st = m->stmt;
+    stmt *st = m->stmt;
     const char *values[MOST_MERGED_PARAMS];
     int lengths[MOST_MERGED_PARAMS], formats[MOST_MERGED_PARAMS];
     size_t offsets[PIPELINE_STATEMENTS], count = st->scan.count;
@@ -169,13 +168,13 @@ static void send_arrays(server *s, const members *m) {
         values[i] = arrays.data + start;
     conn_params params = {(int)count, st->merged.types, values, lengths, formats, arrays.size};
     step work = {.call = m->calls[0], .index = m->count, .role = STEP_MERGED};
-    const prepared *p = prepared_get(s, st, true, work);
+    prepared *p = prepared_get(s, st, true, work);
     if (p)
-        conn_execute(&s->conn, st->names[true], &params, p->format == FORMAT_BINARY);
+        conn_execute(&s->conn, p->name, &params, p->format == FORMAT_BINARY);
     else
         conn_query(&s->conn, st->merged.text, &params);
     work.read = read_merged;
-    work.tag = p && p->format == FORMAT_UNKNOWN;
+    work.subject = p && p->format == FORMAT_UNKNOWN ? p : NULL;
     pending_push(s, work);
     buf_free(&arrays);
 }
@@ -184,7 +183,7 @@ static void send_arrays(server *s, const members *m) {
  * binary, since what it means in text depends on array_nulls. */
 static void consider(const server *s, members *m, pgev_call *call) {
     if (call->parts[0].stmt != m->stmt || call->lessons & CALL_UNMERGED ||
-        call->flags & (PGEV_AS_TEXT | PGEV_UNPREPARED))
+        call->role == ROLE_DESCRIBES || call->flags & (PGEV_AS_TEXT | PGEV_UNPREPARED))
         return;
     uint32_t binary = m->binary, text = m->text;
     for (size_t i = 0, offset = call->encoded_at; i < m->stmt->scan.count; i++) {
@@ -202,19 +201,23 @@ bool merge_send(server *s, list *calls, double now) {
     members m;
     m.stmt = call_first(calls)->parts[0].stmt;
     m.count = m.binary = m.text = 0;
-    if (m.stmt->merged.state == MERGE_NEVER || now < m.stmt->merged.after)
+    if (stmt_merged_form(m.stmt)->state == MERGE_NEVER || now < m.stmt->merged.after)
         return false;
     consider(s, &m, call_first(calls));
-    for (list *node = calls->next->next; m.count && node != calls; node = node->next)
+    /* They come from one lane, so they stand together. */
+    for (list *node = calls->next->next;
+         m.count && node != calls && OWNER(node, pgev_call, link)->parts[0].stmt == m.stmt;
+         node = node->next)
         consider(s, &m, OWNER(node, pgev_call, link));
     if (m.count < 2)
         return false;
     if (m.stmt->merged.state == MERGE_AWAITING_GENERIC_PLAN) {
-        ask_about_plan(s, m.stmt, now);
+        ask_about_plan(s, m.calls[0], now);
         return false;
     }
     for (size_t i = 0; i < m.count; i++) {
-        pipeline_attach(s, m.calls[i], true, now);
+        pipeline_attach(s, m.calls[i], ROLE_SHARES, now);
+        stmt_tally(m.stmt)->merged++;
         CONTEXT_COUNT(s->context, merged_total);
     }
     send_arrays(s, &m);

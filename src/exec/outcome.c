@@ -31,7 +31,7 @@ void outcome_success(pgev_call *call) {
 /* ---- Failure ---- */
 
 void outcome_rerun(pgev_call *call) {
-    if (!call_is_done(call))
+    if (!call_is_done(call) && call->role != ROLE_DESCRIBES)
         CONTEXT_COUNT(call->context, rerun_total);
     call_learn(call, CALL_ALONE);
     server_requeue(call);
@@ -102,8 +102,9 @@ static bool wants_fresh_run(pgev_call *call, const segment_error *f, bool may_re
 /* Whether nothing is left of the call's work so far, once its transaction has been rolled back. */
 static bool left_no_trace(const pgev_call *call, const segment_error *f) {
     size_t started = f->call == call && f->index != NO_PART ? f->index : call->count;
-    for (size_t i = 0; i < started; i++)
-        if (stmt_class_of(call->parts[i].stmt) < CLASS_UNDOABLE || call->flags & PGEV_ALONE)
+    for (size_t i = 0; i < started && call->role != ROLE_DESCRIBES; i++)
+        if (!call->trusts || stmt_class_of(call->parts[i].stmt) < CLASS_UNDOABLE ||
+            call->flags & PGEV_ALONE)
             return false;
     return true;
 }
@@ -122,6 +123,10 @@ static pgev_error *place_error(const pgev_call *call, const segment_error *f) {
     error.index = st && call->kind->numbered ? f->index + 1 : 0;
     if (st && error_is(&error, "42601") && f->by_parse_message)
         error.message = "a call takes one statement: for multiple commands use script or batch";
+    if (st && error_is(&error, "55000") && !call->lease &&
+        (strstr(error.message, "lastval") || strstr(error.message, "currval")))
+        return error_like(&error, "%s: calls on a pool share no session, so use RETURNING",
+                          error.message);
     if (error.position && st)
         error.position = sql_source_position(st->sql, st->style, error.position);
     else if (call->count)
@@ -138,11 +143,13 @@ void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
                                          (!call->maybe_applied && left_no_trace(call, f)));
     bool stalled = may_rerun && outcome_hit_guard(s, f);
     if (stalled)
-        call_learn(call, CALL_STALLED);
+        call_learn(call, CALL_CUT);
     if (outcome_hit_guard(s, f) && stmt_at_fault(call, f))
-        history_add_stall(&stmt_at_fault(call, f)->history, s->heard);
+        history_note_slow(&stmt_at_fault(call, f)->history);
     else if (stmt_at_fault(call, f))
         history_add_failure(&stmt_at_fault(call, f)->history);
+    if (stmt_at_fault(call, f) && stmt_at_fault(call, f)->proof && error_is(f->error, "42"))
+        proof_note_unknown_name(stmt_at_fault(call, f)->proof, s->heard);
     if (stalled || wants_fresh_run(call, f, may_rerun) ||
         (may_rerun && wants_another_server(s, call, f))) {
         outcome_rerun(call);

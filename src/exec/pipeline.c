@@ -11,9 +11,12 @@
 static void encode(server *s, pgev_call *call) {
     pgev_error *error = NULL;
     call_note_encoded(call, execute_encoded_size(s));
-    for (size_t i = 0; !error && i < call->count; i++)
+    if (call->role == ROLE_DESCRIBES)
+        return;
+    bool doubted = call_doubt_parameter_fields(call, 0, call->count);
+    for (size_t i = 0; !doubted && !error && i < call->count; i++)
         error = execute_encode(s, call, i);
-    if (!error)
+    if (!doubted && !error)
         return;
     pgev_error_free(error);
     call_learn(call, CALL_ALONE);
@@ -21,12 +24,13 @@ static void encode(server *s, pgev_call *call) {
     server_requeue(call);
 }
 
-void pipeline_send(server *s, pipeline_kind kind, list *calls, double now) {
+void pipeline_send(server *s, pipeline_kind kind, bool guarded, list *calls, double now) {
     static void (*const senders[PIPELINE_KINDS])(server *, list *, double) = {
         [PIPELINE_READS] = read_group_send,
         [PIPELINE_WRITES] = write_chain_send,
+        [PIPELINE_FENCED] = write_chain_send,
         [PIPELINE_GROUP_COMMIT] = group_commit_send};
-    server_use_for_pipeline(s, kind);
+    server_use_for_pipeline(s, kind, guarded);
     LIST_EACH (node, calls)
         encode(s, OWNER(node, pgev_call, link));
     if (!list_empty(calls))
@@ -35,20 +39,21 @@ void pipeline_send(server *s, pipeline_kind kind, list *calls, double now) {
     conn_flush(&s->conn);
 }
 
-void pipeline_verify(server *s, pgev_call *call, double now) {
-    for (size_t i = 0; i < call->count; i++)
-        verify_part(s, call, i, true, now);
+void pipeline_add_proofs(server *s, const pgev_call *call) {
+    for (size_t i = 0; i < call->count && call->role != ROLE_DESCRIBES; i++)
+        if (call_relies_on(call, call->parts[i].stmt))
+            verify_add(s, call->parts[i].stmt);
 }
 
-void pipeline_verify_all(server *s, const list *calls, double now) {
+void pipeline_add_all_proofs(server *s, const list *calls) {
     LIST_EACH (node, calls)
-        pipeline_verify(s, OWNER(node, pgev_call, link), now);
+        pipeline_add_proofs(s, OWNER(node, pgev_call, link));
 }
 
-void pipeline_attach(server *s, pgev_call *call, bool merged, double now) {
+void pipeline_attach(server *s, pgev_call *call, call_role role, double now) {
     server_attach(s, call);
     call_note_sent(call, now);
-    call_note_segment(call, s->pending.synced, merged);
+    call_note_segment(call, s->pending.synced, role);
 }
 
 void pipeline_sync(server *s, segment_end *end) {
@@ -63,26 +68,30 @@ pgev_call *pipeline_first_of(const server *s, size_t segment) {
     return call && call->segment == segment ? call : NULL;
 }
 
+void pipeline_suspect_neighbours(server *s, const pgev_call *stalled) {
+    LIST_EACH (node, &s->calls) {
+        const pgev_call *call = OWNER(node, pgev_call, link);
+        if (stmt_shares_a_table(call->parts[0].stmt, stalled->parts[0].stmt))
+            call_note_slow(call);
+    }
+}
+
+void pipeline_put_back(server *s, pgev_call *call) {
+    if (pgev_now() - call->sent > s->set->round_trip + PIPELINE_MS)
+        call_learn(call, CALL_HELD_UP);
+    server_requeue(call);
+}
+
 /* From the last to the first, since each goes to the front of its queue. */
-static void requeue_backwards(server *s, size_t segment, const reach *only, unsigned lessons) {
+void pipeline_requeue(server *s, size_t segment, unsigned lessons) {
     list *node = &s->calls;
     while (node->next != &s->calls && OWNER(node->next, pgev_call, link)->segment == segment)
         node = node->next;
     for (list *before; node != &s->calls; node = before) {
-        pgev_call *call = OWNER(node, pgev_call, link);
         before = node->prev;
-        if (only && call->parts[0].stmt->proof.reach != only)
-            continue;
-        call_learn(call, lessons);
-        server_requeue(call);
+        call_learn(OWNER(node, pgev_call, link), lessons);
+        pipeline_put_back(s, OWNER(node, pgev_call, link));
     }
-}
-
-/* Calls on other tables end up ahead of those that may stall in the same way. */
-void pipeline_requeue(server *s, size_t segment, const reach *stalled) {
-    if (stalled)
-        requeue_backwards(s, segment, stalled, 0);
-    requeue_backwards(s, segment, NULL, stalled ? CALL_SKIPPED : 0);
 }
 
 bool pipeline_failed_by_itself(server *s, size_t segment, const segment_error *f) {
@@ -91,7 +100,7 @@ bool pipeline_failed_by_itself(server *s, size_t segment, const segment_error *f
     /* An earlier pipeline has failed, and left the session in its transaction. */
     bool skipped = error_is(f->error, "25P02");
     if (skipped || f->role == STEP_DEADLINE || (verify_failed(f) && verify_note_failure(s, f))) {
-        requeue_backwards(s, segment, NULL, verify_failed(f) ? 0 : CALL_SKIPPED);
+        pipeline_requeue(s, segment, skipped || !verify_failed(f) ? 0 : CALL_UNPROVEN);
         return true;
     }
     /* Nobody's fault, and it may well happen again. Alone, each call gets an outcome of its own. */

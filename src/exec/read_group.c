@@ -1,83 +1,106 @@
 /* Plain reads share one transaction and one Sync, since the server commits and flushes at each
- * Sync. Calls of one statement travel as one merged statement where they can. */
+ * Sync. Calls of one statement travel as one merged statement where they can. The group ends with a
+ * step that fails if anything has been written, and only then are results handed out.
+ *
+ * Calls that need their parameters' types travel here too, since asking is as safe to stop. */
 #include "base/error.h"
+#include "catalog/queries.h"
+#include "exec/describe.h"
 #include "exec/execute.h"
 #include "exec/merge.h"
 #include "exec/outcome.h"
 #include "exec/pipeline.h"
 #include "transaction/savepoint.h"
 
-/* A merged run counts as slower only by this margin, since a busy machine delays any run. */
-#define SLOWER_FACTOR 2
-#define SLOWER_MS 0.25
+#define EACH_MEMBER(call, s, segment)                                                             \
+    for (pgev_call *call = pipeline_first_of(s, segment); (call) && (call)->segment == (segment); \
+         (call) = (call)->link.next == &(s)->calls ? NULL                                         \
+                                                   : OWNER((call)->link.next, pgev_call, link))
 
 /* ---- Answers ---- */
 
 /* The server answers a segment all at once, so its time is shared out by what each call was
- * expected to take. */
+ * expected to take. A merged run counts as slower only by a margin, since a busy machine delays any
+ * run. */
 static void note_runs(server *s, size_t segment) {
     double expected = 0, unmerged = 0;
     size_t count = 0;
-    for (list *node = s->calls.next; node != &s->calls; node = node->next, count++) {
-        const pgev_call *call = OWNER(node, pgev_call, link);
-        if (call->segment != segment)
-            break;
+    EACH_MEMBER (call, s, segment) {
         expected += call->expected_ms;
-        unmerged += call->parts[0].stmt->history.ms;
+        unmerged += history_expected_ms(&call->parts[0].stmt->history, false);
+        count++;
     }
     double ms = count ? stopwatch_read(s, call_first(&s->calls)->sent, count) * (double)count : 0;
-    bool slower = ms > SLOWER_FACTOR * unmerged + SLOWER_MS;
+    bool slower = ms > 2 * unmerged + PROMPT_ANSWER_MS;
     const stmt *last_merged = NULL;
-    for (list *node = s->calls.next; count > 0; node = node->next, count--) {
-        const pgev_call *call = OWNER(node, pgev_call, link);
-        stmt *st = call->parts[0].stmt;
+    EACH_MEMBER (call, s, segment) {
         double share = ms * call->expected_ms / expected;
-        if (!call->merged)
+        if (call->role == ROLE_RUNS)
             outcome_note_run(call, share);
-        else if (st != last_merged)
+        else if (call->role == ROLE_SHARES && call->parts[0].stmt != last_merged)
             merge_note_run(call, share, slower, s->heard);
-        last_merged = call->merged ? st : NULL;
+        last_merged = call->role == ROLE_SHARES ? call->parts[0].stmt : NULL;
     }
 }
 
-/* The calls before it have their results, which stand. */
-static void conclude_until(server *s, size_t segment, const pgev_call *culprit, bool late) {
-    for (pgev_call *call; (call = pipeline_first_of(s, segment)) && call != culprit;) {
-        if (late)
-            history_forget(&call->parts[0].stmt->history);
-        if (!call->merged)
+static void conclude_all(server *s, size_t segment) {
+    for (pgev_call *call; (call = pipeline_first_of(s, segment));) {
+        if (call->role == ROLE_RUNS)
             outcome_success(call);
         else if (call->parts[0].result.shared)
             server_conclude(call, NULL);
-        else /* its rows could not be dealt out */
+        else /* it has been described, or its rows could not be dealt out */
             server_requeue(call);
     }
 }
 
+/* If more than one guard's time has gone, any statement up to the culprit may have become slow. */
+static void blame_for_stall(server *s, size_t segment, const pgev_call *culprit) {
+    pipeline_suspect_neighbours(s, culprit);
+    if (s->heard - culprit->sent < s->set->round_trip + OVERDUE_MS)
+        return;
+    EACH_MEMBER (call, s, segment) {
+        call_note_slow(call);
+        if (call == culprit)
+            break;
+    }
+}
+
+/* The results before the culprit's go too, since nothing has shown that they wrote nothing. */
 static void blame(server *s, size_t segment, const segment_error *f) {
     pgev_call *culprit = f->call;
-    stmt *st = culprit->parts[0].stmt;
-    bool stalled = outcome_hit_guard(s, f);
-    reach *tables = reach_retain(st->proof.reach);
-    /* More than one guard's time has gone, so it was no single statement's doing. */
-    bool late = stalled && s->heard - culprit->sent > s->set->round_trip + 1.2 * GUARD_MS;
-    conclude_until(s, segment, culprit, late);
-    if (late)
-        history_forget(&st->history);
+    if (outcome_hit_guard(s, f))
+        blame_for_stall(s, segment, culprit);
     if (f->role == STEP_MERGED)
         merge_failed(s, f);
-    else if (error_is(f->error, "40")) /* a conflict with recovery may be a neighbour's */
+    /* Alone, its types can be searched for. A conflict with recovery may be a neighbour's. */
+    else if (!outcome_hit_guard(s, f) &&
+             (culprit->role == ROLE_DESCRIBES || error_is(f->error, "40")))
         outcome_rerun(culprit);
     else
         outcome_failure(culprit, f, true);
-    pipeline_requeue(s, segment, stalled ? tables : NULL);
-    reach_release(tables);
+    pipeline_requeue(s, segment, 0);
+}
+
+/* Any of them may be the one, so each runs again in a transaction of its own. */
+static void blame_for_write(server *s, size_t segment) {
+    EACH_MEMBER (call, s, segment) {
+        if (call->role == ROLE_DESCRIBES)
+            continue;
+        proof_disbelieve(call->parts[0].stmt->proof, s->heard);
+        call_learn(call, CALL_UNPROVEN);
+        CONTEXT_COUNT(s->context, rerun_total);
+    }
+    session_note(s, SQL_PLANNED);
+    pipeline_requeue(s, segment, 0);
 }
 
 static void end_group(server *s, size_t segment, const segment_error *f) {
     if (!f->error) {
         note_runs(s, segment);
-        conclude_until(s, segment, NULL, false);
+        conclude_all(s, segment);
+    } else if (f->role == STEP_NO_WRITE && error_is(f->error, CHECK_SQLSTATE)) {
+        blame_for_write(s, segment);
     } else if (!pipeline_failed_by_itself(s, segment, f)) {
         blame(s, segment, f);
     }
@@ -86,17 +109,38 @@ static void end_group(server *s, size_t segment, const segment_error *f) {
 
 /* ---- Sending ---- */
 
+/* One description serves all the calls of a statement, and they wait in one lane. */
+static void send_description(server *s, pgev_call *call, double now) {
+    const pgev_call *before = list_empty(&s->calls) ? NULL : OWNER(s->calls.prev, pgev_call, link);
+    bool is_asked = before && before->role == ROLE_DESCRIBES && before->count == 1 &&
+                    before->segment == s->pending.synced;
+    const stmt *last = is_asked ? before->parts[0].stmt : NULL;
+    pipeline_attach(s, call, ROLE_DESCRIBES, now);
+    for (size_t i = 0; i < call->count; last = call->parts[i++].stmt)
+        if (call->parts[i].stmt != last && call_needs_description(call, i, call->trusts))
+            describe_in_company(s, call, i);
+}
+
 void read_group_send(server *s, list *calls, double now) {
-    transaction_enter(s, TIMEOUT_GUARD, s->backend.behind_pooler);
-    pipeline_verify_all(s, calls, now);
+    bool in_block = !server_may(s, MAY_KEEP_SESSION), runs = false;
+    transaction_enter(s, TIMEOUT_GUARD, in_block);
+    pipeline_add_all_proofs(s, calls);
+    verify_send(s, call_first(calls), STAMP_RULES, false, now);
     for (pgev_call *call; (call = call_first(calls));) {
-        if (merge_send(s, calls, now))
-            continue;
-        pipeline_attach(s, call, false, now);
-        execute_seek(s, call->encoded_at);
-        execute_send(s, call, 0);
+        runs |= call->role != ROLE_DESCRIBES;
+        if (call->role == ROLE_DESCRIBES) {
+            send_description(s, call, now);
+        } else if (!merge_send(s, calls, now)) {
+            pipeline_attach(s, call, ROLE_RUNS, now);
+            execute_seek(s, call->encoded_at);
+            execute_send(s, call, 0, true);
+        }
     }
-    if (s->backend.behind_pooler)
+    if (runs) {
+        prepared_send_own(s, OWN_NO_WRITE, NULL);
+        pending_push(s, (step){.role = STEP_NO_WRITE});
+    }
+    if (in_block)
         prepared_command(s, OWN_COMMIT);
     pipeline_sync(s, end_group);
 }

@@ -4,26 +4,14 @@
  *     one by one      call, Sync, call, Sync, ...
  *     a group commit  BEGIN, call, call, ..., COMMIT, Sync
  *
- * In a chain each call commits by itself, but the server answers once for all. It also skips all
- * that follows a failure, so a stall costs the others one guard however many calls would have
- * stalled. */
+ * In a chain each call commits by itself, but the server skips all that follows a failure. It has
+ * one of two bounds. The guard rolls a stalled call back, and deadlines refuse what is reached
+ * late. A fenced chain has a fence ahead of each call, and each is answered as it commits. */
 #include "base/error.h"
 #include "call/maybe_applied.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
 #include "transaction/savepoint.h"
-
-enum {
-    /* A write that has been sent cannot be taken back, so the server is told to refuse those that
-     * it reaches late. They wait at most this long, and the guards of the statements between two
-     * checks. */
-    DEADLINE_MS = 40,
-    STATEMENTS_PER_DEADLINE = 2
-};
-
-/* A call that takes longer, as when it waits for a disk, is answered without waiting for the next.
- */
-#define PROMPT_ANSWER_MS 0.25
 
 static chain_progress *progress_of(const server *s) {
     return &s->executor->chain;
@@ -57,40 +45,44 @@ static void read_prompt_commit(server *s, const step *asked, PGresult **result) 
         return;
     server_note_heard(s);
     conclude_committed(s, true);
+    watchdog_note_answer(s);
+    if (!s->awaited) /* the next may have been abandoned, and be due for a cancel */
+        server_resume_soon(s);
 }
 
-/* Any statement before the deadline may have become slow. */
+/* Any statement before the deadline may have become slow, unless it has been timed by itself. */
 static void blame_for_lateness(server *s, const segment_error *f) {
-    LIST_EACH (node, &s->calls) {
-        pgev_call *call = OWNER(node, pgev_call, link);
-        for (size_t i = 0; i < (call == f->call ? f->index : call->count); i++)
-            history_forget(&call->parts[i].stmt->history);
-        if (call == f->call)
-            break;
-    }
-    if (f->index > 0) /* a batch that is slow by itself */
-        call_learn(f->call, CALL_STALLED);
     backend_doubt_clock(s);
+    if (!f->call)
+        return;
+    for (list *node = s->calls.next; node != &f->call->link; node = node->next)
+        call_note_slow(OWNER(node, pgev_call, link));
+    if (f->index == 0)
+        return;
+    call_note_slow(f->call); /* a batch that is slow by itself */
+    call_learn(f->call, CALL_CUT);
 }
 
 /* In a group commit its error may be due to a neighbour's row, which has now been rolled back. */
 static void blame(server *s, size_t segment, const segment_error *f) {
     pgev_call *culprit = f->call;
-    bool stalled = outcome_hit_guard(s, f);
-    stmt *st = culprit->parts[f->index == NO_PART ? 0 : f->index].stmt;
-    reach *tables = reach_retain(st->proof.reach);
-    if (s->carries == PIPELINE_GROUP_COMMIT && !stalled) {
-        history_add_failure(&st->history);
+    history *h = &culprit->parts[f->index == NO_PART ? 0 : f->index].stmt->history;
+    bool stalled = outcome_hit_guard(s, f), in_group = s->carries == PIPELINE_GROUP_COMMIT;
+    if (stalled)
+        pipeline_suspect_neighbours(s, culprit);
+    if (in_group)
+        (stalled ? history_note_group_stall : history_add_failure)(h);
+    if (in_group && !stalled) {
         outcome_rerun(culprit);
     } else {
+        outcome_time_run(s, culprit, f);
         outcome_failure(culprit, f, true);
     }
-    pipeline_requeue(s, segment, stalled ? tables : NULL);
-    reach_release(tables);
+    pipeline_requeue(s, segment, 0);
 }
 
 static void end_chain(server *s, size_t segment, const segment_error *f) {
-    if (f->error && f->role == STEP_DEADLINE)
+    if (f->error && f->role == STEP_DEADLINE && !error_is(f->error, "25P02"))
         blame_for_lateness(s, f);
     conclude_committed(s, !f->error);
     /* An error at the Sync is a cancel that came after the last COMMIT. */
@@ -116,55 +108,86 @@ static void end_single(server *s, size_t segment, const segment_error *f) {
     pipeline_check_target(s);
 }
 
+void write_chain_withdraw(server *s) {
+    const pgev_call *stalled = call_first(&s->calls);
+    pipeline_suspect_neighbours(s, stalled);
+    pending_forget_calls(s, stalled);
+    server_raise_barrier(s);
+    while (s->calls.prev != &stalled->link) {
+        pgev_call *call = OWNER(s->calls.prev, pgev_call, link);
+        pipeline_put_back(s, call);
+    }
+    server_resume_soon(s); /* a cancel can now hit no one else */
+}
+
 /* ---- Sending ---- */
+
+static int usual_timeout(const server *s) {
+    return s->guarded ? TIMEOUT_GUARD : TIMEOUT_DEFAULT;
+}
 
 /* What is first on its connection cannot be late. Anything else starts with a deadline. */
 static void begin_segment(server *s, bool in_block, double now) {
     bool is_first = list_empty(&s->calls);
-    transaction_enter(s, TIMEOUT_GUARD, in_block);
+    transaction_enter(s, usual_timeout(s), in_block);
     progress_of(s)->since_deadline = is_first ? 0 : STATEMENTS_PER_DEADLINE;
     if (is_first) {
         progress_of(s)->committed = 0;
         backend_read_clock(s, now);
+    } else if (!s->guarded) { /* a commit ahead may fail, and skip its reset */
+        session_release_locks(s);
     }
 }
 
+/* It is the first of its segment if proofs have been listed, and verifies them. */
 static void send_call(server *s, pgev_call *call, double now) {
     chain_progress *progress = progress_of(s);
-    pipeline_attach(s, call, false, now);
+    pipeline_attach(s, call, ROLE_RUNS, now);
+    session_next_caller(s);
+    if (!s->guarded) {
+        fence_send(s, call, now);
+        session_limit_statement(s, call->server_ms);
+    }
+    verify_send(s, call, STAMP_RULES, false, now);
     execute_seek(s, call->encoded_at);
     for (size_t i = 0; i < call->count; i++, progress->since_deadline++) {
-        if (progress->since_deadline == STATEMENTS_PER_DEADLINE) {
-            backend_send_deadline(s, call, i, now + DEADLINE_MS);
+        if (s->guarded && progress->since_deadline == STATEMENTS_PER_DEADLINE) {
+            fence_send_deadline(s, call, i, now);
             progress->since_deadline = 0;
         }
-        execute_send(s, call, i);
+        execute_send(s, call, i, true);
     }
     maybe_applied_sent(call);
 }
 
-static void send_chain(server *s, list *calls, double now) {
-    begin_segment(s, true, now);
-    pipeline_verify_all(s, calls, now);
-    for (pgev_call *call; (call = call_first(calls));) {
-        send_call(s, call, now);
-        bool is_last = list_empty(calls), prompt = !is_last && call->expected_ms > PROMPT_ANSWER_MS;
-        prepared_send_own(s, is_last ? OWN_COMMIT : OWN_COMMIT_AND_CHAIN, NULL);
-        pending_push(s, (step){.read = prompt ? read_prompt_commit : read_commit,
-                               .call = call,
-                               .index = NO_PART,
-                               .tag = 1});
-        if (prompt)
-            conn_ask_flush(&s->conn);
-    }
-    pipeline_sync(s, end_chain);
+/* A reset has a transaction to itself, so that the next call's failure does not undo it, and so
+ * that this call's transaction modes are not chained on. */
+static void send_commit(server *s, pgev_call *call, bool is_last) {
+    bool resets = session_reset_is_due(s);
+    bool prompt = !is_last && (!s->guarded || call->expected_ms > PROMPT_ANSWER_MS);
+    prepared_send_own(s, is_last && !resets ? OWN_COMMIT : OWN_COMMIT_AND_CHAIN, NULL);
+    pending_push(s, (step){.read = prompt ? read_prompt_commit : read_commit,
+                           .call = call,
+                           .index = NO_PART,
+                           .tag = 1});
+    if (prompt)
+        conn_ask_flush(&s->conn);
+    if (resets)
+        session_send_lasting_reset(s);
+    if (resets && !is_last)
+        prepared_command(s, OWN_BEGIN);
+    if (!is_last)
+        session_begin(s, usual_timeout(s), NULL);
 }
 
-static bool often_fails(const pgev_call *call) {
-    for (size_t i = 0; i < call->count; i++)
-        if (history_is_failing(&call->parts[i].stmt->history))
-            return true;
-    return false;
+static void send_chain(server *s, list *calls, double now) {
+    begin_segment(s, true, now);
+    pipeline_add_all_proofs(s, calls);
+    for (pgev_call *call; (call = call_first(calls));) {
+        send_call(s, call, now);
+        send_commit(s, call, list_empty(calls));
+    }
+    pipeline_sync(s, end_chain);
 }
 
 /* A failure in a chain costs those behind it a round trip, so calls that often fail go one by one.
@@ -173,9 +196,10 @@ void write_chain_send(server *s, list *calls, double now) {
     list chained;
     list_init(&chained);
     LIST_EACH (node, calls)
-        if (!often_fails(OWNER(node, pgev_call, link)))
+        if (!s->guarded || !server_may(s, MAY_SEND_AHEAD) ||
+            !call_often_fails(OWNER(node, pgev_call, link)))
             list_append(&chained, node);
-    if (chained.next != chained.prev)
+    if (chained.next != chained.prev || !s->guarded || !server_may(s, MAY_SEND_AHEAD))
         send_chain(s, &chained, now);
     else if (!list_empty(&chained))
         list_prepend(calls, chained.next);
@@ -183,7 +207,7 @@ void write_chain_send(server *s, list *calls, double now) {
         conn_gather(&s->conn);
     for (pgev_call *call; (call = call_first(calls));) {
         begin_segment(s, false, now);
-        pipeline_verify(s, call, now);
+        pipeline_add_proofs(s, call);
         send_call(s, call, now);
         pipeline_sync(s, end_single);
     }
@@ -192,7 +216,7 @@ void write_chain_send(server *s, list *calls, double now) {
 void group_commit_send(server *s, list *calls, double now) {
     size_t count = 0;
     begin_segment(s, true, now);
-    pipeline_verify_all(s, calls, now);
+    pipeline_add_all_proofs(s, calls);
     for (pgev_call *call; (call = call_first(calls)); count++) {
         send_call(s, call, now);
         CONTEXT_COUNT(s->context, group_commit_total);

@@ -285,7 +285,7 @@ static channel *channel_for(listener *l, const char *name) {
 pgev_error *listener_add(listener *l, channel_member *member, const char *name) {
     if (l->context->phase != POOL_OPEN)
         return context_closed_error();
-    if (l->context->behind_pooler && !l->context->config->listen_url)
+    if (!(l->context->allows & MAY_KEEP_SESSION) && !l->context->config->listen_url)
         return pooler_refusal();
     channel *ch = channel_for(l, name);
     if (!ch)

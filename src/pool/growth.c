@@ -8,8 +8,7 @@
 enum {
     /* A handshake costs milliseconds of CPU that cannot be sliced. */
     MOST_DIALS = 4,
-    /* A statement that is used this often inside long leases is worth a connection to inspect it.
-     */
+    /* After this many calls inside long leases, an inspection is worth a connection. */
     USES_WORTH_A_DIAL = 64,
     /* With no call waiting, a server that keeps failing is tried less and less often. */
     IDLE_BACKOFF_STEP_MS = 100,
@@ -17,11 +16,10 @@ enum {
 };
 
 static bool inspection_is_starved(const subpool *sub) {
-    const list *due = &sub->context->cache.due;
+    const cache *c = &sub->context->cache;
     size_t leased = sub->servers.in_state[SERVER_LEASED];
-    return !list_empty(due) && leased && leased < sub->size &&
-           leased == server_set_open(&sub->servers) &&
-           OWNER(due->next, proof, link)->uses > USES_WORTH_A_DIAL;
+    return !list_empty(&c->due) && leased && leased < sub->size &&
+           leased == server_set_open(&sub->servers) && c->uses - c->due_since > USES_WORTH_A_DIAL;
 }
 
 static size_t short_by(const subpool *sub) {
@@ -38,14 +36,17 @@ bool growth_is_short(const subpool *sub) {
 static size_t dials_wanted(const subpool *sub) {
     const size_t *in = sub->servers.in_state;
     size_t ready = in[SERVER_IDLE] + in[SERVER_CONNECTING] + in[SERVER_RESETTING];
-    size_t waiting = subpool_waiting(sub), for_calls = waiting > ready ? waiting - ready : 0;
+    size_t waiting = subpool_waiting(sub) + subpool_probes_wanted(sub),
+           for_calls = waiting > ready ? waiting - ready : 0;
     return for_calls > short_by(sub) ? for_calls : short_by(sub);
 }
 
 void growth_review(subpool *sub, double now) {
     const size_t *in = sub->servers.in_state;
-    bool calls_wait = subpool_waiting(sub) > in[SERVER_IDLE];
-    if (!in[SERVER_CLOSED] || (!calls_wait && !growth_is_short(sub)))
+    if (!in[SERVER_CLOSED])
+        return;
+    bool calls_wait = subpool_waiting(sub) + subpool_probes_wanted(sub) > in[SERVER_IDLE];
+    if (!calls_wait && !growth_is_short(sub))
         return;
     double steps = calls_wait ? 0 : fmin(sub->growth.failures, MOST_IDLE_BACKOFF_STEPS);
     double retry_at = sub->growth.retry_at + steps * IDLE_BACKOFF_STEP_MS;

@@ -2,85 +2,88 @@
 
 #include <math.h>
 
-enum {
-    /* For this long after a short statement, one connection is kept for the next. That spans the
-     * ticks of a game. */
-    RESERVE_MS = 1000,
-    /* A pipeline that is this much older than a round trip may be stalled. */
-    YOUNG_MS = 1,
-    /* Each takes a cancel of its own to stop. */
-    MOST_READ_SEGMENTS = 16
-};
-
-/* With each write's share of the commit below this, a second group commit in flight is worth its
- * flush. */
-#define CHEAP_COMMIT_MS 0.02
-
-/* Waking a backend is worth it for this much work. */
-#define WAKING_MS 0.08
-
-/* A read this cheap costs the server little more than it costs this process, so on a short link
- * two backends keep up, and more would only split the merges. Each takes GATHER_MS of them. */
-#define CHEAP_READ_MS 0.01
-#define GATHER_MS 1.0
-
 /* What the connections are doing. */
-typedef struct census {
-    size_t unguarded; /* they run something that nothing bounds */
-    size_t writing;   /* they carry writes, whose commits may yet stall */
+typedef struct situation {
+    const subpool *sub;
+    double now;
+    server *idle;     /* the one to use next, or NULL */
+    size_t unbounded; /* they run something that nothing will stop soon */
+    size_t moving;    /* those of them that have not stalled */
+    size_t writing;   /* they carry guarded writes, whose commits may yet stall */
     server *group_committer;
-} census;
+    server *to_probe; /* of those that hold calls up, the one that is due first */
+} situation;
 
-static census take_census(const subpool *sub, double now) {
-    census c = {0};
-    if (!server_set_busy(&sub->servers))
-        return c;
-    EACH_SERVER (s, sub) {
-        const pgev_call *oldest = call_first(&s->calls);
-        bool writes = s->state == SERVER_PIPELINED && s->carries != PIPELINE_READS;
-        bool overdue = writes && oldest && now - oldest->sent > s->set->round_trip + GUARD_MS;
-        c.unguarded += overdue || (s->state == SERVER_EXCLUSIVE && s->call && !s->guarded);
-        c.writing += writes && !overdue;
-        if (writes && s->carries == PIPELINE_GROUP_COMMIT)
-            c.group_committer = s;
-    }
-    return c;
+static void count_server(situation *at, server *s) {
+    bool pipelined = s->state == SERVER_PIPELINED;
+    if (s->state == SERVER_LEASED || (!pipelined && !s->call && !s->stalled) ||
+        (s->guarded && (!pipelined || s->carries == PIPELINE_READS)))
+        return;
+    at->unbounded += s->stalled || !s->guarded;
+    at->moving += !s->stalled && !s->guarded;
+    at->writing += !s->stalled && s->guarded;
+    if (pipelined && s->carries == PIPELINE_GROUP_COMMIT)
+        at->group_committer = s;
+    if (s->stalled && fence_holds_calls_up(s) &&
+        (!at->to_probe || s->fence.probe_after < at->to_probe->fence.probe_after))
+        at->to_probe = s;
+}
+
+static situation survey(const subpool *sub, double now) {
+    const list *idle = &sub->servers.idle;
+    situation at = {
+        .sub = sub, .now = now, .idle = list_empty(idle) ? NULL : OWNER(idle->next, server, link)};
+    if (server_set_busy(&sub->servers))
+        EACH_SERVER (s, sub)
+            count_server(&at, s);
+    return at;
+}
+
+/* ---- The reserve ---- */
+
+/* Until when the call may not have the last connection; a time that is past if it may.
+ *
+ * Slow calls leave it to short ones. So do others that nothing bounds, while any of their kind is
+ * still moving and will make room. A slow disk or a lost standby stalls every write, so guarded
+ * writes leave it to reads in the same way. */
+static double reserved_until(const situation *at, const candidate *c) {
+    const subpool *sub = at->sub;
+    size_t others = sub->size - 1;
+    bool is_slow = c->mode == SEND_SLOW || c->mode == SEND_TRIAL;
+    if (c->mode == SEND_WRITE || c->mode == SEND_GROUP_COMMIT)
+        return at->writing && at->unbounded + at->writing >= others ? sub->last_read + RESERVE_MS
+                                                                    : 0;
+    if (!is_slow && (!at->moving || (c->mode != SEND_FENCED && c->mode != SEND_ALONE)))
+        return 0;
+    return others && at->unbounded >= others ? subpool_last_rival(sub, c->call) + RESERVE_MS : 0;
 }
 
 /* ---- Pipelines ---- */
 
-/* With fewer than two backends at work the server would idle while this process handles answers. */
-size_t policy_takers(double work_ms, bool gathers, size_t idle, bool any_busy) {
+/* Among how many of the idle connections to share the work. With fewer than two backends at it, the
+ * server would idle while this process handles answers. */
+static size_t takers(const server_set *set, double work_ms, bool gathers) {
     double wanted = work_ms / (gathers ? GATHER_MS : WAKING_MS);
-    return (size_t)fmin(fmax(wanted, any_busy ? 1 : 2), (double)idle);
+    return (size_t)fmin(fmax(wanted, server_set_busy(set) ? 1 : 2),
+                        (double)set->in_state[SERVER_IDLE]);
 }
 
-static size_t waiting_with(const candidate *c) {
-    return c->call->queue->size;
-}
-
-static decision pipeline_on(server *s, const candidate *c, size_t takers) {
+static decision pipeline_on(server *s, const candidate *c, size_t among) {
     return (decision){.action = ACTION_PIPELINE,
                       .server = s,
                       .first = *c,
-                      .share = (waiting_with(c) + takers - 1) / takers};
+                      .share = (c->call->queue->size + among - 1) / among};
 }
 
-static decision alone_on(server *s, const candidate *c, bool guarded) {
-    return (decision){
-        .action = s ? ACTION_ALONE : ACTION_WAIT, .server = s, .first = *c, .guarded = guarded};
-}
-
-static server *first_idle(const subpool *sub) {
-    const list *idle = &sub->servers.idle;
-    return list_empty(idle) ? NULL : OWNER(idle->next, server, link);
+static decision alone_on(server *s, const candidate *c) {
+    return (decision){.action = s ? ACTION_ALONE : ACTION_WAIT, .server = s, .first = *c};
 }
 
 /* Whether anything may go behind what the connection is doing. */
 static bool is_open_to_more(const server *s) {
     const pgev_call *oldest = call_first(&s->calls);
     return oldest && !call_is_done(oldest) && !s->close_needed && !s->barrier && !s->conn.writing &&
-           !s->watchdog.cancel;
+           !watchdog_has_stray_cancel(s) && server_may(s, MAY_SEND_AHEAD);
 }
 
 static bool is_young(const server *s, double now) {
@@ -89,20 +92,19 @@ static bool is_young(const server *s, double now) {
 
 static bool takes_more_of(const server *s, const candidate *c) {
     return s->state == SERVER_PIPELINED && s->carries == pipeline_kind_of(c->mode) &&
-           is_open_to_more(s) && !s->backend.behind_pooler && !session_needs_upkeep(s) &&
-           !(c->call->lessons & CALL_SKIPPED) && s->expected_ms + c->cost.ms <= PIPELINE_MS;
+           s->guarded == (c->mode != SEND_FENCED) && is_open_to_more(s) &&
+           s->expected_ms + c->cost.ms <= PIPELINE_MS;
 }
 
 /* Of those whose pipeline the call may follow, the one with least to do. */
-static server *best_to_follow(const subpool *sub, const candidate *c, double now, size_t *count) {
+static server *best_to_follow(const situation *at, const candidate *c, size_t *count) {
     server *best = NULL;
     *count = 0;
-    if (!sub->servers.in_state[SERVER_PIPELINED])
+    if (!at->sub->servers.in_state[SERVER_PIPELINED] || c->call->lessons & CALL_HELD_UP)
         return NULL;
-    EACH_SERVER (s, sub) {
-        if (!takes_more_of(s, c) || !is_young(s, now) ||
-            s->awaited >= (size_t)2 * PIPELINE_STATEMENTS ||
-            (c->mode == SEND_READ && s->pending.segments >= MOST_READ_SEGMENTS))
+    EACH_SERVER (s, at->sub) {
+        if (!takes_more_of(s, c) || !is_young(s, at->now) ||
+            s->awaited >= (size_t)2 * PIPELINE_STATEMENTS)
             continue;
         ++*count;
         if (!best || s->awaited < best->awaited)
@@ -111,137 +113,105 @@ static server *best_to_follow(const subpool *sub, const candidate *c, double now
     return best;
 }
 
-/* The guard protects neighbours. A call with none, on a quiet pool, need not risk a rerun. */
-static bool needs_no_guard(const subpool *sub, const server *s, const candidate *c,
-                           bool only_reserve_left) {
-    return waiting_with(c) == 1 && !sub->servers.in_state[SERVER_PIPELINED] && !only_reserve_left &&
-           s->session.timeout != TIMEOUT_GUARD;
+/* A bound protects neighbours. A call with none, on a quiet pool, need not risk a rerun. */
+static bool needs_no_bound(const situation *at, const server *idle, const candidate *c) {
+    return c->call->queue->size == 1 && !at->sub->servers.in_state[SERVER_PIPELINED] &&
+           (!at->unbounded || at->unbounded + 1 < at->sub->size) &&
+           idle->session.timeout != TIMEOUT_GUARD;
 }
 
-static decision share(const subpool *sub, const candidate *c, server *idle, bool only_reserve_left,
-                      double now) {
-    const server_set *set = &sub->servers;
+static decision share(const situation *at, const candidate *c, server *idle) {
+    const server_set *set = &at->sub->servers;
     size_t followable;
-    server *busy = best_to_follow(sub, c, now, &followable);
-    double work_ms = c->cost.ms * (double)waiting_with(c);
-    bool gathers =
-        c->mode == SEND_READ && c->cost.ms < CHEAP_READ_MS && set->round_trip < GATHER_MS / 2;
+    server *busy = best_to_follow(at, c, &followable);
+    double work_ms = c->cost.ms * (double)c->call->queue->size;
+    bool gathers = c->mode == SEND_READ && c->cost.ms < CHEAP_MS && set->round_trip < GATHER_MS / 2;
     /* A connection that mostly waits for the network can take more, and the idle ones stay free for
      * other kinds of work. */
     double room_ms = set->round_trip / 4 + (gathers ? GATHER_MS : 0);
     if (busy && (!idle || busy->expected_ms + work_ms < room_ms))
         return pipeline_on(busy, c, idle ? 1 : followable);
-    if (!idle)
-        return (decision){.action = ACTION_WAIT};
-    if (needs_no_guard(sub, idle, c, only_reserve_left))
-        return alone_on(idle, c, false);
-    return pipeline_on(
-        idle, c, policy_takers(work_ms, gathers, set->in_state[SERVER_IDLE], server_set_busy(set)));
+    if (!idle || needs_no_bound(at, idle, c))
+        return alone_on(idle, c);
+    return pipeline_on(idle, c, takers(set, work_ms, gathers));
 }
 
 /* A pool's group commits keep to one connection, so that they cannot deadlock each other. The
- * writes that come during one flush make the next group. */
-static decision share_commit(const subpool *sub, const candidate *c, server *committer,
-                             server *idle) {
-    bool overlaps = c->cost.ms < CHEAP_COMMIT_MS;
+ * writes that come during one flush make the next group. If flushes are cheap, two may overlap. */
+static decision share_commit(const situation *at, const candidate *c, server *idle) {
+    server *committer = at->group_committer;
+    bool overlaps = c->cost.ms < CHEAP_MS;
     if (!committer && idle)
         return pipeline_on(idle, c, overlaps ? 2 : 1);
     if (committer && takes_more_of(committer, c) && committer->pending.segments == 1 &&
-        (overlaps || committer->expected_ms < sub->servers.round_trip))
+        (overlaps || committer->expected_ms < at->sub->servers.round_trip))
         return pipeline_on(committer, c, 1);
     return (decision){.action = ACTION_WAIT};
 }
 
-/* ---- Calls that go alone ---- */
-
-static server *for_lease(const subpool *sub, const candidate *c, double now) {
-    if (first_idle(sub))
-        return first_idle(sub);
-    EACH_SERVER (s, sub)
-        if (is_open_to_more(s) && is_young(s, now) && lease_may_follow(c->call->product, s))
+static server *for_lease(const situation *at, const candidate *c) {
+    if (at->idle)
+        return at->idle;
+    EACH_SERVER (s, at->sub)
+        if (is_open_to_more(s) && is_young(s, at->now) && lease_may_follow(c->call->product, s))
             return s;
     return NULL;
 }
 
 /* ---- Choosing ---- */
 
-typedef struct situation {
-    const subpool *sub;
-    census census;
-    double now;
-    bool only_reserve_left; /* all other connections are held by what nothing bounds */
-} situation;
+static void retry_by(double *retry_at, double at) {
+    *retry_at = *retry_at > 0 ? fmin(*retry_at, at) : at;
+}
 
-/* Sets *yields if the call cannot start for a reason of its own, so that younger ones may.
+/* Sets *yields if the call cannot start for a reason of its own, so that other queues may.
  * Otherwise they wait too, and the connections that they would have kept busy become idle. */
-static decision decide_for(const situation *at, queue_name name, const candidate *c, bool *yields) {
-    const subpool *sub = at->sub;
-    server *idle = first_idle(sub);
-    switch (name) {
-    case QUEUE_LEASES:
-        return alone_on(for_lease(sub, c, at->now), c, false);
-    case QUEUE_READS:
-        return share(sub, c, idle, at->only_reserve_left, at->now);
-    case QUEUE_WRITES:
-    case QUEUE_GROUP_COMMITS: {
-        /* A slow disk or a lost standby stalls every write, so reads keep one connection. */
-        bool at_limit = at->now - sub->last_read < RESERVE_MS && sub->size > 1 &&
-                        at->census.writing &&
-                        at->census.unguarded + at->census.writing >= sub->size - 1;
-        *yields = at_limit || (name == QUEUE_GROUP_COMMITS && at->census.group_committer);
-        return name == QUEUE_WRITES
-                   ? share(sub, c, at_limit ? NULL : idle, at->only_reserve_left, at->now)
-                   : share_commit(sub, c, at->census.group_committer, at_limit ? NULL : idle);
-    }
-    case QUEUE_EXCLUSIVE: {
-        /* It may take the last connection, unless its statement may be what holds the others. */
-        double since = at->only_reserve_left ? subpool_running_since(sub, c->call) : INFINITY;
-        if (!isfinite(since))
-            return alone_on(idle, c, at->only_reserve_left && c->mode == SEND_ALONE);
-        *yields = true;
-        return (decision){.action = at->now - since >= GUARD_MS ? ACTION_DEFER : ACTION_WAIT,
-                          .first = *c,
-                          .retry_at = since + GUARD_MS};
-    }
-    default:
-        *yields = at->only_reserve_left;
-        return *yields ? (decision){.retry_at = sub->last_short + RESERVE_MS}
-                       : alone_on(idle, c, false);
-    }
+static decision decide_for(const situation *at, const candidate *c, const candidate *trial,
+                           bool *yields) {
+    double until = reserved_until(at, c);
+    server *idle = until > at->now ? NULL : at->idle;
+    decision d = c->mode == SEND_LEASE          ? alone_on(for_lease(at, c), c)
+                 : c->mode == SEND_GROUP_COMMIT ? share_commit(at, c, idle)
+                 : send_mode_shares(c->mode)    ? share(at, c, idle)
+                                                : alone_on(idle, c);
+    *yields = until > at->now || (c->mode == SEND_GROUP_COMMIT && at->group_committer);
+    d.retry_at = until > at->now ? until : 0;
+    if (until <= at->now || c->mode > SEND_TRIAL || !trial->call)
+        return d;
+    /* Its statement may be quick again, and the other connections may be held for long. */
+    *yields = at->now < at->sub->trial_after;
+    if (*yields)
+        retry_by(&d.retry_at, at->sub->trial_after);
+    else if (at->idle)
+        return (decision){.action = ACTION_TRIAL, .server = at->idle, .first = *trial};
+    return d;
 }
 
-/* The queue, of those not passed over, whose first call has waited longest; else QUEUES. */
-static queue_name oldest_of(const candidate firsts[QUEUES], unsigned passed_over) {
-    queue_name oldest = QUEUES;
-    for (queue_name name = 0; name < QUEUES; name++)
-        if (firsts[name].call && !(passed_over >> name & 1) &&
-            (oldest == QUEUES || firsts[name].call->submitted < firsts[oldest].call->submitted))
-            oldest = name;
-    return oldest;
-}
-
-decision policy_decide(const subpool *sub, const candidate firsts[QUEUES], double now) {
-    /* Inspections and calls take turns. Until a connection is idle, nothing keeps one busy. */
-    if (subpool_may_inspect(sub) && !(sub->inspected_last && subpool_waiting(sub)))
-        return (decision){.action = first_idle(sub) ? ACTION_INSPECT : ACTION_WAIT,
-                          .server = first_idle(sub)};
-    situation at = {.sub = sub, .census = take_census(sub, now), .now = now};
-    bool reserved = now - sub->last_short < RESERVE_MS || firsts[QUEUE_READS].call ||
-                    firsts[QUEUE_WRITES].call || firsts[QUEUE_STALLING].call;
-    at.only_reserve_left = reserved && sub->size > 1 && at.census.unguarded >= sub->size - 1;
-    double retry_at = INFINITY;
-    /* The two kinds of slow call take turns, so that a pile of one does not shut out the other. */
-    unsigned passed_over =
-        firsts[QUEUE_SLOW].call && firsts[QUEUE_STALLING].call ? 1u << sub->last_slow_queue : 0;
-    for (queue_name name; (name = oldest_of(firsts, passed_over)) != QUEUES;
-         passed_over |= 1u << name) {
+/* Errands go first. Until a connection is idle for one, nothing keeps one busy. */
+decision policy_decide(const subpool *sub, const lineup *next, double now) {
+    situation at = survey(sub, now);
+    double probe_at = at.to_probe ? at.to_probe->fence.probe_after : INFINITY;
+    double inspect_at = subpool_inspection_at(sub), retry_at = 0;
+    if (now >= fmin(probe_at, inspect_at))
+        return (decision){.action = !at.idle          ? ACTION_WAIT
+                                    : now >= probe_at ? ACTION_PROBE
+                                                      : ACTION_INSPECT,
+                          .server = at.idle,
+                          .target = at.to_probe};
+    if (isfinite(fmin(probe_at, inspect_at)))
+        retry_at = fmin(probe_at, inspect_at);
+    for (size_t i = 0; i < QUEUES; i++) {
+        const candidate *c = &next->firsts[(sub->next_queue + i) % QUEUES];
         bool yields = false;
-        decision d = decide_for(&at, name, &firsts[name], &yields);
-        if (d.action != ACTION_WAIT || !yields)
+        if (!c->call)
+            continue;
+        decision d = decide_for(&at, c, &next->trial, &yields);
+        if (d.action != ACTION_WAIT)
             return d;
-        retry_at = d.retry_at > now ? fmin(retry_at, d.retry_at) : retry_at;
+        if (d.retry_at > now)
+            retry_by(&retry_at, d.retry_at);
+        if (!yields)
+            break;
     }
-    if (firsts[QUEUE_STALLING].call && first_idle(sub)) /* no one else wants the last connection */
-        return alone_on(first_idle(sub), &firsts[QUEUE_STALLING], true);
-    return (decision){.retry_at = isfinite(retry_at) ? retry_at : 0};
+    return (decision){.retry_at = retry_at};
 }

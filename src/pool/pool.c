@@ -212,7 +212,8 @@ void pgev_pool_flush_statements(pgev_pool *pool) {
 const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count) {
     stmt_release(pool->named);
     pool->named = NULL;
-    pgev_error_free(cache_get(&pool->context.cache, sql, SQL_NAMED, &pool->named));
+    pgev_error_free(
+        cache_get(&pool->context.cache, pool->context.cache.own, sql, SQL_NAMED, &pool->named));
     *count = pool->named ? pool->named->scan.count : 0;
     return *count ? (const char *const *)pool->named->scan.names : NULL;
 }

@@ -1,27 +1,15 @@
 #include "pool/send_mode.h"
 
-#include <math.h>
+#include "call/encode_hook.h"
+#include "exec/describe.h"
 
-enum {
-    /* A call with more parameter bytes than this goes alone. */
-    SHARED_PARAM_BYTES = 64 << 10,
-    /* Two processes' group commits can deadlock, which the guard ends. Apart they cannot. */
-    OWN_COMMIT_AFTER_STALL_MS = 1000,
-    /* A call is dear if it takes the server longer than both of these. */
-    DEAR_MS = 2,
-    DEAR_ROUND_TRIPS = 10
-};
-
+/* A share of the time cannot be worked out from nothing. */
 #define LEAST_MS 0.001
-
-static bool load_fits(load one) {
-    return one.statements <= PIPELINE_STATEMENTS && one.ms <= PIPELINE_MS &&
-           one.bytes <= PIPELINE_BYTES;
-}
 
 bool load_add(load *sum, load more) {
     load both = {sum->statements + more.statements, sum->ms + more.ms, sum->bytes + more.bytes};
-    if (sum->statements && !load_fits(both))
+    if (sum->statements && (both.statements > PIPELINE_STATEMENTS || both.ms > PIPELINE_MS ||
+                            both.bytes > PIPELINE_BYTES))
         return false;
     *sum = both;
     return true;
@@ -30,69 +18,77 @@ bool load_add(load *sum, load more) {
 /* What holds for all of a call's statements, or for any. */
 typedef struct traits {
     stmt_class least_class;
-    bool writes, slow, stalling, heavy, failing, stalled_lately, unmeasured;
+    bool writes, slow, undescribed;
+    bool unshareable; /* a utility command, or one whose values take work that needs it alone */
 } traits;
 
-static traits traits_of(const pgev_call *call, double now, load *cost) {
+static traits traits_of(candidate *c, double now) {
+    const pgev_call *call = c->call;
     traits t = {.least_class = CLASS_PLAIN_READ};
-    *cost = (load){call->count, 0, (double)call->param_bytes};
-    for (const part *p = call->parts; p < call->parts + call->count; p++) {
-        const history *h = &p->stmt->history;
-        const merged_form *m = &p->stmt->merged;
-        stmt_class class = stmt_class_of(p->stmt);
+    c->cost = (load){call->count, 0, (double)call->param_bytes};
+    for (size_t i = 0; i < call->count; i++) {
+        const stmt *st = call->parts[i].stmt;
+        stmt_class class = c->trusts ? stmt_class_of(st) : CLASS_UNKNOWN;
         t.least_class = class < t.least_class ? class : t.least_class;
         t.writes |= class == CLASS_PLAIN_WRITE;
-        t.slow |= h->slow;
-        t.stalling |= history_is_stalling(h, now);
-        t.heavy |= history_is_heavy(h);
-        t.failing |= history_is_failing(h);
-        t.stalled_lately |= now - h->stalled < OWN_COMMIT_AFTER_STALL_MS;
-        t.unmeasured |= !h->runs;
-        double ms = m->ms > 0 && merged_is_ready(m, now) ? m->ms : h->ms;
-        cost->ms += ms > LEAST_MS ? ms : LEAST_MS;
-        cost->bytes += h->bytes;
+        t.slow |= st->history.slow;
+        t.unshareable |= (st->scan.flags & ~(unsigned)SQL_PRESENT) != SQL_PLANNED ||
+                         (call->context->config->rules.encodes && encode_hook_is_due(call, i));
+        if (class == CLASS_UNKNOWN && call_needs_description(call, i, c->trusts)) {
+            t.undescribed = true;
+            t.unshareable |= !describe_may_have_company(st);
+        }
+        double ms = history_expected_ms(&st->history, merged_is_ready(&st->merged, now));
+        c->cost.ms += ms > LEAST_MS ? ms : LEAST_MS;
+        c->cost.bytes += st->history.bytes;
     }
     return t;
 }
 
-static bool joins_group_commit(const pgev_call *call, const traits *t) {
-    bool wanted = call->flags & PGEV_GROUP_COMMIT ||
-                  (call->context->config->group_commit && !(call->flags & PGEV_OWN_COMMIT));
-    return wanted && t->least_class >= CLASS_PLAIN_WRITE && t->writes && !t->failing &&
-           !t->stalled_lately && call->context->read_committed;
+static bool asks_for_group_commit(const pgev_call *call) {
+    return call->flags & PGEV_GROUP_COMMIT ||
+           (call->context->config->group_commit && !(call->flags & PGEV_OWN_COMMIT));
 }
 
-/* Dear calls that have piled up would keep cheap ones waiting behind them all. They lose little by
- * going alone, and then they leave a connection to the others. */
-static bool is_backlog(const pgev_call *call, const server_set *set, double now, double ms) {
-    return now - call->submitted > GUARD_MS &&
-           ms > fmax(DEAR_MS, DEAR_ROUND_TRIPS * set->round_trip);
-}
-
-send_mode send_mode_of(const pgev_call *call, const server_set *set, double now, load *cost) {
+static send_mode choose(candidate *c, const server_set *set, double now) {
+    const pgev_call *call = c->call;
     const context *ctx = call->context;
-    if (set->blocking || !ctx->config->pipeline || call->count == 0 ||
-        call->count > PIPELINE_STATEMENTS || call->lessons & CALL_STALLED ||
-        call->param_bytes > SHARED_PARAM_BYTES)
+    if (call->kind->leases)
+        return SEND_LEASE;
+    if (set->blocking || !ctx->config->pipeline || call->state == CALL_RESOLVING)
+        return SEND_ALONE;
+    if (!call->count || call->count > PIPELINE_STATEMENTS || call->lessons & CALL_CUT ||
+        call->param_bytes > PIPELINE_BYTES / 16)
         return SEND_SLOW;
-    traits t = traits_of(call, now, cost);
-    if (t.slow || !load_fits(*cost))
-        return SEND_SLOW;
-    bool undoable = t.least_class >= CLASS_UNDOABLE && !(call->flags & PGEV_ALONE) &&
-                    !(call->lessons & CALL_FRESH);
+    c->trusts = call_may_trust(call, now);
+    traits t = traits_of(c, now);
+    bool undoable = t.least_class >= CLASS_UNDOABLE && !(call->flags & PGEV_ALONE);
     /* By itself a batch has no deadlines, and the guard bounds only each of its statements. */
-    bool guardable = undoable && call->count == 1 && !ctx->behind_pooler;
-    bool heavy = t.heavy || (guardable && is_backlog(call, set, now, cost->ms));
-    /* A write that is heavy only for its disk stops being so in a group. */
-    bool in_group_commit = undoable && joins_group_commit(call, &t);
-    if (t.stalling || (heavy && !in_group_commit))
-        return guardable ? SEND_STALLING : SEND_SLOW;
-    if (!undoable || t.unmeasured || call->lessons & CALL_ALONE || call->state == CALL_RESOLVING)
-        return guardable ? SEND_ALONE : SEND_EXCLUSIVE;
-    if (in_group_commit)
+    if (t.slow)
+        return undoable && call->count == 1 ? SEND_TRIAL : SEND_SLOW;
+    if (c->cost.ms > GUARD_MS || c->cost.bytes > PIPELINE_BYTES)
+        return SEND_SLOW;
+    if (t.unshareable || !call->kind->shares || call->flags & PGEV_ALONE ||
+        call->lessons & (CALL_ALONE | CALL_FRESH))
+        return SEND_ALONE;
+    bool failing = call_often_fails(call);
+    if (!undoable && (failing || !(ctx->allows & MAY_FENCE)))
+        return SEND_ALONE;
+    if (t.undescribed) {
+        c->cost.ms = UNMEASURED_MS * (double)call->count;
+        return SEND_DESCRIBE;
+    }
+    if (!undoable)
+        return SEND_FENCED;
+    if (failing || !ctx->read_committed)
+        return SEND_WRITE;
+    if (t.least_class >= CLASS_PLAIN_WRITE && t.writes && asks_for_group_commit(call))
         return SEND_GROUP_COMMIT;
-    if (t.least_class == CLASS_PLAIN_READ && call->count == 1 && !t.failing && ctx->read_committed)
-        return SEND_READ;
-    /* Behind a pooler the settings end with each transaction, and so would the guard in a chain. */
-    return ctx->behind_pooler ? SEND_EXCLUSIVE : SEND_WRITE;
+    return t.least_class == CLASS_PLAIN_READ && call->count == 1 ? SEND_READ : SEND_WRITE;
+}
+
+candidate send_mode_of(pgev_call *call, const server_set *set, double now) {
+    candidate c = {.call = call};
+    c.mode = choose(&c, set, now);
+    return c;
 }

@@ -6,13 +6,15 @@
 
 typedef enum send_mode {
     /* These go alone. */
-    SEND_SLOW,      /* never on the connection that is kept for short statements */
-    SEND_STALLING,  /* on that one only under the guard, and when no one else waits */
-    SEND_EXCLUSIVE, /* quick as far as is known, but never under the guard */
-    SEND_ALONE,     /* quick as far as is known, and under the guard if need be */
-    /* These share a pipeline of that kind. */
+    SEND_SLOW,  /* never on the reserve */
+    SEND_TRIAL, /* slow too, but undoable, so now and then it may try the reserve under the guard */
+    SEND_ALONE, /* quick as far as is known */
+    SEND_LEASE,
+    /* These share a pipeline. */
+    SEND_DESCRIBE, /* among reads, to learn its parameters' types */
     SEND_READ,
     SEND_WRITE,
+    SEND_FENCED,
     SEND_GROUP_COMMIT
 } send_mode;
 
@@ -22,13 +24,24 @@ typedef struct load {
     double ms, bytes;
 } load;
 
-/* Also sets *cost, for the modes that share. */
-send_mode send_mode_of(const pgev_call *call, const server_set *set, double now, load *cost);
+/* A call, or NULL, and how it may be sent. */
+typedef struct candidate {
+    pgev_call *call;
+    send_mode mode;
+    bool trusts; /* its statements' proofs */
+    load cost;   /* for the modes that share */
+} candidate;
+
+candidate send_mode_of(pgev_call *call, const server_set *set, double now);
 /* Adds more to the pipeline's load if it fits. An empty pipeline takes anything. */
 bool load_add(load *sum, load more);
 
+static inline bool send_mode_shares(send_mode mode) {
+    return mode >= SEND_DESCRIBE;
+}
+
 static inline pipeline_kind pipeline_kind_of(send_mode mode) {
-    return (pipeline_kind)(mode - SEND_READ);
+    return mode == SEND_DESCRIBE ? PIPELINE_READS : (pipeline_kind)(mode - SEND_READ);
 }
 
 #endif

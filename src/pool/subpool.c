@@ -7,7 +7,11 @@
 
 enum {
     LOOK_AGAIN_MS = 50,
-    REFILL_AFTER_MS = 5
+    REFILL_AFTER_MS = 5,
+    /* An inspection, with the sentinels that follow it, takes the server a fortieth of the time
+     * that it is charged. A new pool may run up this much debt. */
+    INSPECTION_CHARGE_MS = 400,
+    INSPECTION_CREDIT_MS = 16 * INSPECTION_CHARGE_MS
 };
 
 static void fail_waiters(subpool *sub, const pgev_error *why) {
@@ -17,19 +21,29 @@ static void fail_waiters(subpool *sub, const pgev_error *why) {
 
 /* ---- Waiting calls ---- */
 
-static queue_name queue_for(send_mode mode) {
-    return (queue_name)(mode < SEND_ALONE ? mode : mode - 1);
+static queue *queue_for(subpool *sub, send_mode mode) {
+    static const queue_name names[] = {
+        [SEND_SLOW] = QUEUE_SLOW,          [SEND_TRIAL] = QUEUE_SLOW,
+        [SEND_ALONE] = QUEUE_ALONE,        [SEND_LEASE] = QUEUE_ALONE,
+        [SEND_DESCRIBE] = QUEUE_READS,     [SEND_READ] = QUEUE_READS,
+        [SEND_WRITE] = QUEUE_WRITES,       [SEND_FENCED] = QUEUE_WRITES,
+        [SEND_GROUP_COMMIT] = QUEUE_WRITES};
+    return &sub->queues[names[mode]];
 }
 
-static queue *choose_queue(subpool *sub, const pgev_call *call, double now) {
-    if (call->kind->leases)
-        return &sub->queues[QUEUE_LEASES];
-    send_mode mode = send_mode_of(call, &sub->servers, now, &(load){0});
-    if (mode >= SEND_READ)
-        sub->last_short = now;
-    if (mode == SEND_READ)
+static void note_short_call(subpool *sub, const candidate *c, double now) {
+    uint64_t id = c->call->parts[0].stmt->id;
+    if (id != sub->last_short_id)
+        sub->last_other_short = sub->last_short;
+    sub->last_short_id = id;
+    sub->last_short = now;
+    if (c->mode == SEND_READ)
         sub->last_read = now;
-    return &sub->queues[queue_for(mode)];
+}
+
+double subpool_last_rival(const subpool *sub, const pgev_call *call) {
+    bool is_same = call->count && call->parts[0].stmt->id == sub->last_short_id;
+    return is_same ? sub->last_other_short : sub->last_short;
 }
 
 static void enqueue(pgev_call *call, void (*push)(queue *q, pgev_call *call), double now) {
@@ -38,7 +52,10 @@ static void enqueue(pgev_call *call, void (*push)(queue *q, pgev_call *call), do
         call->kind->start_at_once(call);
         return;
     }
-    push(choose_queue(sub, call, now), call);
+    candidate c = send_mode_of(call, &sub->servers, now);
+    if (send_mode_shares(c.mode))
+        note_short_call(sub, &c, now);
+    push(queue_for(sub, c.mode), call);
     subpool_wake(sub);
 }
 
@@ -79,57 +96,93 @@ void subpool_submit(pgev_call *call, double budget_ms) {
         enqueue(call, queue_push, call->submitted);
 }
 
-/* Statements that have no connection yet go first, so that each gets an equal share of them. */
-static void pass_over_running(subpool *sub, queue *q) {
-    for (size_t left = sub->size;
-         left && q->size && isfinite(subpool_running_since(sub, call_first(&q->calls))); left--)
-        queue_rotate(q);
-}
-
-candidate subpool_first(subpool *sub, queue_name name, double now) {
-    candidate c = {.mode = SEND_SLOW};
-    while ((c.call = call_first(&sub->queues[name].calls)) && name != QUEUE_LEASES) {
-        call_refresh_statements(c.call);
-        c.mode = send_mode_of(c.call, &sub->servers, now, &c.cost);
-        if (queue_for(c.mode) == name)
-            break;
-        queue_push(&sub->queues[queue_for(c.mode)], c.call);
+candidate subpool_assess(pgev_call *call, double now) {
+    subpool *sub = subpool_of(call);
+    bool is_stale = call->queue->lane >= 0 && call_needs_refresh(call);
+    if (is_stale) {
+        queue_leave(call);
+        call_refresh_statements(call);
     }
-    return c;
+    candidate c = send_mode_of(call, &sub->servers, now);
+    if (queue_for(sub, c.mode) == call->queue)
+        return c;
+    queue_push(queue_for(sub, c.mode), call);
+    return (candidate){0};
 }
 
-void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now) {
-    pass_over_running(sub, &sub->queues[QUEUE_STALLING]);
-    for (queue_name name = 0; name < QUEUES; name++)
-        firsts[name] = sub->queues[name].size ? subpool_first(sub, name, now) : (candidate){0};
-    /* Some may have moved to a queue that was empty. */
-    for (queue_name name = 0; name < QUEUES; name++)
-        if (!firsts[name].call && sub->queues[name].size)
-            firsts[name] = subpool_first(sub, name, now);
+/* Any lane's statement may have become quick, so each is looked at. */
+static candidate find_trial(subpool *sub, double now) {
+    const list *lanes = &sub->queues[QUEUE_SLOW].calls, *passed = lanes;
+    candidate trial = {0};
+    while (passed->next != lanes) {
+        candidate c = subpool_assess(OWNER(passed->next, pgev_call, link), now);
+        passed = c.call ? passed->next : passed;
+        trial = c.call && c.mode == SEND_TRIAL && !trial.call ? c : trial;
+    }
+    return trial;
 }
 
-void subpool_note_start(subpool *sub, const candidate *c) {
-    sub->inspected_last = !c->call;
-    if (c->call && c->call->queue - sub->queues <= QUEUE_STALLING)
-        sub->last_slow_queue = queue_for(c->mode);
+lineup subpool_line_up(subpool *sub, double now) {
+    lineup next;
+    for (bool any_moved = true; any_moved;) {
+        any_moved = false;
+        next.trial = find_trial(sub, now);
+        for (queue_name name = 0; name < QUEUES; name++) {
+            pgev_call *first;
+            next.firsts[name].call = NULL;
+            while ((first = call_first(&sub->queues[name].calls)) &&
+                   !(next.firsts[name] = subpool_assess(first, now)).call)
+                any_moved = true;
+        }
+    }
+    return next;
 }
 
-double subpool_running_since(const subpool *sub, const pgev_call *call) {
-    double since = INFINITY;
+void subpool_note_start(subpool *sub, pgev_call *call, double now) {
+    sub->next_queue = (queue_name)((call->queue - sub->queues + 1) % QUEUES);
+    if (call->queue != &sub->queues[QUEUE_SLOW])
+        return;
+    queue_rotate(call);
+    sub->slow_began = now;
+}
+
+/* ---- Errands ---- */
+
+size_t subpool_probes_wanted(const subpool *sub) {
+    size_t count = 0;
+    if (sub->servers.in_state[SERVER_PIPELINED])
+        EACH_SERVER (s, sub)
+            count += s->stalled && fence_holds_calls_up(s);
+    return count;
+}
+
+bool subpool_has_errands(const subpool *sub) {
+    return isfinite(subpool_inspection_at(sub)) || subpool_probes_wanted(sub);
+}
+
+/* Under load each waits longer than the last, so that it finds more names to read at once. */
+double subpool_inspection_at(const subpool *sub) {
+    if (!cache_needs_inspection(&sub->context->cache) || sub->context->phase != POOL_OPEN)
+        return INFINITY;
     EACH_SERVER (s, sub)
-        if (s->state == SERVER_EXCLUSIVE && s->call && s->call->count &&
-            s->call->parts[0].stmt == call->parts[0].stmt)
-            since = fmin(since, s->call->started);
-    return since;
+        if (s->executor->inspector.scope && !s->call)
+            return INFINITY;
+    double debt = sub->inspection_debt_ms;
+    return sub->inspected +
+           fmax(debt - INSPECTION_CREDIT_MS, sub->unfinished > sub->size ? debt / 16 : 0);
 }
 
-bool subpool_may_inspect(const subpool *sub) {
-    if (list_empty(&sub->context->cache.due) || sub->context->phase != POOL_OPEN)
-        return false;
-    EACH_SERVER (s, sub)
-        if (s->executor->inspector.stmt)
-            return false;
-    return true;
+void subpool_note_inspection(subpool *sub, double now) {
+    double charge = INSPECTION_CHARGE_MS + (double)sub->context->cache.own->mirror.known_count / 2;
+    sub->inspection_debt_ms = fmax(sub->inspection_debt_ms - (now - sub->inspected), 0) + charge;
+    sub->inspected = now;
+}
+
+bool subpool_gains_by_proof(const pgev_call *call) {
+    const subpool *sub = subpool_of(call);
+    return verify_pays_alone(&sub->servers, sub->context->allows) ||
+           (sub->context->config->pipeline && !sub->servers.blocking && !call->lease &&
+            sub->unfinished > 1);
 }
 
 /* ---- As the owner of calls ---- */
@@ -139,7 +192,7 @@ static void on_requeue(pgev_call *call) {
         queue_push_front(&call->lease->waiting, call);
     else
         enqueue(call,
-                call->lessons & CALL_STALLED || call->started == 0 ? queue_push : queue_push_front,
+                call->lessons & CALL_CUT || call->started == 0 ? queue_push : queue_push_front,
                 pgev_now());
 }
 
@@ -148,7 +201,7 @@ static void on_finished(pgev_call *call, pgev_lease *lease) {
     if (call->server)
         server_note_caller_left(call->server);
     sub->unfinished--;
-    if (sub->context->phase != POOL_OPEN || !list_empty(&sub->context->cache.due))
+    if (sub->context->phase != POOL_OPEN || cache_needs_inspection(&sub->context->cache))
         subpool_wake(sub);
     if (!call->kind->leases)
         context_count_latency(sub->context, call->ended - call->submitted);
@@ -227,17 +280,22 @@ static subpool *home_of(const server *s) {
 static void on_moved(server *s, server_state from) {
     subpool *sub = home_of(s);
     bool is_free = s->state == SERVER_IDLE || s->state == SERVER_CLOSED;
+    if (from == SERVER_EXCLUSIVE && s->guarded) /* trials get a quarter of the reserve's time */
+        sub->trial_after = pgev_now() + 3 * (pgev_now() - sub->slow_began);
     if (is_free)
         savepoint_forget(s);
     if (s->state == SERVER_CLOSED)
         executor_free(s->executor);
     /* Once a lease has ended, the next may start behind its COMMIT. */
     if ((is_free || from == SERVER_LEASED) &&
-        (subpool_waiting(sub) || sub->context->phase != POOL_OPEN ||
-         !list_empty(&sub->context->cache.due)))
+        (subpool_waiting(sub) || sub->context->phase != POOL_OPEN || subpool_has_errands(sub)))
         subpool_wake(sub);
     else if (growth_is_short(sub)) /* not at once, in case each new one is closed too */
         subpool_wake_at(sub, pgev_now() + REFILL_AFTER_MS);
+}
+
+static void on_stalled(server *s) {
+    subpool_wake(home_of(s));
 }
 
 static void on_connected(server *s) {
@@ -265,6 +323,7 @@ void subpool_wake_at(subpool *sub, double at) {
 bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, bool blocking,
                   void (*dispatch)(loop_task *task)) {
     static const server_events events = {.moved = on_moved,
+                                         .stalled = on_stalled,
                                          .connected = on_connected,
                                          .connect_failed = on_connect_failed,
                                          .run_lease = lease_run_next,
@@ -276,14 +335,15 @@ bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, boo
                      .context = ctx,
                      .turns = order,
                      .last_short = -INFINITY,
+                     .last_other_short = -INFINITY,
                      .last_read = -INFINITY,
                      .loop = loop_retain(loop),
                      .alarm.fire = on_alarm,
                      .generation = loop_generation(loop)};
     server_set_init(&sub->servers, ctx, loop, &events, blocking);
-    for (queue *q = sub->queues; q < sub->queues + QUEUES; q++)
-        queue_init(q);
-    queue_init_by_statement(&sub->queues[QUEUE_STALLING]);
+    _Static_assert((int)QUEUE_ALONE == STMT_LANES, "a statement has a lane for each fair queue");
+    for (int name = 0; name < QUEUES; name++)
+        queue_init_fair(&sub->queues[name], name < STMT_LANES ? name : -1);
     loop_task_init(&sub->dispatcher, dispatch);
     sub->members = calloc((size_t)ctx->config->pool_size, sizeof(member));
     if (!sub->members)

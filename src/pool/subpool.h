@@ -16,24 +16,19 @@ typedef struct member {
     executor executor;
 } member;
 
-/* There is one for each send_mode, but that SEND_ALONE shares SEND_EXCLUSIVE's. */
+/* They take turns. The first three are fair among statements. */
 typedef enum queue_name {
-    QUEUE_SLOW,
-    QUEUE_STALLING,
-    QUEUE_EXCLUSIVE,
     QUEUE_READS,
     QUEUE_WRITES,
-    QUEUE_GROUP_COMMITS,
-    QUEUE_LEASES,
+    QUEUE_SLOW,
+    QUEUE_ALONE, /* leases, and quick calls that cannot share */
     QUEUES
 } queue_name;
 
-/* The first call of a queue, or NULL, and how it may be sent. */
-typedef struct candidate {
-    pgev_call *call;
-    send_mode mode;
-    load cost;
-} candidate;
+/* The first call of each queue, and the first slow one that may have a trial. */
+typedef struct lineup {
+    candidate firsts[QUEUES], trial;
+} lineup;
 
 struct subpool {
     call_owner owner;
@@ -46,12 +41,15 @@ struct subpool {
     growth growth;
 
     queue queues[QUEUES];
-    turns *turns;      /* the pool's */
-    size_t unfinished; /* calls, wherever they are */
-    /* When a call last came that could share a pipeline; that could share one of reads. */
-    double last_short, last_read;
-    bool inspected_last;        /* no call has started since the last inspection */
-    queue_name last_slow_queue; /* of QUEUE_SLOW and QUEUE_STALLING, the last to start a call */
+    turns *turns;          /* the pool's */
+    size_t unfinished;     /* calls, wherever they are */
+    queue_name next_queue; /* whose turn it is */
+    /* When a call last came that can share; the last of another statement than that; a read. */
+    double last_short, last_other_short, last_read;
+    uint64_t last_short_id;
+    double slow_began, trial_after;
+    /* When the last inspection began, and what was then spent of their budget. */
+    double inspected, inspection_debt_ms;
 
     loop_task dispatcher;
     loop_timer alarm;
@@ -73,17 +71,23 @@ void subpool_check_fork(subpool *sub);
 /* Makes a new call its own. */
 void subpool_adopt(subpool *sub, pgev_call *call);
 void subpool_submit(pgev_call *call, double budget_ms);
-/* What is known of a statement may change while its calls wait. This moves calls from the head of
- * the queue to where they now belong, and gives the first that stays. */
-candidate subpool_first(subpool *sub, queue_name name, double now);
-/* The same for all queues. */
-void subpool_firsts(subpool *sub, candidate firsts[QUEUES], double now);
-/* c is about to start. It has no call if an inspection is. */
-void subpool_note_start(subpool *sub, const candidate *c);
-/* When the oldest call of the same statement that runs alone started; INFINITY if there is none. */
-double subpool_running_since(const subpool *sub, const pgev_call *call);
-/* Whether a statement waits to be inspected, and none of its connections is inspecting one. */
-bool subpool_may_inspect(const subpool *sub);
+/* What is known of a statement may change while its calls wait. This gives how the call may be sent
+ * now, or else moves it to where it belongs, and gives no call. */
+candidate subpool_assess(pgev_call *call, double now);
+lineup subpool_line_up(subpool *sub, double now);
+/* The call is about to leave its queue, and the next queue has its turn. */
+void subpool_note_start(subpool *sub, pgev_call *call, double now);
+/* When a call last came that can share, and is not of this one's statement. */
+double subpool_last_rival(const subpool *sub, const pgev_call *call);
+/* How many connections wait for a probe. */
+size_t subpool_probes_wanted(const subpool *sub);
+/* Whether a probe or an inspection waits for a connection, or for its time. */
+bool subpool_has_errands(const subpool *sub);
+/* When the next inspection may start; INFINITY if none is needed. */
+double subpool_inspection_at(const subpool *sub);
+void subpool_note_inspection(subpool *sub, double now);
+/* Whether a proof would save the call more than verifying it costs. */
+bool subpool_gains_by_proof(const pgev_call *call);
 void subpool_wake_at(subpool *sub, double at);
 
 static inline subpool *subpool_of(const pgev_call *call) {

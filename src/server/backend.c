@@ -1,9 +1,9 @@
 #include "server/backend.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/error.h"
 #include "server/server.h"
 
 enum {
@@ -44,14 +44,8 @@ void backend_doubt_clock(server *s) {
     s->backend.clock_read = -INFINITY;
 }
 
-void backend_send_deadline(server *s, pgev_call *call, size_t index, double latest) {
-    uint64_t at = htobe64((uint64_t)(int64_t)((latest + s->backend.clock_offset_ms) * 1e3));
-    prepared_send_own(s, OWN_DEADLINE,
-                      &(conn_params){.count = 1,
-                                     .values = &(const char *){(const char *)&at},
-                                     .lengths = &(int){sizeof at},
-                                     .formats = &(int){1}});
-    pending_push(s, (step){.call = call, .index = index, .role = STEP_DEADLINE});
+int64_t backend_time(const server *s, double at) {
+    return (int64_t)((at + s->backend.clock_offset_ms) * 1e3);
 }
 
 /* ---- Orphans ---- */
@@ -60,9 +54,10 @@ void backend_send_deadline(server *s, pgev_call *call, size_t index, double late
  * network has gone, would keep its locks and its place among max_connections. */
 void backend_let_go(server *s) {
     bool at_work = s->pending.segments || s->session.in_transaction;
-    if (at_work && s->backend.identity.pid && !s->backend.behind_pooler &&
+    if (at_work && s->backend.identity.pid && server_may(s, MAY_KEEP_SESSION) &&
         !conn_inherited(&s->conn))
         server_set_add_orphan(s->set, &s->backend.identity);
+    buf_free(&s->backend.pooler_settings);
     s->backend = (backend){0};
 }
 
@@ -93,7 +88,6 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
     if (PQntuples(*result) != 1)
         return;
     backend *b = &s->backend;
-    config_pooler pooler = s->context->config->pooler;
     read_clock(s, asked, result);
     b->identity = (orphan){.seen = number_at(*result, 0),
                            .server_started = number_at(*result, 1),
@@ -104,10 +98,14 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
      * statements of a segment, or send them to different servers. */
     bool is_direct =
         b->identity.pid == PQbackendPID(s->conn.link.pq) && b->probe_began == number_at(*result, 6);
-    b->behind_pooler = pooler == POOLER_YES || (pooler == POOLER_AUTO && !is_direct);
+    b->allows = pooler_allows(s->context->config, is_direct);
+    b->allows &= truth_at(*result, 7) ? ~0u : ~(unsigned)MAY_FENCE;
+    b->behind_pooler = !(b->allows & MAY_KEEP_SESSION);
+    b->reads_fit = truth_at(*result, 8);
+    b->jit = truth_at(*result, 9);
     const char *isolation = config_setting(s->context->config, "default_transaction_isolation");
     context_note_server(
-        s->context, b->behind_pooler,
+        s->context, b->allows,
         strcasecmp(isolation ? isolation : PQgetvalue(*result, 0, 5), "read committed") == 0);
 }
 
@@ -123,7 +121,35 @@ void backend_probe(server *s) {
         " pg_catalog.current_setting('extra_float_digits')::int > 0"
         " AND pg_catalog.current_setting('bytea_output') = 'hex'"
         " AND pg_catalog.current_setting('DateStyle') LIKE 'ISO%',"
-        " pg_catalog.current_setting('default_transaction_isolation'), " TRANSACTION_BEGAN,
+        " pg_catalog.current_setting('default_transaction_isolation'), " TRANSACTION_BEGAN
+        ", (SELECT pg_catalog.count(*) = 4 FROM pg_catalog.unnest('{pg_advisory_unlock_all(),"
+        " pg_try_advisory_xact_lock(int8), pg_try_advisory_xact_lock_shared(int8),"
+        " pg_try_advisory_lock_shared(int8)}'::text[]) f"
+        " WHERE pg_catalog.has_function_privilege(pg_catalog.to_regprocedure(f), 'EXECUTE')),"
+        " pg_catalog.current_setting('standard_conforming_strings')::bool"
+        " AND pg_catalog.current_setting('client_encoding') = 'UTF8',"
+        " pg_catalog.current_setting('jit', true)::bool",
         NULL);
     pending_expect(s, read_probe, NULL, 0);
+}
+
+static void keep_pooler_settings(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    if (PQntuples(*result) == 1)
+        buf_text(&s->backend.pooler_settings, PQgetvalue(*result, 0, 0));
+    if (!buf_string(&s->backend.pooler_settings))
+        conn_break(&s->conn, error_no_memory());
+}
+
+/* A pooler sets some for each client, and may have a query of its own that sets more. */
+void backend_read_pooler_settings(server *s) {
+    conn_query(
+        &s->conn,
+        "SELECT 'SELECT ' || pg_catalog.string_agg(pg_catalog.format("
+        "'pg_catalog.set_config(%L, %L, false)', name, pg_catalog.current_setting(name)), ', ')"
+        " FROM (SELECT name FROM pg_catalog.pg_settings WHERE source = 'session'"
+        " AND name NOT LIKE 'transaction%' UNION ALL"
+        " SELECT 'role' WHERE pg_catalog.current_setting('role') <> 'none') names",
+        NULL);
+    pending_expect(s, keep_pooler_settings, NULL, 0);
 }

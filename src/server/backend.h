@@ -14,9 +14,13 @@ typedef struct orphan {
 typedef struct backend {
     orphan identity;
     int role_timeout_ms; /* the statement_timeout that it came with; 0 for none */
+    unsigned allows;     /* see config/pooler.h */
     bool behind_pooler;
     int64_t probe_began; /* when the transaction of the probe's first statement did */
     bool formats_fit;    /* it writes values as the codec expects, with no setting of ours */
+    bool reads_fit;      /* and it reads SQL as the scanner does */
+    bool jit;            /* its own setting */
+    buf pooler_settings; /* SQL that restores what a pooler has set, after a reset */
     /* The server's clock when a message arrives, less ours when that was sent; and when we looked.
      */
     double clock_offset_ms, clock_read;
@@ -24,6 +28,8 @@ typedef struct backend {
 
 /* For a new connection: ends orphans, and learns the above. The caller sends the last Sync. */
 void backend_probe(server *s);
+/* Follows that, where the session is not ours. The caller sends the Sync. */
+void backend_read_pooler_settings(server *s);
 /* As the connection closes. */
 void backend_let_go(server *s);
 
@@ -31,8 +37,7 @@ void backend_let_go(server *s);
 void backend_read_clock(server *s, double now);
 /* The clocks may have drifted apart. */
 void backend_doubt_clock(server *s);
-/* Sends a step, ahead of that part, which fails if the server comes to it later than it would have
- * come to one sent at that time. */
-void backend_send_deadline(server *s, pgev_call *call, size_t index, double latest);
+/* What its clock will show when something arrives that is sent at that time, in microseconds. */
+int64_t backend_time(const server *s, double at);
 
 #endif

@@ -21,8 +21,11 @@ static void fail_connect(server *s, const pgev_error *why, bool permanent) {
 
 static void end_segment(server *s, answered_segment *done) {
     server_note_heard(s);
-    if (s->pending.count == 0)
+    if (s->pending.count == 0) {
         session_observe(s);
+        prepared_note_quiet(s);
+    }
+    watchdog_note_error(s, done->failure.error);
     done->end(s, done->index, &done->failure);
     if (done->failure.error)
         pgev_error_free(done->failure.error);
@@ -100,18 +103,20 @@ void server_fail_early(pgev_call *call, pgev_error *error) {
     server_resume_soon(call->server);
 }
 
-/* libpq keeps all of a result until its end, so only closing stops the growth. Under the guard,
- * time bounds it already. */
+/* libpq keeps all of a result until its end, so only closing stops the growth. That would fail
+ * other callers too, but while it has any, the guard or the fence bounds the time. */
 static void on_receiving(conn *c, size_t bytes) {
     server *s = OWNER(c, server, conn);
-    pgev_call *call = s->call;
-    if (call && !s->guarded &&
+    pgev_call *call = pending_next_call(s);
+    if (call && !s->guarded && (s->awaited <= !call_is_done(call) || s->call) &&
         bytes + call->result_bytes > (size_t)s->context->config->max_result_bytes)
         close_for_size(s, call, result_too_large_error(s->context));
 }
 
 static void on_notice(conn *c, const char *severity, const pgev_error *notice) {
-    log_notice(&OWNER(c, server, conn)->set->logger, severity, notice);
+    server *s = OWNER(c, server, conn);
+    pgev_call *call = s->guarded ? pending_next_call(s) : NULL;
+    log_notice(&s->set->logger, call ? &call->notices : NULL, severity, notice);
 }
 
 /* ---- Growing old ---- */
@@ -175,12 +180,15 @@ static void end_set_up(server *s, size_t index, const segment_error *f) {
 
 /* Behind a pooler the session is not ours, so each transaction gets the settings instead. */
 static void end_probe(server *s, size_t index, const segment_error *f) {
-    if (f->error || s->backend.behind_pooler) {
+    if (f->error) {
         end_set_up(s, index, f);
         return;
     }
     s->lifecycle.asked = s->heard;
-    session_set_up(s);
+    if (server_may(s, MAY_KEEP_SESSION))
+        session_set_up(s);
+    else
+        backend_read_pooler_settings(s);
     pending_sync(s, end_set_up, 0);
     conn_flush(&s->conn);
 }

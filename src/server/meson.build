@@ -3,6 +3,7 @@ engine_sources += files(
   'connector.c',
   'copy_mode.c',
   'decode_keys.c',
+  'fence.c',
   'lifecycle.c',
   'pending.c',
   'prepared.c',

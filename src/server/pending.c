@@ -94,7 +94,8 @@ void pending_plain(server *s, const char *sql, step_reader *read, segment_end *e
     conn_plain(&s->conn, sql);
 }
 
-static void note_error(pending *p, const step *head, const PGresult *result) {
+static void note_error(pending *p, const PGresult *result) {
+    const step *head = step_at(p, step_at(p, 0)->role == STEP_OWN_PARSE);
     const char *function = PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
     if (!p->failure.error)
         p->failure = (segment_error){
@@ -102,6 +103,7 @@ static void note_error(pending *p, const step *head, const PGresult *result) {
             .call = head->call,
             .index = head->index,
             .role = head->role,
+            .subject = head->subject,
             .at_sync = head->end != NULL,
             .type_is_gone = function && strncmp(function, "getType", strlen("getType")) == 0,
             .replanned = function && strcmp(function, "RevalidateCachedQuery") == 0,
@@ -127,7 +129,7 @@ bool pending_take(server *s, PGresult *result, answered_segment *done) {
         return false;
     }
     if (status == PGRES_FATAL_ERROR)
-        note_error(p, step_at(p, 0), result);
+        note_error(p, result);
     if (ends || status == PGRES_FATAL_ERROR || status == PGRES_PIPELINE_ABORTED) {
         PQclear(result);
         result = NULL;
@@ -142,6 +144,17 @@ bool pending_take(server *s, PGresult *result, answered_segment *done) {
     if (result)
         PQclear(result);
     return false;
+}
+
+/* A reader with a subject keeps the books of a prepared statement, and needs no call. */
+void pending_forget_calls(server *s, const pgev_call *except) {
+    for (size_t i = 0; i < s->pending.count; i++) {
+        step *each = step_at(&s->pending, i);
+        if (!each->call || each->call == except)
+            continue;
+        each->call = NULL;
+        each->read = each->subject ? each->read : NULL;
+    }
 }
 
 pgev_call *pending_next_call(const server *s) {

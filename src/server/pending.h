@@ -13,8 +13,12 @@ typedef enum step_role {
     STEP_WORK,
     STEP_SENTINEL, /* see verify.h */
     STEP_CHECK,
-    STEP_DEADLINE, /* see backend_send_deadline */
-    STEP_MERGED    /* the work of `index` calls, from this one on */
+    STEP_DEADLINE,  /* see fence.h */
+    STEP_NO_WRITE,  /* the end of a read group */
+    STEP_SETTINGS,  /* a call's own */
+    STEP_RESET,     /* it follows the call's commit */
+    STEP_OWN_PARSE, /* of the driver's statement that is the next step */
+    STEP_MERGED     /* the work of `index` calls, from this one on */
 } step_role;
 
 /* A segment's first error. */
@@ -23,6 +27,7 @@ typedef struct segment_error {
     pgev_call *call;   /* NULL for a command of the driver's own, and at the Sync */
     size_t index;
     step_role role;
+    const void *subject;
     bool at_sync;
     bool replanned;        /* a prepared statement's result type has changed */
     bool type_is_gone;     /* one of its parameters' types has been dropped */
@@ -39,7 +44,12 @@ struct step {
     segment_end *end;
     pgev_call *call;
     size_t index;
-    size_t tag; /* for its reader */
+    /* For its reader. */
+    size_t tag;
+    union {
+        void *subject;
+        void (*then)(server *s);
+    };
     step_role role;
 };
 
@@ -77,6 +87,8 @@ void pending_plain(server *s, const char *sql, step_reader *read, segment_end *e
 /* Takes the connection's next result. If that ends a segment, it fills *done, whose error the
  * caller then owns, and returns true. */
 bool pending_take(server *s, PGresult *result, answered_segment *done);
+/* All other calls are leaving the connection, and the server will never run their steps. */
+void pending_forget_calls(server *s, const pgev_call *except);
 /* The call whose result is next, or NULL. */
 pgev_call *pending_next_call(const server *s);
 void pending_free(pending *p);

@@ -6,8 +6,8 @@
 
 /* A call that was only being described loses nothing with its connection, so it gets one more. */
 static bool may_try_elsewhere(const pgev_call *call) {
-    return call->sent == 0 && !(call->lessons & CALL_RETRIED) && !call->lease &&
-           call->context->phase != POOL_CLOSED;
+    return (call->sent == 0 || call->role == ROLE_DESCRIBES) && !(call->lessons & CALL_RETRIED) &&
+           !call->lease && call->context->phase != POOL_CLOSED;
 }
 
 static void drop_calls(server *s, const pgev_error *why) {
@@ -49,6 +49,8 @@ void server_retire(server *s) {
 
 /* The one path by which a connection returns to the pool. */
 static void release(server *s) {
+    if (watchdog_has_stray_cancel(s))
+        server_close_when_done(s);
     if (!s->close_needed && session_reset(s)) {
         if (s->state != SERVER_RESETTING)
             server_move(s, SERVER_RESETTING);

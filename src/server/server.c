@@ -9,6 +9,7 @@ void server_set_init(server_set *set, context *ctx, pgev_loop *loop, const serve
     *set = (server_set){.events = events, .blocking = blocking};
     logger_init(&set->logger, ctx, loop);
     list_init(&set->idle);
+    list_init(&set->stopped);
     if (blocking == (ctx->config->mode != PGEV_MODE_ASYNC))
         set->least = (size_t)ctx->config->min_size;
 }
@@ -40,6 +41,8 @@ void server_init(server *s, server_set *set, struct transaction_state *transacti
                   .executor = executor};
     list_init(&s->link);
     list_init(&s->calls);
+    list_init(&s->fence.link);
+    prepared_init(s);
     set->in_state[SERVER_CLOSED]++;
 }
 
@@ -71,9 +74,12 @@ void server_move(server *s, server_state to) {
         list_prepend(&s->set->idle, &s->link);
     else
         list_remove(&s->link);
-    if (!server_is_busy(s))
-        s->guarded = s->barrier = s->close_needed = false;
+    s->stalled = false;
+    fence_lift(s);
     s->set->events->moved(s, from);
+    s->guarded &= to == SERVER_EXCLUSIVE || to == SERVER_PIPELINED;
+    if (!server_is_busy(s))
+        s->barrier = s->close_needed = false;
 }
 
 void server_use_exclusively(server *s, bool guarded) {
@@ -82,11 +88,15 @@ void server_use_exclusively(server *s, bool guarded) {
     s->guarded = guarded;
 }
 
-void server_use_for_pipeline(server *s, pipeline_kind kind) {
+void server_use_for_pipeline(server *s, pipeline_kind kind, bool guarded) {
     if (s->state != SERVER_PIPELINED)
         server_move(s, SERVER_PIPELINED);
     s->carries = kind;
-    s->guarded = true;
+    s->guarded = guarded;
+}
+
+void server_note_stalled(server *s) {
+    s->stalled = true;
 }
 
 void server_close_when_done(server *s) {
@@ -112,6 +122,7 @@ void server_note_heard(server *s) {
     s->heard_before = s->heard;
     s->heard = pgev_now();
     s->barrier &= s->pending.segments > 0;
+    s->stalled = false;
 }
 
 /* Only a new connection may raise it, or steady slow work would pass for distance. */
@@ -139,8 +150,10 @@ void server_note_caller_left(server *s) {
     s->awaited--;
 }
 
-static void detach(pgev_call *call) {
+static void detach(pgev_call *call, bool has_run) {
     server *s = call->server;
+    if (!list_empty(&call->notices))
+        log_release_notices(&s->set->logger, &call->notices, has_run);
     list_remove(&call->link);
     call_unassign(call);
     s->awaited -= !call_is_done(call);
@@ -164,7 +177,7 @@ static void count_late(server *s, const pgev_call *call, const pgev_error *answe
 
 void server_conclude(pgev_call *call, pgev_error *error) {
     server *s = call->server;
-    detach(call);
+    detach(call, true);
     if (call_is_done(call)) {
         count_late(s, call, error);
         pgev_error_free(error);
@@ -177,7 +190,7 @@ void server_conclude(pgev_call *call, pgev_error *error) {
 }
 
 void server_requeue(pgev_call *call) {
-    detach(call);
+    detach(call, call->state == CALL_RESOLVING);
     if (call_is_done(call))
         call_collect(call);
     else

@@ -6,6 +6,7 @@
 #include "conn/conn.h"
 #include "server/backend.h"
 #include "server/copy_mode.h"
+#include "server/fence.h"
 #include "server/lifecycle.h"
 #include "server/pending.h"
 #include "server/prepared.h"
@@ -32,7 +33,8 @@ typedef enum server_state {
  * cancel, and no commit can hold them up. */
 typedef enum pipeline_kind {
     PIPELINE_READS,
-    PIPELINE_WRITES,
+    PIPELINE_WRITES, /* under the guard */
+    PIPELINE_FENCED,
     PIPELINE_GROUP_COMMIT,
     PIPELINE_KINDS
 } pipeline_kind;
@@ -40,6 +42,7 @@ typedef enum pipeline_kind {
 /* How a connection reports to the layers above it. */
 typedef struct server_events {
     void (*moved)(server *s, server_state from);
+    void (*stalled)(server *s);
     void (*connected)(server *s);
     void (*connect_failed)(server *s, pgev_error *error, bool permanent); /* takes error */
     /* While it is leased: it may be ready for the lease's next call; it is closing. */
@@ -56,6 +59,7 @@ typedef struct server_set {
     size_t in_state[SERVER_STATES];
     list idle;         /* the latest first, so that spare ones grow old and retire */
     double round_trip; /* the quickest answer since a connection was last opened */
+    list stopped;      /* see fence.h */
     buf orphans;       /* backends for the next connection to end */
 } server_set;
 
@@ -67,6 +71,7 @@ struct server {
     server_state state;
     pipeline_kind carries; /* while it is pipelined */
     bool guarded;          /* its statements run under the guard */
+    bool stalled;          /* what it runs is overdue, or known to be slow */
     bool close_needed;     /* it is closed once its work is done */
     bool barrier;          /* nothing may be sent until all is answered */
 
@@ -84,6 +89,7 @@ struct server {
     session session;
     verifier verifier;
     prepared_table prepared;
+    fence fence;
     copy_mode copy;
     watchdog watchdog;
     stopwatch stopwatch;
@@ -107,7 +113,8 @@ void server_move(server *s, server_state to);
 /* Takes an idle connection for one call, or goes on with it behind a COMMIT. */
 void server_use_exclusively(server *s, bool guarded);
 /* Takes an idle connection for a pipeline, or adds one to those that it carries. */
-void server_use_for_pipeline(server *s, pipeline_kind kind);
+void server_use_for_pipeline(server *s, pipeline_kind kind, bool guarded);
+void server_note_stalled(server *s);
 void server_close_when_done(server *s);
 void server_raise_barrier(server *s);
 
@@ -129,6 +136,11 @@ void server_note_caller_left(server *s);
 void server_conclude(pgev_call *call, pgev_error *error);
 /* Detaches the call, to start again. */
 void server_requeue(pgev_call *call);
+
+/* Whether it allows that; see config/pooler.h. */
+static inline bool server_may(const server *s, unsigned what) {
+    return s->backend.allows & what;
+}
 
 static inline bool server_is_busy(const server *s) {
     return s->state > SERVER_IDLE;

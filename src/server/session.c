@@ -12,20 +12,6 @@ int session_timeout(int timeout_ms) {
     return timeout_ms < 0 ? 0 : timeout_ms > GUARD_MS ? timeout_ms : GUARD_MS + 1;
 }
 
-static unsigned hash_reports(const server *s) {
-    static const char *const names[] = {"DateStyle",        "TimeZone",
-                                        "IntervalStyle",    "client_encoding",
-                                        "application_name", "session_authorization",
-                                        "search_path",      "standard_conforming_strings"};
-    unsigned all = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        const char *value = PQparameterStatus(s->conn.link.pq, names[i]);
-        for (; value && *value; value++)
-            all = all * 31 + (unsigned char)*value;
-    }
-    return all;
-}
-
 void session_set_up(server *s) {
     s->session.timeout = TIMEOUT_DEFAULT;
     settings_send(s, TIMEOUT_DEFAULT);
@@ -41,36 +27,28 @@ static void end_switch(server *s, size_t index, const segment_error *f) {
 
 /* In a segment of its own, or a failure of what follows would undo it. */
 static void switch_timeout(server *s, int timeout) {
-    buf sql = {0};
-    buf_printf(&sql, "SET statement_timeout = %d", settings_timeout_ms(s, timeout));
-    pending_command_from(s, &sql, NULL);
+    settings_switch_timeout(s, s->session.timeout, timeout);
     pending_sync(s, end_switch, 0);
     s->session.timeout = timeout;
-}
-
-bool session_needs_upkeep(const server *s) {
-    return s->verifier.arming_due || prepared_sweep_is_due(s);
 }
 
 void session_prepare(server *s, int timeout) {
     session *state = &s->session;
     state->local_timeout = false;
     state->locker_count = 0;
-    if (!s->backend.behind_pooler && state->timeout != timeout)
+    verify_note_new_transaction(s);
+    prepared_sweep(s);
+    session_next_caller(s);
+    if (!server_may(s, MAY_KEEP_SESSION))
+        state->sequences_left = true;
+    else if (state->timeout != timeout)
         switch_timeout(s, timeout);
-    /* After a rename, the user's own SQL may have deallocated everything. Behind a pipeline that
-     * has failed, the session is in a failed transaction. */
-    if (state->renamed || !session_needs_upkeep(s) ||
-        (s->state == SERVER_PIPELINED && !list_empty(&s->calls)))
-        return;
-    if (prepared_sweep_is_due(s))
-        prepared_sweep(s);
-    verify_arm(s);
 }
 
 void session_begin(server *s, int timeout, const pgev_transaction *modes) {
     s->session.in_transaction = true;
-    if (!s->backend.behind_pooler)
+    s->session.local_timeout = false;
+    if (server_may(s, MAY_KEEP_SESSION))
         return;
     s->session.timeout = timeout;
     settings_send_local(s, timeout, modes);
@@ -93,25 +71,50 @@ void session_limit_statement(server *s, int timeout) {
         pending_command_from(s, &sql, NULL);
 }
 
+/* ---- Sequences ---- */
+
+void session_next_caller(server *s) {
+    if (s->session.dirty) /* it is still its holder's */
+        return;
+    s->session.sequences_left |= s->session.sequences_used;
+    s->session.sequences_used = false;
+}
+
+static void read_discard(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    s->session.sequences_left |= !*result;
+}
+
+/* This drops the session's cached values too, so it waits until something could read them. */
+bool session_hide_sequences(server *s) {
+    if (!s->session.sequences_left || s->session.sequences_used)
+        return false;
+    s->session.sequences_left = false;
+    prepared_send_text(s, "DISCARD SEQUENCES", NULL);
+    pending_expect(s, read_discard, NULL, 0);
+    return true;
+}
+
 /* ---- Afterwards ---- */
 
 void session_note(server *s, unsigned sql_flags) {
     session *state = &s->session;
-    state->unchecked = true;
+    state->unclean = state->sequences_used = true;
     state->dirty |= (sql_flags & SQL_SESSION) != 0;
     state->renamed |= (sql_flags & SQL_RENAMES) != 0;
     state->changed_schema |= (sql_flags & SQL_DDL) != 0;
     if (!(sql_flags & SQL_PLANNED)) /* it may be a ROLLBACK TO */
         session_note_rollback(s);
-    if (sql_flags & SQL_RESETS && !s->backend.behind_pooler)
+    if (sql_flags & SQL_RESETS && server_may(s, MAY_KEEP_SESSION))
         settings_send(s, state->timeout);
 }
 
-void session_note_statement(server *s, const stmt *st) {
+void session_note_statement(server *s, const stmt *st, bool clean) {
     session *state = &s->session;
-    stmt_class class = stmt_class_of(st);
-    if (class < CLASS_UNDOABLE)
-        session_note(s, st->scan.flags | (st->proof.changes_session ? SQL_SESSION : 0u));
+    if (clean)
+        state->sequences_used |= (st->proof->reach.effects & EFFECT_SEQUENCE) != 0;
+    else
+        session_note(s, st->scan.flags);
     if (!state->in_transaction)
         return;
     if (st->cached && st->scan.flags & SQL_PLANNED && !session_holds_locks(s, st))
@@ -132,7 +135,12 @@ void session_note_rollback(server *s) {
 }
 
 void session_note_given_away(server *s) {
+    session_next_caller(s);
     s->session.dirty = true;
+}
+
+void session_note_stop(server *s) {
+    s->session.holds_stops = true;
 }
 
 void session_note_transaction_end(server *s) {
@@ -154,25 +162,84 @@ void session_observe(server *s) {
     state->renamed &= state->dirty;
 }
 
+/* ---- Resetting ---- */
+
+static void read_reset(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    s->session.unclean |= !*result;
+}
+
+static const step reset_step = {.read = read_reset, .role = STEP_RESET};
+
+static void send_for_reset(server *s, const char *sql) {
+    prepared_send_text(s, sql, NULL);
+    pending_push(s, reset_step);
+}
+
+#define RESET_ROLE                                                                \
+    "SELECT WHERE pg_catalog.set_config('session_authorization', NULL, false) ||" \
+    " pg_catalog.set_config('role', NULL, false) IS NULL"
+#define RELEASE_LOCKS "pg_catalog.pg_advisory_unlock_all() IS NULL"
+
+static void release_locks_by(server *s, const char *sql) {
+    send_for_reset(s, sql);
+    s->session.holds_stops = false;
+    fence_retake_stops(s);
+}
+
+void session_release_locks(server *s) {
+    release_locks_by(s, "SELECT WHERE " RELEASE_LOCKS);
+}
+
+/* This is DISCARD ALL, but for prepared statements and plans, and it can be in a transaction. */
+void session_send_reset(server *s) {
+    s->session.unclean = false;
+    send_for_reset(s, "RESET ALL");
+    if (server_may(s, MAY_FENCE))
+        release_locks_by(s, RESET_ROLE " OR " RELEASE_LOCKS);
+    else
+        send_for_reset(s, RESET_ROLE);
+    send_for_reset(s, "CLOSE ALL");
+    send_for_reset(s, "UNLISTEN *");
+    send_for_reset(s, "DISCARD TEMP");
+    if (server_may(s, MAY_KEEP_SESSION))
+        settings_send_after_reset(s, s->session.timeout, &reset_step);
+    else if (s->backend.pooler_settings.size)
+        send_for_reset(s, s->backend.pooler_settings.data);
+}
+
+void session_send_lasting_reset(server *s) {
+    session_send_reset(s);
+    prepared_send_own(s, OWN_COMMIT, NULL);
+    pending_push(s, reset_step);
+}
+
+bool session_reset_is_due(const server *s) {
+    return s->session.unclean && !(s->session.dirty && server_may(s, MAY_KEEP_SESSION));
+}
+
 static void discard_all(server *s) {
     session_forget(s);
     pending_command(s, "DISCARD ALL");
     pending_sync(s, close_on_error, 0);
     session_set_up(s);
+    fence_retake_stops(s);
 }
 
 bool session_reset(server *s) {
     session *state = &s->session;
+    if (!server_may(s, MAY_KEEP_SESSION))
+        state->dirty = state->renamed = false;
+    bool must_reset = state->unclean || (state->holds_stops && list_empty(&s->set->stopped));
     if (state->in_transaction) {
         pending_command(s, "ROLLBACK");
-    } else if (s->backend.behind_pooler) {
-        state->dirty = state->renamed = false;
-        return false;
-    } else if (state->dirty || (state->unchecked && state->reports != hash_reports(s))) {
+        if (must_reset && !state->dirty)
+            session_send_reset(s);
+    } else if (state->dirty) {
         discard_all(s);
+    } else if (must_reset) {
+        session_send_reset(s);
     } else {
-        state->reports = state->reports ? state->reports : hash_reports(s);
-        state->unchecked = false;
         return false;
     }
     pending_sync(s, close_on_error, 0);

@@ -17,12 +17,14 @@ enum {
 };
 
 typedef struct session {
-    unsigned reports; /* a hash of the settings that the server reports */
     int timeout;
     bool in_transaction;
-    bool local_timeout;  /* the transaction has a timeout of its own */
-    bool dirty;          /* it needs a reset */
-    bool unchecked;      /* it ran a function that may have changed a reported setting */
+    bool local_timeout; /* the transaction has a timeout of its own */
+    bool dirty;         /* its holder may have done anything to it, so it needs DISCARD ALL */
+    bool unclean;       /* it has run something that is not proven to leave no state */
+    bool holds_stops;   /* see fence.h */
+    /* Who may have left it a value for lastval: an earlier caller; the present one. */
+    bool sequences_left, sequences_used;
     bool renamed;        /* names may not mean here what they do in other sessions */
     bool changed_schema; /* so the statement cache is emptied when its transaction ends */
     /* Statements that have run in this transaction, whose tables no DDL can change until it ends.
@@ -36,8 +38,6 @@ int session_timeout(int timeout_ms);
 /* Applies the pool's settings. Not behind a pooler. */
 void session_set_up(server *s);
 
-/* Whether it has statements to prepare or drop, which cannot follow a pipeline. */
-bool session_needs_upkeep(const server *s);
 /* Before a segment, outside a transaction: gives the session that timeout. */
 void session_prepare(server *s, int timeout);
 /* Follows a BEGIN with these modes, which may be NULL. Behind a pooler, this makes the settings. */
@@ -47,17 +47,32 @@ void session_limit_statement(server *s, int timeout);
 /* Writes the command for that, for the caller to send. False if none is needed. */
 bool session_write_limit(server *s, int timeout, buf *sql);
 
+/* What follows is another caller's. */
+void session_next_caller(server *s);
+/* Ahead of what is not proven clean: keeps earlier callers' sequence values from it. True if that
+ * took a command. */
+bool session_hide_sequences(server *s);
+
 /* Follows each of the user's statements; SQL that is sent as it is. */
-void session_note_statement(server *s, const stmt *st);
+void session_note_statement(server *s, const stmt *st, bool clean);
 void session_note(server *s, unsigned sql_flags);
 bool session_holds_locks(const server *s, const stmt *st);
 void session_note_rollback(server *s);
 /* Its holder may do anything to it, so it will need a reset. */
 void session_note_given_away(server *s);
+void session_note_stop(server *s);
 /* Follows a COMMIT or ROLLBACK of the driver's own, ahead of its answer. */
 void session_note_transaction_end(server *s);
 /* When nothing is in flight, learns where the server stands. */
 void session_observe(server *s);
+/* Follows a caller's commit, in the same segment: undoes whatever its statements may have left in
+ * the session. It lasts if the transaction that it is in commits. */
+void session_send_reset(server *s);
+/* Likewise in a transaction block of its own, which this then commits. */
+void session_send_lasting_reset(server *s);
+bool session_reset_is_due(const server *s);
+/* Only the part of that which no rollback does. */
+void session_release_locks(server *s);
 /* Sends what makes it fit for another caller. False if it is already. */
 bool session_reset(server *s);
 void session_forget(server *s);

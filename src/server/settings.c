@@ -6,13 +6,6 @@
 #include "base/error.h"
 #include "sql/quote.h"
 
-/* These override the user's, since the codec and the scanner rely on them. */
-static const char *const fixed[][2] = {{"DateStyle", "ISO"},
-                                       {"extra_float_digits", "3"},
-                                       {"standard_conforming_strings", "on"},
-                                       {"bytea_output", "hex"},
-                                       {"client_encoding", "UTF8"}};
-
 int settings_timeout_ms(const server *s, int timeout) {
     const pgev_config *config = s->context->config;
     /* A limit that the role or the database has holds, unless the pool or the call sets one. */
@@ -48,23 +41,30 @@ typedef struct writer {
     const char *scope;
     buf *sql; /* else each is sent */
     server *to;
-    const server *pooled;          /* behind a pooler */
+    const step *as;                /* the step of each, if they are sent often */
+    bool skips_fixed;              /* the session has those already */
+    const server *pooled;          /* where the session is not ours */
     const pgev_transaction *modes; /* likewise; may be NULL */
 } writer;
 
 static void put(const writer *w, const char *name, const char *value) {
     buf own = {0}, *sql = w->sql ? w->sql : &own;
-    buf_printf(sql, "SET %s ", w->scope);
+    buf_text(sql, w->scope);
     sql_quote_identifier(sql, name);
     buf_text(sql, " TO ");
     if (*value && (!strcasecmp(name, "search_path") || !strcasecmp(name, "temp_tablespaces")))
         write_names(sql, value);
     else
         sql_quote_literal(sql, value);
-    if (w->sql)
+    if (w->sql) {
         buf_byte(sql, ';');
-    else
+    } else if (w->as && buf_string(sql)) {
+        prepared_send_text(w->to, sql->data, NULL);
+        pending_push(w->to, *w->as);
+        buf_free(sql);
+    } else {
         pending_command_from(w->to, sql, NULL);
+    }
 }
 
 /* A default for transactions comes too late for the one that sets it, which needs the mode itself.
@@ -84,40 +84,77 @@ static bool holds_already(const server *s, const char *name, const char *value) 
            !config_setting(s->context->config, name);
 }
 
-static void put_all(const writer *w, const pgev_config *config, int timeout_ms) {
-    const buf *settings = &config->settings;
-    for (size_t at = 0; at < settings->size;) {
-        const char *name = settings->data + at, *value = name + strlen(name) + 1;
-        put(w, name, value);
-        if (w->pooled && mode_for(name, w->modes))
-            put(w, mode_for(name, w->modes), value);
-        at += strlen(name) + strlen(value) + 2;
-    }
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
-        if (!w->pooled || !holds_already(w->pooled, fixed[i][0], fixed[i][1]))
-            put(w, fixed[i][0], fixed[i][1]);
+static void put_timeout(const writer *w, int timeout_ms) {
     char digits[16];
     (void)snprintf(digits, sizeof digits, "%d", timeout_ms);
     put(w, "statement_timeout", digits);
 }
 
+/* Neither a timeout nor a cancel stops the compiler, and a merged read's cost is multiplied. */
+static void put_jit(const writer *w, const server *s, bool guarded) {
+    const char *usual = config_setting(s->context->config, "jit");
+    if (usual || s->backend.jit)
+        put(w, "jit", guarded ? "off" : usual ? usual : "on");
+}
+
+static void put_all(const writer *w, const pgev_config *config, int timeout_ms) {
+    const buf *settings = &config->settings;
+    bool skips_fixed = w->skips_fixed;
+    for (size_t at = 0; at < settings->size;) {
+        const char *name = settings->data + at, *value = name + strlen(name) + 1;
+        put(w, name, value);
+        if (w->pooled && mode_for(name, w->modes))
+            put(w, mode_for(name, w->modes), value);
+        skips_fixed &= !config_setting_is_fixed(name);
+        at += strlen(name) + strlen(value) + 2;
+    }
+    for (size_t i = 0; i < FIXED_SETTING_COUNT && !skips_fixed; i++)
+        if (!w->pooled || !holds_already(w->pooled, FIXED_SETTINGS[i][0], FIXED_SETTINGS[i][1]))
+            put(w, FIXED_SETTINGS[i][0], FIXED_SETTINGS[i][1]);
+    put_timeout(w, timeout_ms);
+}
+
+static void put_all_for(const writer *w, const server *s, int timeout) {
+    put_all(w, s->context->config, settings_timeout_ms(s, timeout));
+    if (timeout == TIMEOUT_GUARD)
+        put_jit(w, s, true);
+}
+
 void settings_write(buf *sql, const pgev_config *config, int timeout_ms) {
-    put_all(&(writer){.scope = "SESSION", .sql = sql}, config, timeout_ms);
+    put_all(&(writer){.scope = "SET SESSION ", .sql = sql}, config, timeout_ms);
 }
 
 void settings_send(server *s, int timeout) {
-    put_all(&(writer){.scope = "SESSION", .to = s}, s->context->config,
-            settings_timeout_ms(s, timeout));
+    put_all_for(&(writer){.scope = "SET SESSION ", .to = s}, s, timeout);
+}
+
+void settings_send_after_reset(server *s, int timeout, const step *as) {
+    bool is_usual = timeout == TIMEOUT_DEFAULT || timeout == TIMEOUT_GUARD;
+    if (!is_usual) {
+        settings_send(s, timeout);
+        return;
+    }
+    put_all_for(&(writer){.scope = "SET SESSION ",
+                          .to = s,
+                          .as = as,
+                          .skips_fixed = s->backend.formats_fit && s->backend.reads_fit},
+                s, timeout);
+}
+
+void settings_switch_timeout(server *s, int from, int to) {
+    bool is_usual = to == TIMEOUT_DEFAULT || to == TIMEOUT_GUARD;
+    const writer w = {.scope = "SET SESSION ", .to = s, .as = is_usual ? &(step){0} : NULL};
+    put_timeout(&w, settings_timeout_ms(s, to));
+    if (to == TIMEOUT_GUARD || from == TIMEOUT_GUARD || from == TIMEOUT_UNKNOWN)
+        put_jit(&w, s, to == TIMEOUT_GUARD);
 }
 
 void settings_send_local(server *s, int timeout, const pgev_transaction *modes) {
-    put_all(&(writer){.scope = "LOCAL", .to = s, .pooled = s, .modes = modes}, s->context->config,
-            settings_timeout_ms(s, timeout));
+    put_all_for(&(writer){.scope = "SET LOCAL ", .to = s, .pooled = s, .modes = modes}, s, timeout);
 }
 
 void settings_write_local(buf *sql, const server *s, int timeout) {
-    put_all(&(writer){.scope = "LOCAL", .sql = sql, .pooled = s}, s->context->config,
-            settings_timeout_ms(s, timeout));
+    put_all_for(&(writer){.scope = "SET LOCAL ", .sql = sql, .pooled = s}, s, timeout);
 }
 
 bool settings_are_needless(const server *s, unsigned sql_flags) {
@@ -144,15 +181,16 @@ static bool may_set(const char *sql, const char *name) {
 
 void settings_restore_fixed(server *s, const char *sql, unsigned sql_flags) {
     bool may_last =
-        s->session.in_transaction || (sql_flags & SQL_SESSION && !s->backend.behind_pooler);
+        s->session.in_transaction || (sql_flags & SQL_SESSION && server_may(s, MAY_KEEP_SESSION));
     if (sql_flags & SQL_TRANSACTION || !may_last || !strcasestr(sql, "set"))
         return;
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++) {
-        if (!may_set(sql, fixed[i][0]))
+    for (size_t i = 0; i < FIXED_SETTING_COUNT; i++) {
+        if (!may_set(sql, FIXED_SETTINGS[i][0]))
             continue;
         buf command = {0};
-        buf_printf(&command, "SET %s %s TO '%s'", s->backend.behind_pooler ? "LOCAL" : "SESSION",
-                   fixed[i][0], fixed[i][1]);
+        buf_printf(&command, "SET %s %s TO '%s'",
+                   server_may(s, MAY_KEEP_SESSION) ? "SESSION" : "LOCAL", FIXED_SETTINGS[i][0],
+                   FIXED_SETTINGS[i][1]);
         pending_command_from(s, &command, NULL);
     }
 }

@@ -11,6 +11,10 @@ int settings_timeout_ms(const server *s, int timeout);
 /* SETs for the session, each with a semicolon after it, for a connection outside the pool. */
 void settings_write(buf *sql, const pgev_config *config, int timeout_ms);
 void settings_send(server *s, int timeout);
+/* The same after RESET ALL, with only those that the session then lacks. Each is such a step. */
+void settings_send_after_reset(server *s, int timeout, const step *as);
+/* Changes the session's timeout, and whatever else goes with the guard. */
+void settings_switch_timeout(server *s, int from, int to);
 
 /* Behind a pooler: SET LOCALs, which follow a BEGIN with these modes. modes may be NULL. */
 void settings_send_local(server *s, int timeout, const pgev_transaction *modes);

@@ -4,14 +4,6 @@
 
 #include "server/server.h"
 
-enum {
-    LOOK_MS = 1,
-    /* A timer that short costs a quick call a tenth of its time. So while segments are quick, the
-     * first look comes later. */
-    LATE_LOOK_MS = 16,
-    WARY_SEGMENTS = 8
-};
-
 /* The time between two looks at a server that has been silent for so long. */
 static double between_looks(double silent_ms) {
     return fmax(LOOK_MS, silent_ms / 4);

@@ -1,202 +1,202 @@
 #include "server/verify.h"
 
+#include <math.h>
+
 #include "base/error.h"
+#include "catalog/queries.h"
 #include "server/server.h"
 
 enum {
-    /* No sentinel sees a new function or table that a name now matches better. */
-    CHECK_EVERY_MS = 3000,
-    /* VACUUM and ANALYZE come in runs, and each failure is a line in the server's log. */
-    ARM_AFTER_TRIP_MS = 250
+    /* Nothing is parsed again for a new function or table that a name now matches better. */
+    CHECK_EVERY_MS = 3000
 };
 
-typedef enum watch_state {
-    WATCH_UNARMED,
-    WATCH_WANTED,
-    WATCH_ARMING,
-    WATCH_ARMED
-} watch_state;
+#define UNPREPARED_CHECK_MS 0.3
 
-typedef struct watch {
-    reach *reach;
-    watch_state state;
-    unsigned trips;   /* the reach's, when arming began */
-    uint64_t segment; /* the latest that it was verified in, plus 1 */
-    bool parsed;      /* the server has a statement of this name */
-    char name[STMT_NAME_SIZE];
-} watch;
-
-#define EACH_WATCH(w, s)                                                                           \
-    for (watch *w = watch_at(s, 0); (w) < watch_at(s, (s)->verifier.watches.size / sizeof(watch)); \
-         (w)++)
-
-static watch *watch_at(const server *s, size_t index) {
-    return s->verifier.watches.data ? (watch *)(void *)s->verifier.watches.data + index : NULL;
+bool verify_pays_alone(const server_set *set, unsigned allows) {
+    return allows & MAY_PREPARE || set->round_trip > UNPREPARED_CHECK_MS;
 }
 
-/* NULL when memory ran out. */
-static watch *watch_for(server *s, reach *r) {
-    EACH_WATCH(w, s)
-    if (w->reach == r)
-        return w;
-    watch *w = (void *)buf_reserve(&s->verifier.watches, sizeof *w);
-    if (w) {
-        *w = (watch){.reach = reach_retain(r)};
-        s->verifier.watches.size += sizeof *w;
-    }
-    return w;
+static scope *scope_of(const pgev_call *call) {
+    return call->parts[0].stmt->scope;
 }
 
-/* ---- Verifying ---- */
-
-static reach *reach_of(const pgev_call *call, size_t index) {
-    return call->parts[index].stmt->proof.reach;
+static const stmt **listed(const server *s, size_t *count) {
+    *count = s->verifier.statements.size / sizeof(stmt *);
+    return (const stmt **)(void *)s->verifier.statements.data;
 }
 
-static void send_check(server *s, const reach *r, bool full) {
-    prepared_send_own(s, full ? OWN_FULL_CHECK : OWN_SHAPE_CHECK,
-                      &(conn_params){.count = 1 + (full ? FULL_PARAMS : SHAPE_PARAMS),
-                                     .values = full ? r->full : r->shape,
-                                     .bytes = r->text.size});
+void verify_add(server *s, const stmt *st) {
+    verifier *v = &s->verifier;
+    if (!v->statements.size)
+        v->mark = ++st->scope->mirror.marks;
+    if (proof_join_list(st->proof, v->mark))
+        buf_append(&v->statements, &st, sizeof st);
 }
 
-static void read_full_check(server *s, const step *asked, PGresult **result) {
-    (void)s;
-    if (*result)
-        reach_note_checked(reach_of(asked->call, asked->index), asked->call->sent);
+static double names_checked(const stmt *st) {
+    return fmax(st->proof->checked, st->scope->mirror.checked);
 }
 
-static void want_sentinel(server *s, watch *w, double now) {
-    const reach *r = w->reach;
-    if (w->state == WATCH_ARMED && w->trips != r->trips)
-        w->state = WATCH_UNARMED;
-    if (w->state == WATCH_UNARMED && r->sentinel && prepared_are_possible(s) &&
-        now - r->tripped > ARM_AFTER_TRIP_MS) {
-        w->state = WATCH_WANTED;
-        s->verifier.arming_due = true;
-    }
+/* A text's first call has just been described, and it may have no second. */
+static bool awaits_first_check(const stmt *st) {
+    return st->uses > 1 && names_checked(st) < st->proof->made;
 }
 
-void verify_part(server *s, pgev_call *call, size_t index, bool needs_class, double now) {
-    reach *r = reach_of(call, index);
-    watch *w = watch_for(s, r);
-    if (w && w->segment == s->pending.synced + 1)
+/* ---- The sentinel ---- */
+
+/* It gives a row only if it has run the check. The tag tells that this was in mid-transaction,
+ * where the snapshot may be older than the parse. */
+static void read_sentinel(server *s, const step *asked, PGresult **result) {
+    sentinel *kept = &((prepared *)asked->subject)->sentinel;
+    if (PQntuples(*result) != 1 || PQgetlength(*result, 0, 0) != sizeof kept->time)
         return;
-    if (w) {
-        w->segment = s->pending.synced + 1;
-        want_sentinel(s, w, now);
+    const char *time = PQgetvalue(*result, 0, 0);
+    if (!kept->has_time || memcmp(kept->time, time, sizeof kept->time) != 0) {
+        memcpy(kept->time, time, sizeof kept->time);
+        kept->has_time = !asked->tag;
+        s->verifier.time_is_spent = true;
     }
-    bool overdue = now - r->checked > CHECK_EVERY_MS;
-    if (w && w->state == WATCH_ARMED && !overdue) {
-        conn_describe(&s->conn, w->name);
-        pending_push(s, (step){.call = call, .index = index, .role = STEP_SENTINEL});
+    if (!asked->call)
         return;
-    }
-    bool full = needs_class || overdue;
-    send_check(s, r, full);
-    pending_push(s, (step){.read = full ? read_full_check : NULL,
+    kept->checked = asked->call->sent;
+    mirror *m = &scope_of(asked->call)->mirror;
+    if (m->edition == kept->edition && !m->doubted)
+        mirror_note_checked(m, kept->checked);
+}
+
+static void send_sentinel(server *s, prepared *p, pgev_call *call, bool mid_transaction,
+                          double now) {
+    const sentinel *kept = &p->sentinel;
+    bool overdue = now - fmax(kept->checked, scope_of(call)->mirror.checked) > CHECK_EVERY_MS;
+    const char *time = kept->has_time && !overdue ? kept->time : NULL;
+    conn_execute(&s->conn, p->name,
+                 &(conn_params){.count = 1,
+                                .values = &time,
+                                .lengths = &(int){sizeof kept->time},
+                                .formats = &(int){1}},
+                 true);
+    pending_push(s, (step){.read = read_sentinel,
                            .call = call,
-                           .index = index,
+                           .subject = p,
+                           .tag = mid_transaction,
+                           .role = STEP_SENTINEL});
+}
+
+static bool may_be_watched(const stmt *st) {
+    proof *p = st->proof;
+    const mirror *m = &st->scope->mirror;
+    return m->watching <= (p->reach.has_functions ? WATCH_ALL : WATCH_RELATIONS) &&
+           !(p->reach.effects & EFFECT_UNWATCHED) && !proof_is_outdated(p, m);
+}
+
+static bool is_watched(const stmt *st, const prepared *p) {
+    return p && st->proof->reach.edition <= p->sentinel.edition && may_be_watched(st) &&
+           (!p->sentinel.has_time || !awaits_first_check(st));
+}
+
+/* A mirror grows in bursts, so a new sentinel is made only once checks have cost as much. */
+static prepared *choose_sentinel(server *s, pgev_call *call, bool mid_transaction) {
+    scope *where = scope_of(call);
+    mirror *m = &where->mirror;
+    prepared *p = prepared_find(s, where->id);
+    p = p && p->sentinel.edition >= m->first_edition ? p : NULL;
+    if (mid_transaction)
+        return p && p->sentinel.has_time && !s->verifier.time_is_spent ? p : NULL;
+    size_t count, unwatched = 0;
+    const stmt **all = listed(s, &count);
+    for (size_t i = 0; i < count; i++)
+        if ((!p || all[i]->proof->reach.edition > p->sentinel.edition) && may_be_watched(all[i]))
+            unwatched += entries_count(&all[i]->proof->reach.entries);
+    if (!unwatched || !prepared_are_possible(s) || !mirror_pay_rent(m, unwatched))
+        return p;
+    return prepared_renew_sentinel(s, where, (step){.call = call, .role = STEP_SENTINEL});
+}
+
+/* ---- The check ---- */
+
+static void read_names_check(server *s, const step *asked, PGresult **result) {
+    LIST_EACH (node, &s->calls) {
+        const pgev_call *call = OWNER(node, pgev_call, link);
+        for (size_t i = 0; *result && i < call->count; i++) {
+            proof *p = call->parts[i].stmt->proof;
+            if (p && p->listed == asked->tag && call->parts[i].stmt->scope == scope_of(asked->call))
+                proof_note_checked(p, call->sent);
+        }
+    }
+}
+
+static void send_check(server *s, pgev_call *call, const stmt **all, size_t count, stamp_kind up_to,
+                       double now) {
+    mirror *m = &scope_of(call)->mirror;
+    uint64_t mark = ++m->marks;
+    buf entries = {0}, text = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (now - names_checked(all[i]) > CHECK_EVERY_MS || awaits_first_check(all[i]))
+            up_to = STAMP_NAMES;
+        entries_add_unmarked(&entries, &all[i]->proof->reach.entries, mark);
+    }
+    const char *values[QUERY_PARAMS];
+    if (queries_write_params(&text, &entries, up_to, values))
+        prepared_send_own(
+            s, OWN_CHECK + up_to,
+            &(conn_params){
+                .count = QUERY_PARAMS, .types = QUERY_TYPES, .values = values, .bytes = text.size});
+    else
+        conn_break(&s->conn, error_no_memory());
+    pending_push(s, (step){.read = up_to == STAMP_NAMES ? read_names_check : NULL,
+                           .call = call,
+                           .tag = s->verifier.mark,
                            .role = STEP_CHECK});
+    entries_free(&entries);
+    buf_free(&text);
+}
+
+/* ---- Both ---- */
+
+bool verify_send(server *s, pgev_call *call, stamp_kind up_to, bool mid_transaction, double now) {
+    size_t count, left = 0;
+    const stmt **all = listed(s, &count);
+    if (s->verifier.statements.failed)
+        conn_break(&s->conn, error_no_memory());
+    if (!count)
+        return false;
+    if (mid_transaction) {
+        prepared_command(s, OWN_CATCH_UP);
+        prepared_command(s, OWN_SAVEPOINT);
+    }
+    prepared *p = choose_sentinel(s, call, mid_transaction);
+    for (size_t i = 0; i < count; i++)
+        if (!is_watched(all[i], p))
+            all[left++] = all[i];
+    if (left < count)
+        send_sentinel(s, p, call, mid_transaction, now);
+    if (left)
+        send_check(s, call, all, left, up_to, now);
+    if (mid_transaction)
+        prepared_command(s, OWN_RELEASE);
+    buf_reset(&s->verifier.statements);
+    return mid_transaction;
 }
 
 bool verify_note_failure(server *s, const segment_error *f) {
-    reach *r = reach_of(f->call, f->index);
-    if (f->role == STEP_SENTINEL && error_is(f->error, "42")) {
-        reach_note_trip(r, &s->context->cache.reaches, s->heard);
-        return true;
-    }
-    if (error_is(f->error, CHECK_SQLSTATE)) {
-        context_note_schema_change(s->context, r);
-        return true;
-    }
     if (error_is(f->error, "26000")) /* a function has deallocated our statements */
         server_close_when_done(s);
-    return false;
+    if (!error_is(f->error, "42") && !error_is(f->error, "3F")) /* the second: a schema is gone */
+        return false;
+    if (!f->call)
+        return true;
+    if (f->role == STEP_SENTINEL && !error_is(f->error, CHECK_SQLSTATE))
+        mirror_watch_less(&scope_of(f->call)->mirror);
+    context_note_schema_change(s->context, scope_of(f->call));
+    return true;
 }
 
-/* ---- Arming ---- */
-
-static void read_setting(server *s, const step *asked, PGresult **result) {
-    if (*result && *PQgetvalue(*result, 0, 0) == 't') /* then no sentinel could ever fail */
-        reach_give_up_sentinel(watch_at(s, asked->tag)->reach);
-}
-
-static void read_parse(server *s, const step *asked, PGresult **result) {
-    watch_at(s, asked->tag)->parsed = *result != NULL;
-}
-
-static void end_parse(server *s, size_t index, const segment_error *f) {
-    if (f->error && error_is(f->error, "42")) /* a function's overloads may be ambiguous */
-        reach_give_up_sentinel(watch_at(s, index)->reach);
-}
-
-static void end_check(server *s, size_t index, const segment_error *f) {
-    watch *w = watch_at(s, index);
-    w->state = !f->error && w->parsed && w->reach->sentinel ? WATCH_ARMED : WATCH_UNARMED;
-    if (f->error && error_is(f->error, CHECK_SQLSTATE))
-        context_note_schema_change(s->context, w->reach);
-}
-
-static void drop_sentinel(server *s, watch *w) {
-    if (!w->parsed)
-        return;
-    prepared_deallocate(s, w->name);
-    pending_sync(s, close_on_error, 0);
-    w->parsed = false;
-}
-
-/* The check has a segment to itself, so that its snapshot is younger than the Parse. */
-static void arm(server *s, watch *w) {
-    size_t index = (size_t)(w - watch_at(s, 0));
-    cache *c = &s->context->cache;
-    drop_sentinel(s, w);
-    w->state = WATCH_ARMING;
-    w->trips = w->reach->trips;
-    cache_name(c, cache_spare_id(c), false, w->name);
-    conn_query(&s->conn,
-               "SELECT pg_catalog.current_setting('transform_null_equals')::bool,"
-               " pg_catalog.set_config('transform_null_equals', 'on', true)",
-               NULL);
-    pending_push(s, (step){.read = read_setting, .tag = index});
-    conn_prepare(&s->conn, w->name, w->reach->sentinel, 0, NULL);
-    pending_push(s, (step){.read = read_parse, .tag = index});
-    pending_sync(s, end_parse, index);
-    send_check(s, w->reach, true);
-    pending_expect(s, NULL, NULL, 0);
-    pending_sync(s, end_check, index);
-}
-
-/* Steps know a watch by its index, so none may be in flight. */
-static void drop_unused(server *s) {
-    size_t kept = 0;
-    EACH_WATCH(w, s) {
-        if (w->reach->statements) {
-            *watch_at(s, kept++) = *w;
-            continue;
-        }
-        drop_sentinel(s, w);
-        reach_release(w->reach);
-    }
-    s->verifier.watches.size = kept * sizeof(watch);
-}
-
-void verify_arm(server *s) {
-    s->verifier.arming_due = false;
-    bool any_arming = false;
-    EACH_WATCH(w, s)
-    any_arming |= w->state == WATCH_ARMING;
-    if (!any_arming)
-        drop_unused(s);
-    EACH_WATCH(w, s) {
-        if (w->state == WATCH_WANTED && w->reach->sentinel)
-            arm(s, w);
-    }
+void verify_note_new_transaction(server *s) {
+    s->verifier.time_is_spent = false;
 }
 
 void verify_forget(server *s) {
-    EACH_WATCH(w, s)
-    reach_release(w->reach);
-    buf_free(&s->verifier.watches);
+    buf_free(&s->verifier.statements);
     s->verifier = (verifier){0};
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "server/review.h"
+#include "server/settings.h"
 
 enum {
     LEAST_GRACE_MS = 250,
@@ -11,7 +12,8 @@ enum {
     GRACE_ROUND_TRIPS = 8,
     /* The server drops a cancel that comes between two statements. */
     CANCEL_AGAIN_MS = 100,
-    OVERDUE_MS = GUARD_MS + 15
+    /* A cancel that misses costs the connection, so a statement has this long to end by itself. */
+    CANCEL_AFTER_MS = 10
 };
 
 static double allow_for_network(const server *s, double ms) {
@@ -26,8 +28,7 @@ static double patience(const server *s) {
         s, s->state == SERVER_LEASED && list_empty(&s->calls) ? fmax(budget, grace) : grace);
 }
 
-/* When guarded work should long have ended. The guard bounds each statement, but neither their sum
- * nor a commit. */
+/* The guard bounds each statement, but neither their sum nor a commit. */
 static double overdue_at(const server *s) {
     return call_first(&s->calls)->sent + s->set->round_trip + OVERDUE_MS;
 }
@@ -36,14 +37,25 @@ static double overdue_at(const server *s) {
 static bool cancellable(const server *s) {
     if (s->watchdog.cancel || s->conn.failure || conn_inherited(&s->conn))
         return false;
-    if (s->guarded)
+    if (s->guarded || s->state == SERVER_PIPELINED)
         return !list_empty(&s->calls);
     return s->pending.segments == 1 && (!list_empty(&s->calls) || s->copy.state != COPY_NONE);
 }
 
-static double cancel_at(const server *s) {
-    return !cancellable(s) ? INFINITY
-                           : fmax(s->watchdog.cancel_after, s->guarded ? overdue_at(s) : 0);
+/* For work with no guard. After a blocking call, nothing may run the loop for a long time. */
+static double unguarded_cancel_at(const server *s, double now) {
+    const pgev_call *call = call_first(&s->calls);
+    if (!call || s->set->blocking)
+        return 0;
+    double began = call->sent + s->set->round_trip;
+    double own_timeout = began + settings_timeout_ms(s, call->server_ms);
+    return (own_timeout < now + GUARD_MS ? own_timeout : began) + CANCEL_AFTER_MS;
+}
+
+static double cancel_at(const server *s, double now) {
+    if (!cancellable(s))
+        return INFINITY;
+    return fmax(s->watchdog.cancel_after, s->guarded ? overdue_at(s) : unguarded_cancel_at(s, now));
 }
 
 static void give_up(server *s, const char *why) {
@@ -55,6 +67,8 @@ static void on_cancelled(void *data, bool settled) {
     s->watchdog.cancel = NULL;
     s->watchdog.cancel_after = pgev_now() + CANCEL_AGAIN_MS;
     if (settled) {
+        if (s->watchdog.strays)
+            loop_timer_start(s->loop, &s->watchdog.quarantine, s->watchdog.cancel_after);
         server_review(s);
         return;
     }
@@ -69,8 +83,10 @@ static void on_cancelled(void *data, bool settled) {
 static void start_cancel(server *s, double now) {
     s->watchdog.cancel = cancel_start(s->loop, &s->conn.link, patience(s), on_cancelled, s);
     s->watchdog.cancel_after = now + CANCEL_AGAIN_MS;
-    if (s->watchdog.cancel)
-        CONTEXT_COUNT(s->context, cancel_total);
+    if (!s->watchdog.cancel)
+        return;
+    s->watchdog.strays++;
+    CONTEXT_COUNT(s->context, cancel_total);
 }
 
 static void stand_down(server *s) {
@@ -83,20 +99,51 @@ static void stand_down(server *s) {
     loop_unhold(s->loop);
 }
 
+/* ---- Work that is overdue ---- */
+
 /* Reads that each stay under the guard can still hold their neighbours up. They are safe to cancel,
  * and the error shows how far the server had come. */
 static bool carries_several_reads(const server *s) {
-    return s->state == SERVER_PIPELINED && s->carries == PIPELINE_READS &&
+    return s->state == SERVER_PIPELINED && s->carries == PIPELINE_READS && s->guarded &&
            s->calls.next != s->calls.prev;
 }
 
+static bool may_fall_overdue(const server *s) {
+    const pgev_call *call = call_first(&s->calls);
+    return call && call->sent > 0 && s->state != SERVER_LEASED && !s->set->blocking &&
+           (!s->stalled || carries_several_reads(s));
+}
+
+/* A timer that is running stays, since nearly all work ends long before it fires. */
+static void watch_for_overdue(server *s, double not_before) {
+    if (s->watchdog.overdue.at == 0 && may_fall_overdue(s))
+        loop_timer_start(s->loop, &s->watchdog.overdue, fmax(overdue_at(s), not_before));
+}
+
+static void on_overdue(loop_timer *timer) {
+    server *s = OWNER(timer, server, watchdog.overdue);
+    double now = pgev_now();
+    /* On a busy loop the answer may be waiting. */
+    if (!may_fall_overdue(s) || now < overdue_at(s) || conn_has_input(&s->conn)) {
+        watch_for_overdue(s, now + LOOK_MS);
+        return;
+    }
+    if (carries_several_reads(s) && now >= cancel_at(s, now))
+        start_cancel(s, now);
+    if (!s->guarded)
+        call_note_slow(call_first(&s->calls));
+    server_note_stalled(s);
+    s->set->events->stalled(s);
+    watch_for_overdue(s, now + CANCEL_AFTER_MS);
+}
+
+/* ---- Work that nobody waits for ---- */
+
 void watchdog_review(server *s) {
     watchdog *dog = &s->watchdog;
+    watch_for_overdue(s, 0);
     if (s->awaited || !(s->pending.segments || dog->cancel) || copy_is_open(&s->copy)) {
         stand_down(s);
-        /* A timer that is running stays, since nearly all pipelines end long before it fires. */
-        if (dog->timer.at == 0 && carries_several_reads(s) && cancellable(s))
-            loop_timer_start(s->loop, &dog->timer, cancel_at(s));
         return;
     }
     double now = pgev_now();
@@ -105,21 +152,39 @@ void watchdog_review(server *s) {
     dog->holds_loop = true;
     if (dog->give_up_at == 0)
         dog->give_up_at = now + patience(s);
-    if (now >= cancel_at(s))
+    if (now >= cancel_at(s, now))
         start_cancel(s, now);
-    loop_timer_start(s->loop, &dog->timer, fmin(dog->give_up_at, cancel_at(s)));
+    loop_timer_start(s->loop, &dog->timer, fmin(dog->give_up_at, cancel_at(s, now)));
 }
 
 static void on_timer(loop_timer *timer) {
     server *s = OWNER(timer, server, watchdog.timer);
-    double now = pgev_now();
-    if (s->watchdog.holds_loop && now >= s->watchdog.give_up_at) {
+    if (s->watchdog.holds_loop && pgev_now() >= s->watchdog.give_up_at)
         give_up(s, "the server stopped answering");
-        return;
-    }
-    if (carries_several_reads(s) && now >= cancel_at(s))
-        start_cancel(s, now);
-    watchdog_review(s);
+    else
+        watchdog_review(s);
+}
+
+/* ---- Cancels that may still arrive ---- */
+
+static void end_quarantine(loop_timer *timer) {
+    server_review(OWNER(timer, server, watchdog.quarantine));
+}
+
+/* Only its words tell a cancel from a timeout. In another language none is seen to land. */
+void watchdog_note_error(server *s, const pgev_error *error) {
+    watchdog *dog = &s->watchdog;
+    if (dog->strays && error && error_is(error, "57014") &&
+        strstr(error->message, "user request") && --dog->strays == 0)
+        loop_timer_stop(s->loop, &dog->quarantine);
+}
+
+bool watchdog_has_stray_cancel(const server *s) {
+    return s->watchdog.strays > 0;
+}
+
+bool watchdog_is_cancelling(const server *s) {
+    return s->watchdog.cancel || s->watchdog.quarantine.at > 0;
 }
 
 void watchdog_note_answer(server *s) {
@@ -138,12 +203,17 @@ void watchdog_close(server *s) {
     if (s->conn.link.pq && cancellable(s))
         start_cancel(s, 0);
     if (s->watchdog.cancel)
-        cancel_let_go(s->watchdog.cancel, s->backend.behind_pooler);
+        cancel_let_go(s->watchdog.cancel, !server_may(s, MAY_LEAVE_CANCEL));
     s->watchdog.cancel = NULL;
+    s->watchdog.strays = 0;
     stand_down(s);
     loop_timer_stop(s->loop, &s->watchdog.timer);
+    loop_timer_stop(s->loop, &s->watchdog.overdue);
+    loop_timer_stop(s->loop, &s->watchdog.quarantine);
 }
 
 void watchdog_init(server *s) {
     s->watchdog.timer.fire = on_timer;
+    s->watchdog.overdue.fire = on_overdue;
+    s->watchdog.quarantine.fire = end_quarantine;
 }

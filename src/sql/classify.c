@@ -141,12 +141,9 @@ static void read_name(reader *r) {
         add(r, SQL_SESSION | SQL_RENAMES, NULL);
 }
 
-/* A literal such as 'now' is evaluated at Parse, so a prepared statement would freeze it. */
 static void read_string(reader *r) {
-    bool has_unicode_escapes = token_is_mark(&r->last, '&') && token_is(&r->before_last, "u");
-    if (r->traits.flags & SQL_PLANNED &&
-        string_names_the_present(&r->current, &r->next, has_unicode_escapes))
-        r->traits.flags &= ~(unsigned)SQL_PLANNED;
+    if (r->traits.flags & SQL_PLANNED && string_names_the_present(&r->current, &r->last, &r->next))
+        r->traits.flags |= SQL_PRESENT;
 }
 
 static void advance(reader *r) {

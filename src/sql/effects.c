@@ -6,10 +6,11 @@ static const char OPERATOR_CHARACTERS[] = "+-*/<>=~!@#%^&|`?";
 
 typedef struct reader {
     const effects_visitor *visitor;
-    bool is_body;
+    sql_kind kind;
     token last, current, next;
-    int depth;     /* of parentheses */
-    int set_depth; /* that of the SET clause that is open, or -1 */
+    char qualifier[NAME_SIZE]; /* the latest name that a dot followed */
+    int depth;                 /* of parentheses */
+    int set_depth;             /* that of the SET clause that is open, or -1 */
 } reader;
 
 static void report(const reader *r, unsigned effects, const char *cause) {
@@ -30,17 +31,47 @@ static void spell(const token *t, char name[NAME_SIZE]) {
     name[size] = '\0';
 }
 
-static void report_name(const reader *r) {
-    const effects_visitor *v = r->visitor;
+static bool ends_with_true(const token *first) {
+    token last = *first, before_last = last;
+    int depth = 1;
+    for (token t = last; t.kind != TOKEN_END; before_last = last, last = t, t = token_after(&t))
+        if ((depth += token_is_mark(&t, '(') - token_is_mark(&t, ')')) == 0)
+            break;
+    return token_is(&last, "true") && token_is_mark(&before_last, ',');
+}
+
+static call_arguments read_arguments(const token *first) {
+    if (first->kind != TOKEN_STRING || !first->folded[0])
+        return (call_arguments){0};
+    token after = token_after(first);
+    if (after.kind == TOKEN_CAST) {
+        token type = token_after(&after);
+        after = token_is(&type, "text") ? token_after(&type) : after;
+    }
+    if (!token_is_mark(&after, ',') && !token_is_mark(&after, ')'))
+        return (call_arguments){0};
+    return (call_arguments){first->folded, ends_with_true(first)};
+}
+
+static void report_name(reader *r) {
+    bool qualified = token_is_mark(&r->last, '.');
     char name[NAME_SIZE];
+    token first;
     spell(&r->current, name);
-    v->name(v->data, NAME_ANY, name);
-    if (token_is_mark(&r->next, '('))
-        v->name(v->data, NAME_CALLED, name);
-    else if (token_is_mark(&r->last, '.'))
-        v->name(v->data, NAME_ATTRIBUTE, name);
-    if (r->is_body || r->set_depth >= 0) /* a trigger may assign to any field of NEW */
-        v->name(v->data, NAME_ASSIGNED, name);
+    sql_name found = {.qualifier = qualified ? r->qualifier : "", .name = name};
+    if (token_is_mark(&r->next, '(')) {
+        first = token_after(&r->next);
+        found.uses = NAME_CALLED;
+        found.arguments = read_arguments(&first);
+    } else if (qualified) {
+        found.uses = NAME_ATTRIBUTE;
+    }
+    if (r->kind != SQL_STATEMENT || r->set_depth >= 0) /* a trigger may assign to any field */
+        found.uses |= NAME_ASSIGNED;
+    /* Outside parentheses, as those of a CAST, what follows AS is only a label. */
+    if (r->depth || !token_is(&r->last, "as"))
+        r->visitor->name(r->visitor->data, &found);
+    memcpy(r->qualifier, name, token_is_mark(&r->next, '.') ? sizeof name : 0);
 }
 
 static void report_operator(const reader *r) {
@@ -54,23 +85,10 @@ static void report_operator(const reader *r) {
         return;
     }
     *(char *)mempcpy(run, start, size) = '\0';
-    r->visitor->name(r->visitor->data, NAME_OPERATOR, run);
+    r->visitor->operators(r->visitor->data, run);
 }
 
 /* ---- Words ---- */
-
-/* Only a setting of the application's own, made for the transaction, is known to be harmless. */
-static void read_set_config(const reader *r) {
-    token name = token_after(&r->next), last = name, before_last = name;
-    int depth = 1;
-    for (token t = name; t.kind != TOKEN_END; before_last = last, last = t, t = token_after(&t))
-        if ((depth += token_is_mark(&t, '(') - token_is_mark(&t, ')')) == 0)
-            break;
-    if (!token_is(&last, "true") || !token_is_mark(&before_last, ','))
-        report(r, EFFECT_OPAQUE | EFFECT_SESSION, "set_config for the session");
-    else if (name.kind != TOKEN_STRING || !strchr(name.folded, '.'))
-        report(r, EFFECT_OPAQUE, "set_config of a server setting");
-}
 
 static bool starts_statement(const reader *r) {
     return r->last.kind == TOKEN_END || token_is_mark(&r->last, ';') ||
@@ -85,16 +103,17 @@ static void read_body_word(const reader *r) {
         report(r, EFFECT_OPAQUE, "a handler of query_canceled");
     else if (token_is(word, "exception") && token_is(&r->next, "when"))
         report(r, EFFECT_OWN_TRANSACTION, "an exception handler");
+    else if (r->kind == SQL_BODY && token_is(word, "into") && !token_in(&r->last, "insert merge"))
+        report(r, EFFECT_OPAQUE, "SELECT INTO");
     else if (!starts_statement(r))
         return;
-    else if (token_in(word, "reset set") && !token_in(&r->next, "constraints local"))
-        report(r, EFFECT_OPAQUE | EFFECT_SESSION, "SET for the session");
     else if (token_in(word, "notify open"))
         report(r, EFFECT_OWN_TRANSACTION, "NOTIFY or a cursor");
-    else if (token_in(word,
-                      "alter analyse analyze call checkpoint cluster comment commit copy create "
-                      "deallocate discard do drop grant import listen load lock prepare reassign "
-                      "refresh reindex revoke rollback security set truncate unlisten vacuum"))
+    else if (token_in(word, "alter analyse analyze call checkpoint cluster comment commit copy "
+                            "create deallocate discard do drop explain grant import listen load "
+                            "lock prepare reassign refresh reindex reset revoke rollback security "
+                            "set show truncate unlisten vacuum") ||
+             (r->kind == SQL_BODY && token_is(word, "declare")))
         report(r, EFFECT_OPAQUE, "a utility command");
 }
 
@@ -108,8 +127,6 @@ static void read_word(reader *r) {
         report(r, EFFECT_UPDATES, "UPDATE");
     else if (token_is(word, "delete"))
         report(r, EFFECT_DELETES, "DELETE");
-    else if (token_in(word, "current_date current_time current_timestamp localtime localtimestamp"))
-        report(r, EFFECT_VARIES, "the clock");
     else if (token_is(word, "tablesample"))
         report(r, EFFECT_VARIES, "TABLESAMPLE");
     else if (token_is(word, "set") && r->set_depth < 0)
@@ -118,7 +135,7 @@ static void read_word(reader *r) {
         r->set_depth = -1;
     else if (token_is(word, "u") && strncmp(word->end, "&\"", 2) == 0)
         report(r, EFFECT_OPAQUE, "a name with Unicode escapes");
-    if (r->is_body)
+    if (r->kind != SQL_STATEMENT)
         read_body_word(r);
 }
 
@@ -127,18 +144,10 @@ static void read_string(const reader *r) {
     if (token_is(&r->last, "sqlstate") &&
         memmem(text->start, (size_t)(text->end - text->start), "57", 2))
         report(r, EFFECT_OPAQUE, "a handler of query_canceled");
-    else if (token_spells(text, "statement_timeout")) /* it would see the guard */
-        report(r, EFFECT_OPAQUE, "statement_timeout");
 }
 
-static void read_current_setting(const reader *r) {
-    if (token_after(&r->next).kind != TOKEN_STRING)
-        report(r, EFFECT_OPAQUE, "a setting that may be statement_timeout");
-}
-
-void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *visitor) {
-    reader r = {
-        .visitor = visitor, .is_body = is_body, .current = token_read(sql), .set_depth = -1};
+void sql_visit_effects(const char *sql, sql_kind kind, const effects_visitor *visitor) {
+    reader r = {.visitor = visitor, .kind = kind, .current = token_read(sql), .set_depth = -1};
     for (; r.current.kind != TOKEN_END; r.last = r.current, r.current = r.next) {
         const token *t = &r.current;
         r.next = token_after(t);
@@ -147,10 +156,6 @@ void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *vis
             r.set_depth = -1;
         if (t->kind == TOKEN_WORD && !token_is_mark(&r.last, '.'))
             read_word(&r);
-        if (token_is_name(t) && token_is_mark(&r.next, '(') && token_spells(t, "set_config"))
-            read_set_config(&r);
-        if (token_is_name(t) && token_is_mark(&r.next, '(') && token_spells(t, "current_setting"))
-            read_current_setting(&r);
         if (token_is_name(t))
             report_name(&r);
         else if (t->kind == TOKEN_STRING)

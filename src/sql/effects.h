@@ -6,46 +6,67 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum {
-    EFFECT_LOCKS_ROWS = 1 << 0,
-    /* Its result depends on the clock, on chance or on a sequence. */
-    EFFECT_VARIES = 1 << 1,
-    /* These three are the bits of pg_trigger.tgtype. */
-    EFFECT_INSERTS = 1 << 2,
-    EFFECT_DELETES = 1 << 3,
-    EFFECT_UPDATES = 1 << 4,
-    /* It may update columns that it does not name. */
-    EFFECT_UPDATES_ANY = 1 << 5,
-    /* It needs a transaction to itself, though a rollback undoes all that it does. */
-    EFFECT_OWN_TRANSACTION = 1 << 6,
-    /* It may not be safe to stop, or to run again. */
-    EFFECT_OPAQUE = 1 << 7,
-    /* It may change a setting for the rest of the session. */
-    EFFECT_SESSION = 1 << 8,
+/* X(constant, its name in the catalog's queries) */
+#define EFFECTS(X)                                                                                \
+    X(INSERTS, "inserts")                                                                         \
+    X(UPDATES, "updates")                                                                         \
+    X(DELETES, "deletes")                                                                         \
+    X(UPDATES_ANY, "updates_any") /* it may update columns that it does not name */               \
+    X(LOCKS_ROWS, "locks_rows")                                                                   \
+    X(VARIES, "varies")                   /* two runs at one moment may give different results */ \
+    X(SEQUENCE, "sequence")               /* it leaves a value for lastval and currval */         \
+    X(OWN_TRANSACTION, "own_transaction") /* a rollback undoes all that it does */                \
+    X(DEFERS, "defers")                   /* its commit has work that no timer ends */            \
+    X(OPAQUE, "opaque")           /* it may be unsafe to stop, or may leave state behind */       \
+    X(UNMERGEABLE, "unmergeable") /* its rows may depend on its plan */                           \
+    X(UNWATCHED, "unwatched")     /* no sentinel would see every change to it */
 
-    EFFECT_WRITES = EFFECT_INSERTS | EFFECT_DELETES | EFFECT_UPDATES
+#define AS_EFFECT_BIT(constant, name) EFFECT_BIT_##constant,
+#define AS_EFFECT(constant, name) EFFECT_##constant = 1 << EFFECT_BIT_##constant,
+enum {
+    EFFECTS(AS_EFFECT_BIT) EFFECT_BITS
+};
+enum {
+    EFFECTS(AS_EFFECT) EFFECT_WRITES = EFFECT_INSERTS | EFFECT_UPDATES | EFFECT_DELETES
 };
 
-typedef enum name_use {
-    NAME_ANY,       /* each name, whatever else it is */
-    NAME_CALLED,    /* f( */
-    NAME_ATTRIBUTE, /* x.f, which may call f(x) */
-    NAME_ASSIGNED,  /* a column that an UPDATE may set */
-    NAME_OPERATOR,  /* a run of operator characters */
-    NAME_USES
-} name_use;
+/* How a name is used. These follow the effects, so that one mask can hold both. */
+enum {
+    NAME_CALLED = 1 << EFFECT_BITS,   /* f( */
+    NAME_ATTRIBUTE = NAME_CALLED * 2, /* x.f, which may call f(x) */
+    NAME_ASSIGNED = NAME_CALLED * 4   /* a column that an UPDATE may set */
+};
 
 enum {
     NAME_SIZE = 64 /* the server's NAMEDATALEN */
 };
 
+/* What a function's call shows of its arguments. */
+typedef struct call_arguments {
+    const char *first; /* if that is a short, plain string; else NULL */
+    bool ends_with_true;
+} call_arguments;
+
+typedef struct sql_name {
+    const char *qualifier; /* the name before its dot, or "" */
+    const char *name;
+    unsigned uses;
+    call_arguments arguments;
+} sql_name;
+
 typedef struct effects_visitor {
-    void (*name)(void *data, name_use use, const char *name);
+    void (*name)(void *data, const sql_name *name);
+    void (*operators)(void *data, const char *run);                  /* of operator characters */
     void (*effect)(void *data, unsigned effects, const char *cause); /* cause is a constant */
     void *data;
 } effects_visitor;
 
-/* is_body: sql is that of a function, in SQL or PL/pgSQL. */
-void sql_visit_effects(const char *sql, bool is_body, const effects_visitor *visitor);
+typedef enum sql_kind {
+    SQL_STATEMENT,
+    SQL_BODY,
+    SQL_PLPGSQL_BODY
+} sql_kind;
+
+void sql_visit_effects(const char *sql, sql_kind kind, const effects_visitor *visitor);
 
 #endif

@@ -36,7 +36,8 @@ static bool is_such_a_word(const char *word) {
            !strcmp(word, "yesterday");
 }
 
-bool string_names_the_present(const token *string, const token *next, bool has_unicode_escapes) {
+bool string_names_the_present(const token *string, const token *last, const token *next) {
+    bool has_unicode_escapes = token_is_mark(last, '&') && last->end == string->start;
     bool has_escapes = *string->start == 'e' || *string->start == 'E';
     if (token_is(next, "uescape") ||
         (next->kind == TOKEN_STRING && starts_word(string->end[-2]) && starts_word(next->start[1])))
@@ -60,4 +61,17 @@ bool string_names_the_present(const token *string, const token *next, bool has_u
         size = c == '\\' || c == '"' ? size : 0;
     }
     return false;
+}
+
+void sql_write_timeless(buf *out, const char *sql) {
+    token last = {0}, next;
+    for (token t = token_read(sql); t.kind != TOKEN_END; last = t, t = next) {
+        next = token_after(&t);
+        if (t.kind != TOKEN_STRING || !string_names_the_present(&t, &last, &next))
+            continue;
+        buf_append(out, sql, (size_t)(t.start - sql));
+        buf_text(out, "'pgev'");
+        sql = t.end;
+    }
+    buf_text(out, sql);
 }

@@ -2,9 +2,13 @@
 #ifndef PGEV_SQL_PRESENT_H
 #define PGEV_SQL_PRESENT_H
 
+#include "base/buf.h"
 #include "sql/token.h"
 
-/* next is the token after the string, which may continue it or change its escape character. */
-bool string_names_the_present(const token *string, const token *next, bool has_unicode_escapes);
+/* The tokens on either side may continue the string, or change its escapes. */
+bool string_names_the_present(const token *string, const token *last, const token *next);
+/* Writes sql with a word that is no time in the place of each such string. If the server can parse
+ * that, it reads none of them as a time. */
+void sql_write_timeless(buf *out, const char *sql);
 
 #endif

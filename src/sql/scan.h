@@ -24,9 +24,10 @@ enum {
     SQL_RESETS = 1 << 6,
     SQL_COPY_IN = 1 << 7,  /* COPY FROM STDIN */
     SQL_COPY_OUT = 1 << 8, /* COPY TO STDOUT */
-    /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names,
-     * with no literal such as 'now', which a prepared statement would freeze. */
-    SQL_PLANNED = 1 << 9
+    /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names. */
+    SQL_PLANNED = 1 << 9,
+    /* It has a literal such as 'now'. If that is read as a time, preparing would freeze it. */
+    SQL_PRESENT = 1 << 10
 };
 
 typedef enum sql_style {

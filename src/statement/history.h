@@ -5,47 +5,32 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-enum {
-    /* The guard: the statement_timeout of calls that share a connection. */
-    GUARD_MS = 50,
-    /* The most that is sent to one connection at once, in statements, server time and bytes. */
-    PIPELINE_STATEMENTS = 128,
-    PIPELINE_MS = 25,
-    PIPELINE_BYTES = 1 << 20,
-    AVERAGED_RUNS = 8
-};
+#include "base/tuning.h"
 
 typedef struct history {
-    uint16_t outlasted; /* a bit for each run: it took longer than the guard */
-    uint8_t runs;
+    /* Its latest run outlasted the guard, or may have. One quick run clears that. */
     bool slow;
-    bool overrunning; /* a call has run past the guard, and none has been quick since */
-    uint8_t stalls;   /* guard hits in quick succession */
-    double stalled;   /* when the last one was */
-    double ms, bytes; /* moving averages */
+    int runs; /* that the averages are over */
+    double ms, bytes;
+    double merged_ms; /* for each call of a merged run; 0 if that is not known */
     double failures;  /* the share of its recent calls that failed */
 } history;
 
-static inline double moving_average(double average, double sample, int runs) {
-    return average + (sample - average) / runs;
+void history_add(history *h, double ms, size_t bytes);
+void history_add_merged(history *h, double ms_each, size_t bytes);
+void history_add_failure(history *h);
+/* A run was cut short, is overdue, or was among those that made a pipeline late. */
+void history_note_slow(history *h);
+/* A group commit that it was in has stalled, perhaps in a deadlock with another process's. */
+void history_note_group_stall(history *h);
+
+static inline bool history_is_failing(const history *h) {
+    return h->failures > FAILING_SHARE;
 }
 
-void history_add(history *h, double ms, size_t bytes);
-/* For a run whose time says nothing of the statement by itself. */
-void history_add_size(history *h, size_t bytes);
-void history_add_stall(history *h, double now);
-/* A call that is still running has outlasted the guard. */
-void history_note_overrun(history *h);
-void history_add_failure(history *h);
-/* Its pipeline was late, so it may have become slow. Its next run measures it afresh. */
-void history_forget(history *h);
-/* Whether it fails so often that its neighbours would lose by sharing a Sync with it. */
-bool history_is_failing(const history *h);
-/* Whether it takes the server so long that a queue of its calls would hold others up. */
-bool history_is_heavy(const history *h);
-/* Whether its calls keep outlasting the guard just now, as when its table is locked. */
-bool history_is_stalling(const history *h, double now);
+static inline double history_expected_ms(const history *h, bool merged) {
+    return merged && h->merged_ms > 0 ? h->merged_ms : h->runs ? h->ms : UNMEASURED_MS;
+}
 
 #endif

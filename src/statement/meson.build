@@ -8,4 +8,6 @@ engine_sources += files(
   'packed.c',
   'proof.c',
   'result.c',
+  'scope.c',
+  'stmt.c',
 )

@@ -1,40 +1,67 @@
 #include "statement/proof.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 enum {
-    /* An inspection takes milliseconds, which a text that is used once or twice would not repay. */
-    USES_BEFORE_INSPECTION = 3,
-    MOST_USES_BETWEEN_TRIES = 10000
+    FIRST_DISBELIEF_MS = 1000,
+    LONGEST_DISBELIEF_MS = 600000
 };
 
-void proof_init(proof *p) {
-    *p = (proof){.due_after = USES_BEFORE_INSPECTION};
-    list_init(&p->link);
+proof *proof_new(mirror *m, const char *sql, unsigned sql_flags, unsigned misses, double now) {
+    reach found;
+    if (!walk(m, sql, sql_flags, misses, &found))
+        return NULL;
+    proof *p = malloc(sizeof *p);
+    if (p)
+        *p = (proof){.references = 1,
+                     .reach = found,
+                     .valid_from = m->first_edition,
+                     .made = now,
+                     .disbelief_ms = FIRST_DISBELIEF_MS};
+    else
+        entries_free(&found.entries);
+    return p;
 }
 
-void proof_free(proof *p) {
-    list_remove(&p->link);
-    if (p->reach)
-        reach_leave(p->reach);
+proof *proof_retain(proof *p) {
+    if (p)
+        p->references++;
+    return p;
 }
 
-void proof_note_use(proof *p, list *due) {
-    if (!p->reach && ++p->uses == p->due_after)
-        list_append(due, &p->link);
+void proof_release(proof *p) {
+    if (!p || --p->references > 0)
+        return;
+    entries_free(&p->reach.entries);
+    free(p);
 }
 
-void proof_leave_list(proof *p) {
-    list_remove(&p->link);
+bool proof_lost_entries(proof *p, const mirror *m) {
+    for (size_t i = 0; i < entries_count(&p->reach.entries); i++)
+        if (entries_at(&p->reach.entries, i)->changed)
+            return true;
+    p->valid_from = m->first_edition;
+    return false;
 }
 
-void proof_set(proof *p, reach *r, const classification *found, double now) {
-    reach_join(r);
-    p->reach = r;
-    p->class = found->class;
-    p->changes_session = found->changes_session;
-    p->inspected = now;
+void proof_note_checked(proof *p, double now) {
+    p->checked = now;
 }
 
-void proof_postpone(proof *p) {
-    p->uses = 0;
-    p->due_after *= p->due_after < MOST_USES_BETWEEN_TRIES ? 4 : 1;
+void proof_note_unknown_name(proof *p, double now) {
+    p->made = now;
+}
+
+bool proof_join_list(proof *p, uint64_t mark) {
+    bool is_new = p->listed != mark;
+    p->listed = mark;
+    return is_new;
+}
+
+void proof_disbelieve(proof *p, double now) {
+    if (now < p->disbelieved_until)
+        return;
+    p->disbelieved_until = now + p->disbelief_ms;
+    p->disbelief_ms = fmin(p->disbelief_ms * 4, LONGEST_DISBELIEF_MS);
 }

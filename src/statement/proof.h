@@ -1,28 +1,36 @@
-/* What the catalog has shown about a statement. Until it has been inspected, a statement goes
- * alone, unprepared, and is described for each call. */
+/* What the catalog has shown about a statement, which its variants share. It only finds what can
+ * go faster: a statement with none is described for each call, fenced, and followed by a reset. */
 #ifndef PGEV_STATEMENT_PROOF_H
 #define PGEV_STATEMENT_PROOF_H
 
 #include "catalog/walk.h"
 
 typedef struct proof {
-    reach *reach; /* NULL until it has been inspected */
-    stmt_class class;
-    bool changes_session;
-    double
-        inspected; /* when that ended. Only a later description is covered by the reach's stamps */
-    unsigned uses, due_after; /* it is inspected once it has been used that often */
-    list link;                /* on the cache's list of those that are due */
+    size_t references;
+    reach reach;
+    uint64_t valid_from; /* the mirror's first_edition, when none of its entries had changed */
+    /* Its names may have been read long before it was made. So one check after that time must cover
+     * them, and then one now and then. */
+    double made, checked;
+    uint64_t listed; /* the latest list of proofs that has it */
+    /* The server found a write in a group that had this read, so for a while it is not believed. */
+    double disbelieved_until, disbelief_ms;
 } proof;
 
-void proof_init(proof *p);
-void proof_free(proof *p);
-/* Counts a run, and puts it on the list when its time has come. */
-void proof_note_use(proof *p, list *due);
-void proof_leave_list(proof *p);
-/* Takes the reference to r. */
-void proof_set(proof *p, reach *r, const classification *found, double now);
-/* The inspection failed, so the next comes after many more uses. */
-void proof_postpone(proof *p);
+/* NULL if the mirror lacks something, as walk says, or memory ran out. */
+proof *proof_new(mirror *m, const char *sql, unsigned sql_flags, unsigned misses, double now);
+proof *proof_retain(proof *p);
+void proof_release(proof *p);
+bool proof_lost_entries(proof *p, const mirror *m);
+void proof_note_checked(proof *p, double now);
+/* The server has not found some name, which may soon be there. */
+void proof_note_unknown_name(proof *p, double now);
+/* False if that list has it already. */
+bool proof_join_list(proof *p, uint64_t mark);
+void proof_disbelieve(proof *p, double now);
+
+static inline bool proof_is_outdated(proof *p, const mirror *m) {
+    return p->valid_from != m->first_edition && proof_lost_entries(p, m);
+}
 
 #endif

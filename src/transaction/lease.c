@@ -161,14 +161,14 @@ void pgev_lease_touch(pgev_lease *lease) {
 /* ---- Running its calls ---- */
 
 static bool lease_ready(const server *s) {
-    return !s->call && !s->watchdog.cancel && !s->barrier && !s->conn.failure;
+    return !s->call && !watchdog_is_cancelling(s) && !s->barrier && !s->conn.failure;
 }
 
 bool lease_may_follow(const pgev_lease *wanted, const server *s) {
     const session *state = &s->session;
     return wanted->depth == 1 && s->context->config->pipeline && s->state == SERVER_EXCLUSIVE &&
-           lease_ready(s) && s->pending.segments == 1 && !state->in_transaction &&
-           !s->backend.behind_pooler && !state->dirty && !state->renamed && !state->unchecked;
+           lease_ready(s) && s->pending.segments == 1 && !state->in_transaction && !state->dirty &&
+           !state->renamed && !s->transaction->savepoints.ends_with_reset;
 }
 
 pgev_error *lease_check_open(const server *s) {

@@ -36,7 +36,12 @@ static void write_begin(buf *sql, const pgev_transaction *options) {
 static void send_begin(server *s, const pgev_transaction *options) {
     buf sql = {0};
     write_begin(&sql, options);
-    pending_command_from(s, &sql, read_begin);
+    if (buf_string(&sql))
+        prepared_send_text(s, sql.data, NULL);
+    else
+        conn_break(&s->conn, error_no_memory());
+    pending_expect(s, read_begin, NULL, 0);
+    buf_free(&sql);
     savepoints_of(s)->sent_depth = 1;
 }
 
@@ -69,8 +74,8 @@ void transaction_enter(server *s, int timeout, bool wrap) {
 bool transaction_may_enter_inline(const server *s) {
     const pgev_lease *transaction = lease_transaction(s);
     return transaction && !transaction->child && !s->session.in_transaction && !s->pending.count &&
-           !savepoints_of(s)->commit_failed && !s->backend.behind_pooler &&
-           !session_needs_upkeep(s) &&
+           !savepoints_of(s)->commit_failed && server_may(s, MAY_KEEP_SESSION) &&
+           !prepared_sweep_is_due(s) &&
            s->session.timeout == session_timeout(transaction->options.timeout_ms);
 }
 
@@ -185,7 +190,7 @@ static void end_ending(server *s, size_t index, const segment_error *f) {
     pgev_call *call = call_first(&s->calls);
     /* An error at the Sync came after the command had succeeded: a cancel that landed in the
      * commit. */
-    bool failed = f->error && !f->at_sync;
+    bool failed = f->error && !f->at_sync && f->role != STEP_RESET;
     savepoints_of(s)->commit_failed = failed;
     if (!failed) {
         server_conclude(call, NULL);
@@ -202,8 +207,14 @@ void transaction_send_end(server *s, pgev_call *call, bool commits) {
     call_note_sent(call, pgev_now());
     if (commits)
         maybe_applied_sent(call);
-    conn_query(&s->conn, commits ? "COMMIT" : "ROLLBACK", NULL);
+    if (commits && PQtransactionStatus(s->conn.link.pq) != PQTRANS_INERROR)
+        prepared_send_own(s, OWN_COMMIT, NULL);
+    else
+        conn_query(&s->conn, commits ? "COMMIT" : "ROLLBACK", NULL);
     pending_expect(s, commits ? read_commit : NULL, call, NO_PART);
+    savepoints_of(s)->ends_with_reset = session_reset_is_due(s);
+    if (savepoints_of(s)->ends_with_reset)
+        session_send_reset(s);
     pending_sync(s, end_ending, 0);
     conn_flush(&s->conn);
     session_note_transaction_end(s);

@@ -7,9 +7,10 @@
 #include "server/server.h"
 
 typedef struct savepoints {
-    int sent_depth;     /* BEGIN and SAVEPOINT have been sent down to here; 0 for none */
-    int undo_depth;     /* this must be rolled back before anything else; 0 for none */
-    bool commit_failed; /* the last COMMIT failed, perhaps before it began */
+    int sent_depth;       /* BEGIN and SAVEPOINT have been sent down to here; 0 for none */
+    int undo_depth;       /* this must be rolled back before anything else; 0 for none */
+    bool commit_failed;   /* the last COMMIT failed, perhaps before it began */
+    bool ends_with_reset; /* one follows the last COMMIT, whose failure would skip it */
 } savepoints;
 
 /* Begins a segment for the user's statements: their timeout, and any BEGIN or SAVEPOINT that is

@@ -46,10 +46,11 @@ static void other_commands_and_several_statements_share_nothing(void **state) {
     CLASS(DDL | SQL_SESSION | SQL_COMMITS, NULL, "DO $$ BEGIN END $$");
 }
 
-static void a_literal_that_names_the_present_is_not_prepared(void **state) {
+static void a_literal_that_may_name_the_present_is_noted(void **state) {
     (void)state;
-    CLASS(0, NULL, "SELECT 'now'::timestamptz", "DELETE FROM t WHERE at < '04:00 Today'",
-          "SELECT E'now'", "SELECT $$now$$", "SELECT $a$now$a$", "SELECT '{\"now\"}'",
+    CLASS(SQL_PLANNED | SQL_PRESENT, NULL, "SELECT 'now'::timestamptz",
+          "DELETE FROM t WHERE at < '04:00 Today'", "SELECT E'now'", "SELECT $$now$$",
+          "SELECT $a$now$a$", "SELECT '{\"now\"}'",
           "SELECT '[\"2000-01-01 00:00:00+00\", \"2000-01-01 00:00:00\", tomorrow)'",
           "SELECT E'\\tnow'", "SELECT E'\\x6eow'", "SELECT U&'\\006eow'", "SELECT 'no'\n'w'",
           "SELECT '{n\\ow}'");
@@ -139,7 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_and_writes_are_planned_whatever_they_call),
         cmocka_unit_test(other_commands_and_several_statements_share_nothing),
-        cmocka_unit_test(a_literal_that_names_the_present_is_not_prepared),
+        cmocka_unit_test(a_literal_that_may_name_the_present_is_noted),
         cmocka_unit_test(transaction_control_points_to_transaction),
         cmocka_unit_test(session_commands_name_what_to_use_instead),
         cmocka_unit_test(temporary_objects_are_seen_however_they_are_made),

@@ -62,9 +62,12 @@ t.test("the server describes as many parameters as the scanner found", function(
     local values = table.move({ 1, 2, 4, 8, 16 }, 1, count, 1, {})
     local row
     sql = sql .. described:format(round)
-    for _ = 1, 4 do
-      row = t.ok(db:query_one(sql, values))
-    end
+    t.eventually(function() -- it is prepared once its names have been read
+      for _ = 1, 4 do
+        row = t.ok(db:query_one(sql, values))
+      end
+      return row.described
+    end)
     t.equal({ row.described, row.sum }, { count, (1 << count) - 1 }, sql)
     values[count + 1] = 0
     t.fails("invalid_parameter", db:query(sql, values))

@@ -17,7 +17,9 @@ end)
 t.test("a known statement costs one round trip, and no Parse", function()
   local proxy = t.proxy()
   local db = t.pool { url = proxy.url, pool_size = 1 }
-  warm(db, "SELECT a FROM s WHERE a = ?", { 1 })
+  for _ = 1, 5 do -- until it has a sentinel too
+    warm(db, "SELECT a FROM s WHERE a = ?", { 1 })
+  end
   proxy:clear()
   for _ = 1, 20 do
     t.equal(t.ok(db:query("SELECT a FROM s WHERE a = ?", { 1 })), { { a = 1 } })
@@ -47,7 +49,9 @@ end)
 t.test("a text that is used once costs one round trip, and is not prepared", function()
   local proxy = t.proxy()
   local db = t.pool { url = proxy.url, pool_size = 1 }
-  t.ok(db:query "SELECT 0")
+  for n = 101, 130 do
+    t.ok(db:query(("SELECT a + %d FROM s"):format(n)))
+  end
   proxy:clear()
   for n = 1, 20 do
     t.ok(db:query(("SELECT a + %d FROM s"):format(n)))

@@ -48,7 +48,8 @@ CREATE FUNCTION leftovers() RETURNS text LANGUAGE sql AS $$
     CASE WHEN current_setting('transaction_isolation') <> 'read committed' THEN 'isolation' END,
     CASE WHEN current_setting('transaction_read_only') <> 'off' THEN 'read only' END,
     CASE WHEN to_regclass('pg_temp.scratch') IS NOT NULL THEN 'temporary table' END,
-    (SELECT 'lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid() LIMIT 1),
+    -- The tests' keys are small, unlike that of the call's own fence.
+    (SELECT 'lock' FROM pg_locks WHERE locktype = 'advisory' AND classid = 0 AND pid = pg_backend_pid() LIMIT 1),
     (SELECT 'cursor' FROM pg_cursors WHERE name <> '' LIMIT 1),
     (SELECT 'statement' FROM pg_prepared_statements WHERE from_sql LIMIT 1),
     (SELECT 'channel' FROM pg_listening_channels() LIMIT 1))

@@ -413,11 +413,11 @@ end
 t.test("a cancelled write that was sent may have been applied, and one still queued was not", function()
   local proxy = t.proxy()
   local db = t.pool { url = proxy.url, pool_size = 1, pipeline = false }
-  t.ok(db:execute(DEBIT))
+  t.warm(db.execute, db, DEBIT)
   proxy:drop_replies()
   local sent, queued = db:execute_async(DEBIT), db:execute_async(DEBIT)
   t.eventually(function()
-    return gold() == 48
+    return gold() == 43
   end)
   local derived = sent:and_then(never)
   queued:cancel()

@@ -14,23 +14,55 @@ static int free_cache(void **state) {
 
 static stmt *get(cache *c, const char *sql) {
     stmt *s = NULL;
-    assert_null(cache_get(c, sql, SQL_POSITIONAL, &s));
+    assert_null(cache_get(c, c->own, sql, SQL_POSITIONAL, &s));
     return s;
 }
 
 static uint64_t id_of(cache *c, const char *sql) {
     stmt *s = get(c, sql);
     uint64_t id = s->id;
+    cache_note_use(c, s);
     stmt_release(s);
     return id;
 }
 
-static void test_the_least_recently_used_text_leaves_first(void **state) {
+static void use_once_each(cache *c, int count) {
+    for (int i = 0; i < count; i++) {
+        char sql[32];
+        (void)snprintf(sql, sizeof sql, "SELECT %d AS once", i);
+        id_of(c, sql);
+    }
+}
+
+static void test_texts_that_are_used_once_evict_no_regular(void **state) {
     uint64_t a = id_of(*state, "SELECT 1"), b = id_of(*state, "SELECT 2");
+    use_once_each(*state, 100);
     assert_int_equal(id_of(*state, "SELECT 1"), a);
-    id_of(*state, "SELECT 3");
+    assert_int_equal(id_of(*state, "SELECT 2"), b);
+    assert_int_equal(((cache *)*state)->probation_count, 2);
+}
+
+static void test_a_text_in_use_takes_the_place_of_the_regular_that_is_not(void **state) {
+    uint64_t a = id_of(*state, "SELECT 1"), b = id_of(*state, "SELECT 2"), c = 0;
+    id_of(*state, "SELECT 1");
+    for (int i = 0; i < USES_OF_A_REGULAR; i++)
+        c = id_of(*state, "SELECT 3");
+    use_once_each(*state, 100);
     assert_int_equal(id_of(*state, "SELECT 1"), a);
+    assert_int_equal(id_of(*state, "SELECT 3"), c);
     assert_int_not_equal(id_of(*state, "SELECT 2"), b);
+}
+
+static void test_a_text_takes_no_place_from_one_that_is_used_as_much(void **state) {
+    uint64_t a = id_of(*state, "SELECT 1"), b = id_of(*state, "SELECT 2");
+    for (int i = 0; i < 20; i++) {
+        id_of(*state, "SELECT 3");
+        assert_int_equal(id_of(*state, "SELECT 1"), a);
+        assert_int_equal(id_of(*state, "SELECT 2"), b);
+    }
+    stmt *third = get(*state, "SELECT 3");
+    assert_true(third->on_probation);
+    stmt_release(third);
 }
 
 static void test_a_held_statement_outlives_its_entry(void **state) {
@@ -50,7 +82,7 @@ static stmt *described_as(stmt *s, Oid type) {
 
 static void compare_with(cache *c, Oid type) {
     stmt *fresh = NULL;
-    assert_null(stmt_new("SELECT ?", SQL_POSITIONAL, &fresh));
+    assert_null(stmt_new(c->own, "SELECT ?", SQL_POSITIONAL, &fresh));
     cache_compare(c, described_as(fresh, type));
     stmt_release(fresh);
 }
@@ -68,7 +100,9 @@ static void test_a_fresh_description_drops_the_entry_only_if_it_differs(void **s
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        WITH_CACHE(test_the_least_recently_used_text_leaves_first),
+        WITH_CACHE(test_texts_that_are_used_once_evict_no_regular),
+        WITH_CACHE(test_a_text_in_use_takes_the_place_of_the_regular_that_is_not),
+        WITH_CACHE(test_a_text_takes_no_place_from_one_that_is_used_as_much),
         WITH_CACHE(test_a_held_statement_outlives_its_entry),
         WITH_CACHE(test_a_fresh_description_drops_the_entry_only_if_it_differs),
     };

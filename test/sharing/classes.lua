@@ -51,6 +51,7 @@ local CLASSES = {
     "SELECT * FROM players WHERE id = ?", "SELECT p.age, lower(nick) FROM players p WHERE nick = :nick", "TABLE adults",
     "SELECT gold(?)", "SELECT even(4)", "TABLE kept", "TABLE ruled", "TABLE members", "TABLE parted", "TABLE defaulted",
     "SELECT current_setting('app.who', true)", "SELECT 'remote()', 1 AS remote -- far",
+    "SELECT now(), current_date, 'now'::timestamptz",
   },
   ["plain write"] = {
     "INSERT INTO players (age) VALUES (?)", "UPDATE players SET age = 1", "SELECT pay(?)", "SELECT outer_pay(1)",
@@ -60,7 +61,7 @@ local CLASSES = {
     "DELETE FROM parted", "DELETE FROM checked",
   },
   undoable = {
-    "SELECT now()", "SELECT current_date", "SELECT random()", "SELECT nextval('players_id_seq')",
+    "SELECT clock_timestamp()", "SELECT random()", "SELECT nextval('players_id_seq')",
     "SELECT txid_current()",
     "SELECT 1 FROM players FOR UPDATE", "SELECT pg_notify('a', 'b')", "SELECT ping()", "SELECT careful()",
     "SELECT pg_advisory_xact_lock(1)", "SELECT tenant('ash')", "UPDATE players SET age = 1 RETURNING careful()",
@@ -76,7 +77,7 @@ local CLASSES = {
     "SELECT set_config('work_mem', '1MB', true)",
     "SELECT current_setting('statement_timeout')", "SELECT table_to_xml('far', true, true, '')",
     'SELECT U&"\\0072emote"()',
-    "SELECT 'now'::timestamptz", "ANALYZE players",
+    "ANALYZE players",
   },
 }
 
@@ -106,7 +107,7 @@ end)
 t.test("a statement that reaches too much is opaque", function(db)
   local names = {}
   for i = 1, 5000 do
-    names[i] = "1 AS c" .. i
+    names[i] = "1 c" .. i
   end
   t.equal({ db:classify("SELECT " .. table.concat(names, ", ")) }, { true, "opaque", "it reaches too much to read" })
 end)

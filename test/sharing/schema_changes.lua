@@ -197,7 +197,7 @@ t.test("a running ANALYZE or VACUUM fails no call, and applies none twice", func
     end
   end)
   t.equal(t.sql "SELECT sum(v) FROM changing", tostring(made))
-  t.contains(t.server:log():sub(logged), "txid_snapshot = unknown")
+  t.lacks(t.server:log():sub(logged), "schema has changed")
 end)
 
 for name, run in pairs {

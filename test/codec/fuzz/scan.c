@@ -70,9 +70,14 @@ static void require_one_token(void (*quote)(buf *, const char *), const char *te
     buf_free(&out);
 }
 
-static void require_name(void *data, name_use use, const char *name) {
+static void require_name(void *data, const sql_name *name) {
     (void)data;
-    REQUIRE(use < NAME_USES && strlen(name) < NAME_SIZE);
+    REQUIRE(strlen(name->name) < NAME_SIZE && strlen(name->qualifier) < NAME_SIZE);
+}
+
+static void require_run(void *data, const char *run) {
+    (void)data;
+    REQUIRE(*run && strlen(run) < NAME_SIZE);
 }
 
 static void require_cause(void *data, unsigned effects, const char *cause) {
@@ -99,7 +104,8 @@ int scan_laws(const uint8_t *data, size_t size) {
     scan_in_style(sql, SQL_POSITIONAL);
     scan_in_style(sql, SQL_NAMED);
     scan_in_style(sql, SQL_VERBATIM);
-    sql_visit_effects(sql, true, &(effects_visitor){require_name, require_cause, NULL});
+    sql_visit_effects(sql, SQL_BODY,
+                      &(effects_visitor){require_name, require_run, require_cause, NULL});
     require_merged_whole(sql);
     require_one_token(sql_quote_identifier, sql);
     require_one_token(sql_quote_literal, sql);

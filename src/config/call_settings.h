@@ -1,0 +1,48 @@
+/* Server settings for one call or one transaction, which lie over the pool's. NULL stands for none
+ * everywhere. They never change once made. */
+#ifndef PGEV_CONFIG_CALL_SETTINGS_H
+#define PGEV_CONFIG_CALL_SETTINGS_H
+
+#include <string.h>
+
+#include "pgev.h"
+
+enum {
+    MOST_CALL_SETTINGS = 64
+};
+
+typedef struct call_settings {
+    size_t references, count;
+    /* Those of them that change what SQL means, such as search_path. It may be the whole. */
+    struct call_settings *naming;
+    size_t names_size, size;
+    /* The names, in lower case and in the order to be set, then the values. Each has a NUL. */
+    char bytes[];
+} call_settings;
+
+#define EACH_SETTING(name, value, settings)                                              \
+    for (const char *name = (settings)->bytes, *value = (name) + (settings)->names_size; \
+         (name) < (settings)->bytes + (settings)->names_size;                            \
+         (name) += strlen(name) + 1, (value) += strlen(value) + 1)
+
+/* Lays map, which may be NULL, over outer. Returns NULL, or why it cannot. */
+pgev_error *call_settings_new(call_settings *outer, const pgev_value *map, call_settings **made);
+call_settings *call_settings_retain(call_settings *settings);
+void call_settings_release(call_settings *settings);
+
+static inline call_settings *call_settings_naming(const call_settings *settings) {
+    return settings ? settings->naming : NULL;
+}
+
+static inline bool call_settings_equal(const call_settings *a, const call_settings *b) {
+    return a == b || (a && b && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0);
+}
+
+/* Whether to set one replaces all of the other, and SQL means the same under both. */
+static inline bool call_settings_alike(const call_settings *a, const call_settings *b) {
+    return a == b || (a && b && a->names_size == b->names_size &&
+                      memcmp(a->bytes, b->bytes, a->names_size) == 0 &&
+                      call_settings_equal(a->naming, b->naming));
+}
+
+#endif

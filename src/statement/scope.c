@@ -1,0 +1,26 @@
+#include "statement/scope.h"
+
+#include <stdlib.h>
+
+scope *scope_new(call_settings *settings, uint64_t id) {
+    scope *s = malloc(sizeof *s);
+    if (!s)
+        return NULL;
+    *s = (scope){.references = 1, .id = id, .settings = call_settings_retain(settings)};
+    list_init(&s->link);
+    mirror_init(&s->mirror);
+    return s;
+}
+
+scope *scope_retain(scope *s) {
+    s->references++;
+    return s;
+}
+
+void scope_release(scope *s) {
+    if (!s || --s->references > 0)
+        return;
+    mirror_clear(&s->mirror);
+    call_settings_release(s->settings);
+    free(s);
+}
