@@ -1,7 +1,9 @@
 -- The command line.
 local argparse = require "argparse"
 local contenders = require "bench.contenders"
+local merge = require "bench.merge"
 local plan = require "bench.plan"
+local workloads = require "bench.workloads"
 
 local function sorted_keys(map)
     local keys = {}
@@ -13,13 +15,13 @@ local function sorted_keys(map)
 end
 
 local function planned_workloads()
-    local names = {}
+    local names, groups = {}, {}
     for _, entry in ipairs(plan) do
         for _, name in ipairs(type(entry[1]) == "table" and entry[1] or { entry[1] }) do
-            names[name] = true
+            names[name], groups[workloads[name].group] = true, true
         end
     end
-    return names
+    return names, groups
 end
 
 -- These make argparse's converters, which give a value, or nil and a message.
@@ -51,13 +53,15 @@ local function list_of(convert)
     end
 end
 
-local workloads, count = planned_workloads(), at_least(1, math.tointeger)
+local names, groups = planned_workloads()
+local count = at_least(1, math.tointeger)
 local parser = argparse("./run bench", "Measures pgev beside other drivers."):help_max_width(100)
-parser:epilog(("Workloads: %s.\n\nContenders: %s."):format(
-    table.concat(sorted_keys(workloads), ", "),
+parser:epilog(("Workloads: %s.\n\nGroups of them: %s.\n\nContenders: %s."):format(
+    table.concat(sorted_keys(names), ", "),
+    table.concat(sorted_keys(groups), ", "),
     table.concat(sorted_keys(contenders), ", ")
 ))
-parser:argument("workloads", "By default, all."):args("*"):convert(one_of(workloads))
+parser:argument("workloads", "Workloads or groups; by default, all."):args("*"):convert(one_of(merge(names, groups)))
 parser:option("--callers", "Numbers of callers, such as 1,64."):convert(list_of(count))
 parser:option("--rtt", "Round trips in ms, such as 0,1."):convert(list_of(at_least(0)))
 parser:mutex(

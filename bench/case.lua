@@ -2,6 +2,7 @@
 local cjson = require "cjson"
 local uv = require "luv"
 local Process = require "bench.process"
+local catalog_share = require "bench.catalog_share"
 local contenders = require "bench.contenders"
 local drivers = require "bench.drivers"
 local merge = require "bench.merge"
@@ -10,6 +11,7 @@ local workloads = require "bench.workloads"
 
 local POOL_SIZE = 4
 local WARM_UP_SECONDS = 0.2
+local CATALOG_SECONDS = 1
 
 local function expect(what, got, wanted)
     if got ~= wanted then
@@ -39,11 +41,15 @@ local function checked_round(db, runner, seconds, warming)
     local server_cpu = db:cpu()
     local reply = runner.process:round(seconds)
     -- pgbench's backends end with each round, and their CPU time goes with them.
-    reply.server_cpu = contenders[runner.name].driver ~= "pgbench" and math.max(db:cpu() - server_cpu, 0) or nil
+    reply.server_cpu = contenders[runner.name].driver ~= "pgbench" and db:cpu_since(server_cpu) or nil
     if job.ledger then
         expect("the count of rows written", db:run(job.ledger) - before, reply.written)
-    elseif job.keys and not job.once and contenders[runner.name].driver ~= "pgbench" then
-        expect("the result's weight", reply.weight, db:weight(job.same_as or job.sql, reply.key))
+    end
+    if job.sampled then
+        local sample = assert(reply.sample, "the round made no read")
+        expect("the last result's weight", sample.weight, db:weight(sample.sql, sample.params))
+    elseif job.keys and not job.ledger and not job.once and contenders[runner.name].driver ~= "pgbench" then
+        expect("the result's weight", reply.weight, db:fixed_weight(job.same_as or job.sql, reply.key))
     end
     return reply
 end
@@ -64,17 +70,30 @@ local function start(case, name, setting)
     return { name = name, job = job, process = Process.start(command), replies = {} }
 end
 
+local function round_seconds(job, setting)
+    return (job.lock or job.cold) and job.seconds or math.max(setting.seconds, job.seconds or 0)
+end
+
 local function take_turn(runner, setting, round)
     local job, warming = runner.job, round == 0
-    local seconds = job.lock and job.seconds or math.max(setting.seconds, job.seconds or 0)
+    local seconds = warming and (job.warm_up or WARM_UP_SECONDS) or round_seconds(job, setting)
     -- A JIT needs many calls, which a slow link would not give it.
     setting.proxy:delay(warming and contenders[runner.name].jit and 0 or job.rtt)
-    local ok, reply = pcall(checked_round, setting.db, runner, warming and WARM_UP_SECONDS or seconds, warming)
+    local ok, reply = pcall(checked_round, setting.db, runner, seconds, warming)
     if not ok then
         runner.failure = reply
     elseif not warming then
         runner.replies[round] = reply
     end
+end
+
+-- Watching slows the server, so it has a round of its own, which gives no other figure.
+local function watch_catalog(runner, setting)
+    local seconds = math.max(round_seconds(runner.job, setting), CATALOG_SECONDS)
+    local ok, share = pcall(catalog_share.during, setting.db, function()
+        checked_round(setting.db, runner, seconds)
+    end)
+    runner[ok and "catalog_share" or "failure"] = share
 end
 
 local function reconfigured(db, settings)
@@ -87,21 +106,28 @@ end
 ---@return table<string, table> runners by contender: its job, and its replies or its failure
 return function(case, setting)
     local work, runners, by_name = workloads[case.workload], {}, {}
+    setting.db:load(work.schema)
     local _ <close> = work.server and reconfigured(setting.db, work.server)
-    local _ <close> = work.pooler and pooler.insert_behind(setting.proxy)
+    local pgbouncer <close> = work.pooler and pooler.insert_behind(setting.proxy)
+    setting = merge(setting, { url = pgbouncer and pgbouncer.url })
     for _, name in ipairs(case.contenders) do
         if drivers.is_ready(contenders[name].driver) then
             by_name[name] = start(case, name, setting)
             runners[#runners + 1] = by_name[name]
         end
     end
-    local last = work.once and 1 or math.min(setting.rounds, work.rounds or math.huge)
+    local last = work.once and 1 or math.min(setting.rounds, work.rounds or case.rounds or math.huge)
     for round = work.once and 1 or 0, last do
         for turn = 1, #runners do
             local runner = runners[(round + turn) % #runners + 1]
             if not runner.failure then
                 take_turn(runner, setting, round)
             end
+        end
+    end
+    for _, row in ipairs(case.rows) do
+        if row.measure == "catalog" and not by_name[row.ours].failure then
+            watch_catalog(by_name[row.ours], setting)
         end
     end
     for _, runner in ipairs(runners) do

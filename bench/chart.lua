@@ -33,7 +33,8 @@ end
 local function label(row)
     local callers = row.callers > 1 and (", %d callers"):format(row.callers) or ""
     local way = row.ours == "pgev" and "" or ", " .. contenders[row.ours].title:gsub("`", "")
-    return workloads[row.workload].title .. way .. callers .. (row.rtt > 0 and (", %g ms"):format(row.rtt) or "")
+    local title = workloads[row.workload].title:gsub("`", "")
+    return title .. way .. callers .. (row.rtt > 0 and (", %g ms"):format(row.rtt) or "")
 end
 
 -- Gives a ratio's x, and the powers of two at the ends of the axis.

@@ -11,6 +11,9 @@ end
 
 -- Gives the figure over all rounds, then each round's.
 local function figure(runner, measure)
+    if measure.of_case then
+        return measure.of_case(runner)
+    end
     local rounds = {}
     for i, reply in ipairs(runner.replies) do
         rounds[i] = measure.of(reply, runner.job)

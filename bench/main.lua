@@ -7,7 +7,9 @@ local uv = require "luv"
 local Database = require "bench.database"
 local draw_chart = require "bench.chart"
 local judge = require "bench.judge"
+local means = require "bench.means"
 local merge = require "bench.merge"
+local plan = require "bench.plan"
 local publish = require "bench.publish"
 local report = require "bench.report"
 local run_case = require "bench.case"
@@ -22,14 +24,7 @@ local function quit(message)
     os.exit(1)
 end
 
-local function open_database()
-    local db = Database.open(shell.env "PGEV_URL")
-    db:run(shell.read(shell.env "PGEV_ROOT" .. "/bench/schema.sql"))
-    db:run "VACUUM ANALYZE"
-    return db
-end
-
-local cases = select_cases(require "bench.plan", args)
+local cases = select_cases(plan, args)
 if #cases == 0 then
     quit "no row of the plan matches these arguments"
 end
@@ -37,7 +32,7 @@ end
 local started, rows, failed, complete = os.time(), {}, false, true
 local setting = merge(args, {
     load = uv.loadavg(),
-    db = open_database(),
+    db = Database.open(shell.env "PGEV_URL"),
     url = shell.env "PGEV_URL",
     proxy = Proxy.start(tonumber(shell.env "PGPORT")),
 })
@@ -59,6 +54,13 @@ end
 setting.proxy:stop()
 
 print("\n" .. report.table(rows))
+for _, group in ipairs(means.GROUPS) do
+    local found = means.of(rows, group)
+    if found[1] then
+        print(("Geometric means of the %s workloads, against postgres.js:\n"):format(group))
+        print(report.means(found, plan.mean_goals[group]))
+    end
+end
 print(("%s It took %d s."):format(report.summary(rows), os.time() - started))
 
 local svg = draw_chart(report.against_best_peers(rows))

@@ -1,5 +1,6 @@
 -- The figures that can be read from a driver's replies. `of` gives one round's figure. A case's
--- figure is the median of its rounds, or the greatest where `worst` is set.
+-- figure is the median of its rounds, or the greatest where `worst` is set. `of_case` gives a figure
+-- that has no rounds.
 
 local function units(reply, work)
     return reply.calls * (work.unit and work.rows or 1)
@@ -49,6 +50,12 @@ return {
         title = "server µs/UNIT",
         of = function(reply, work)
             return reply.server_cpu and reply.calls and reply.server_cpu / units(reply, work) * 1e6
+        end,
+    },
+    catalog = {
+        title = "catalog, %",
+        of_case = function(runner)
+            return runner.catalog_share * 100
         end,
     },
     p50 = wait("p50, ms", 0.5),

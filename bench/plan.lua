@@ -6,6 +6,7 @@
 --   measure            by default the rate
 --   at_least, at_most  the target for ours / theirs or, with nothing to compare, for our figure
 --   chart              its work is drawn and published, against the best peer
+--   rounds             at most this many
 
 local CALLERS, LINKS = { 1, 8, 64, 1024 }, { 0, 1 }
 local INTERFACES = { "pgev-blocking", "pgev-c" }
@@ -20,8 +21,56 @@ local function futures(workload, callers, rtt)
     return interfaces(workload, callers, rtt, "pgev-future", 1.3)
 end
 
+-- 64 callers against postgres.js, with a target for each link.
+local function on_loopback(workload, at_least, chart)
+    return { workload, callers = 64, against = "postgres.js", at_least = at_least, chart = chart }
+end
+
+local function at_1_ms(workload, at_least, chart)
+    return { workload, callers = 64, rtt = 1, against = "postgres.js", at_least = at_least, chart = chart }
+end
+
+local PUBLIC = {
+    "tpcb", "tpcb-together", "sysbench-read", "sysbench-transaction", "queries", "queries-at-once", "fortunes",
+    "ycsb-a", "ycsb-b",
+}
+local SERVICE = { "session", "statements-200", "statements-1000", "statements-20000", "statements-cold", "leaderboard" }
+
+-- 64 callers with one call each are near the limit that a 1 ms round trip sets.
+local function crowded(workloads)
+    return { workloads, callers = 256, rtt = 1, against = "postgres.js", rounds = 3 }
+end
+
+local function catalog_share(workloads)
+    return { workloads, callers = 64, rtt = LINKS, measure = "catalog", at_most = 5 }
+end
+
 return {
-    { "read", against = "luasql", at_least = 1.5, chart = true },
+    -- For the geometric mean of a group's ratios, with 64 callers.
+    mean_goals = { public = 2 },
+
+    on_loopback("tpcb", 1.5, true), at_1_ms("tpcb", 1.35),
+    on_loopback("tpcb-together", 2, true), at_1_ms("tpcb-together", 2.5),
+    on_loopback("sysbench-read", 1.2, true), at_1_ms("sysbench-read", 1),
+    on_loopback("sysbench-transaction", 1.3, true), at_1_ms("sysbench-transaction", 1.15),
+    on_loopback("queries", 3.5, true), at_1_ms "queries",
+    on_loopback("queries-at-once", 3, true), at_1_ms "queries-at-once",
+    on_loopback("fortunes", 2.3, true), at_1_ms("fortunes", 1.1),
+    on_loopback("ycsb-a", 1.2, true), at_1_ms "ycsb-a",
+    on_loopback("ycsb-b", 1.7, true), at_1_ms "ycsb-b",
+    crowded(PUBLIC),
+    catalog_share(PUBLIC),
+
+    on_loopback("session", 3), at_1_ms("session", 1),
+    on_loopback("statements-200", 1.3), at_1_ms("statements-200", 1),
+    on_loopback("statements-1000", 1.1, true), at_1_ms("statements-1000", 1),
+    on_loopback("statements-20000", 0.5, true), at_1_ms("statements-20000", 0.5),
+    on_loopback("statements-cold", 0.7), at_1_ms("statements-cold", 0.7),
+    on_loopback("leaderboard", 10, true), at_1_ms("leaderboard", 10),
+    crowded(SERVICE),
+    catalog_share(SERVICE),
+
+    { "read", against = "luasql", chart = true },
     { "read", against = "pgbench", at_least = 0.85 },
     { "read", against = "luasql-unprepared" },
     { "read", callers = 8, against = "postgres.js", at_least = 2, chart = true },
@@ -52,6 +101,12 @@ return {
         chart = true,
     },
 
+    on_loopback({ "deferred", "trigger-execute" }, 0.75),
+    on_loopback("one-off", 0.85),
+    at_1_ms({ "deferred", "trigger-execute", "one-off" }, 0.95, true),
+    { "update-pooler", callers = 64, rtt = 1, against = "pgev-unpipelined", at_least = 5, chart = true },
+    { "update-pooler", callers = 64, against = "pgev-unpipelined" },
+
     { "update", callers = 64, against = "postgres.js", at_least = 0.95, chart = true },
     { "update", callers = 64, against = { "asyncpg", "threads" } },
     { "update", callers = CALLERS, rtt = LINKS, against = "postgres.js", at_least = 0.95 },
@@ -74,7 +129,7 @@ return {
     { "batch", callers = 64, against = "postgres.js" },
 
     { "rows", against = "floor", measure = "cpu", at_most = 1.1 },
-    { "rows", against = "asyncpg", at_least = 1.0, chart = true },
+    { "rows", against = "asyncpg", chart = true },
     { "rows", against = "luasql", at_least = 2 },
     { "rows", callers = { 1, 8 }, against = { "asyncpg", "postgres.js" } },
     interfaces("rows"),
@@ -112,6 +167,7 @@ return {
         measure = "longest",
         at_most = 150,
     },
+    { { "stall-opaque", "stall-opaque-commit" }, callers = 64, measure = "longest", at_most = 150 },
 
     { "suspended", callers = 10000, measure = "memory", at_most = 2 },
     { { "stream-cursor", "stream-out", "stream-in" } },

@@ -29,14 +29,14 @@ end
 local pooler = {}
 
 ---@param proxy table
----@return table guard closing it stops PgBouncer, and has the proxy lead to the server again
+---@return table guard has PgBouncer's own `url`; closing it stops PgBouncer, and has the proxy lead to the server again
 function pooler.insert_behind(proxy)
     local server_port, port = tonumber(shell.env "PGPORT"), free_port()
     local folder = shell.run 'd=$(mktemp -d "$PGEV_TMP/pooler.XXXX") && chmod 777 "$d" && echo "$d"'
     local config = shell.write(folder .. "/ini", CONFIG:format(server_port, port, folder, folder))
     shell.run(('PATH=$PATH:/usr/sbin "$PGEV_POSTGRES" as-owner pgbouncer -q -d %s'):format(shell.quote(config)))
     proxy:target(port)
-    return setmetatable({}, {
+    return setmetatable({ url = ("postgresql://pgev@127.0.0.1:%d/pgev"):format(port) }, {
         __close = function()
             proxy:target(server_port)
             shell.run { "kill", shell.read(folder .. "/pid"):match "%d+" }

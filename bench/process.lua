@@ -4,6 +4,7 @@
 --   calls, seconds, cpu  calls made, in how long, using how many seconds of the process's CPU
 --   written              rows written
 --   key, weight          the last result's key, and its weight (see bench/weigh.lua)
+--   sample               instead, when the workload is `sampled`: the last read's `sql`, `params` and `weight`
 --   waits                each call's milliseconds, when the workload is `timed`
 local cjson = require "cjson"
 local uv = require "luv"

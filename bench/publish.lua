@@ -2,10 +2,11 @@
 local shell = require "support.shell"
 local uv = require "luv"
 local drivers = require "bench.drivers"
-local report = require "bench.report"
+local results = require "bench.results"
 
 local DOCS = shell.env "PGEV_ROOT" .. "/docs/"
-local MARKER = "<!-- ./run bench --publish writes the rest of this page. -->\n"
+local START = "<!-- ./run bench --publish writes from here... -->\n"
+local END = "<!-- ...to here. -->\n"
 
 local function conditions(setting)
     local cpus = uv.cpu_info()
@@ -31,20 +32,9 @@ end
 ---@param setting table
 return function(rows, svg, setting)
     local page = shell.read(DOCS .. "performance.md")
-    local _, kept = assert(page:find(MARKER, 1, true))
-    local missed = {}
-    for _, row in ipairs(rows) do
-        missed[#missed + 1] = row.met == false and row or nil
-    end
-    local parts = {
-        page:sub(1, kept),
-        conditions(setting),
-        "### Each workload against its best peer\n",
-        report.table(report.against_best_peers(rows)),
-        "### Targets that are missed\n",
-        report.summary(rows) .. "\n",
-        report.table(missed),
-    }
+    local _, first = assert(page:find(START, 1, true))
+    local last = assert(page:find(END, first, true))
+    local parts = { page:sub(1, first), results(rows), "### Conditions\n", conditions(setting), page:sub(last) }
     shell.write(DOCS .. "performance.md", table.concat(parts, "\n"))
     shell.write(DOCS .. "performance.svg", svg)
 end

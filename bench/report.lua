@@ -1,5 +1,6 @@
--- The table, as Markdown that also lines up in a terminal.
+-- The tables of results.
 local contenders = require "bench.contenders"
+local markdown_table = require "bench.markdown_table"
 local measures = require "bench.measures"
 local merge = require "bench.merge"
 local workloads = require "bench.workloads"
@@ -23,7 +24,8 @@ local function both(ours, theirs)
     return number(ours) .. (theirs and " / " .. number(theirs) or "")
 end
 
-local function work(row)
+---@return string name of the row's work, and of our way to do it
+function report.work(row)
     local title = workloads[row.workload].title
     return row.ours == "pgev" and title or title .. ", " .. contenders[row.ours].title
 end
@@ -50,52 +52,64 @@ local HEADINGS = {
     "Work", "Callers", "RTT", "Measure", "Ours", "Against", "Theirs", "Ratio", "Range", "Client µs", "Server µs",
     "Target", "Verdict",
 }
-local RIGHT_ALIGNED = { Callers = true, RTT = true, Ours = true, Theirs = true, Ratio = true }
+local RIGHT_ALIGNED = {
+    Callers = true, RTT = true, Ours = true, Theirs = true, Ratio = true, Workloads = true, Mean = true,
+}
 
 local function cells(row)
     return {
-        work(row),
-        callers(row),
-        ("%g"):format(row.rtt),
-        (measures[row.measure].title:gsub("UNIT", workloads[row.workload].unit or "call")),
-        number(row.figure),
-        row.against and contenders[row.against].title or "",
-        number(row.theirs),
-        row.ratio and number(row.ratio) .. "x" or "",
-        row.ratio and number(row.lowest) .. "–" .. number(row.highest) or "",
-        both(row.cpu, row.their_cpu),
-        both(row.server_cpu, row.their_server_cpu),
-        target(row),
-        verdict(row),
+        Work = report.work(row),
+        Callers = callers(row),
+        RTT = ("%g"):format(row.rtt),
+        Measure = measures[row.measure].title:gsub("UNIT", workloads[row.workload].unit or "call"),
+        Ours = number(row.figure),
+        Against = row.against and contenders[row.against].title or "",
+        Theirs = number(row.theirs),
+        Ratio = row.ratio and number(row.ratio) .. "x" or "",
+        Range = row.ratio and number(row.lowest) .. "–" .. number(row.highest) or "",
+        ["Client µs"] = both(row.cpu, row.their_cpu),
+        ["Server µs"] = both(row.server_cpu, row.their_server_cpu),
+        Target = target(row),
+        Verdict = verdict(row),
     }
 end
 
-local function align(grid)
-    for column, heading in ipairs(HEADINGS) do
-        local width, right = 3, RIGHT_ALIGNED[heading]
-        for _, line in ipairs(grid) do
-            width = math.max(width, utf8.len(line[column]))
-        end
-        grid[2][column] = ("-"):rep(width - 1) .. (right and ":" or "-")
-        for _, line in ipairs(grid) do
-            local padding = (" "):rep(width - utf8.len(line[column]))
-            line[column] = right and padding .. line[column] or line[column] .. padding
-        end
+---@param rows table[]
+---@param headings? string[] the columns to show; by default, all
+---@return string
+function report.table(rows, headings)
+    local lines = {}
+    for i, row in ipairs(rows) do
+        lines[i] = cells(row)
     end
+    return markdown_table(headings or HEADINGS, lines, RIGHT_ALIGNED)
 end
 
----@param rows table[]
+---@return string name such as "1 ms, 64 callers"
+function report.link(row)
+    return ("%s, %d callers"):format(row.rtt > 0 and ("%g ms"):format(row.rtt) or "loopback", row.callers)
+end
+
+---@param means table[] from bench/means.lua
+---@param goal? number adds a verdict on each mean of a whole group with 64 callers
 ---@return string
-function report.table(rows)
-    local grid = { { table.unpack(HEADINGS) }, { table.unpack(HEADINGS) } }
-    for _, row in ipairs(rows) do
-        grid[#grid + 1] = cells(row)
+function report.means(means, goal)
+    local function named(row)
+        return ("%sx: %s"):format(number(row.ratio), report.work(row))
     end
-    align(grid)
-    for i, line in ipairs(grid) do
-        grid[i] = "| " .. table.concat(line, " | ") .. " |\n"
+    local lines = {}
+    for i, mean in ipairs(means) do
+        local is_judged = goal and mean.is_whole and mean.callers == 64
+        lines[i] = {
+            Link = report.link(mean),
+            Workloads = tostring(#mean.rows),
+            Mean = number(mean.ratio) .. "x",
+            Worst = named(mean.worst),
+            Best = named(mean.best),
+            Goal = is_judged and ("≥ %gx, %s"):format(goal, mean.ratio >= goal and "met" or "MISSED") or "",
+        }
     end
-    return table.concat(grid)
+    return markdown_table({ "Link", "Workloads", "Mean", "Worst", "Best", goal and "Goal" }, lines, RIGHT_ALIGNED)
 end
 
 -- How far ahead of its peer the row is.

@@ -2,6 +2,7 @@
 -- workload at one number of callers on one link; its contenders take turns.
 local contenders = require "bench.contenders"
 local merge = require "bench.merge"
+local workloads = require "bench.workloads"
 
 local DEFAULTS = { callers = 1, rtt = 0, ours = "pgev", against = false, measure = "rate" }
 
@@ -52,7 +53,8 @@ local function is_wanted(row, args)
             return false
         end
     end
-    return (#args.workloads == 0 or has(args.workloads, row.workload))
+    local is_named = has(args.workloads, row.workload) or has(args.workloads, workloads[row.workload].group)
+    return (#args.workloads == 0 or is_named)
         and (not args.alone or row.ours == args.alone)
         and (not args.peers or has(args.peers, row.against) or has(args.peers, row.ours))
 end

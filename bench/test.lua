@@ -1,11 +1,16 @@
 -- The benchmark's own arithmetic: which rows it runs, and how it judges them.
 local t = require "support"
+local catalog_share = require "bench.catalog_share"
 local draw_chart = require "bench.chart"
 local judge = require "bench.judge"
+local means = require "bench.means"
 local merge = require "bench.merge"
 local plan = require "bench.plan"
 local report = require "bench.report"
+local results = require "bench.results"
 local select_cases = require "bench.select"
+local workloads = require "bench.workloads"
+local zipf = require "bench.drivers.lua.zipf"
 
 local ROW = { workload = "read", callers = 1, rtt = 0, ours = "pgev", against = "asyncpg", measure = "rate" }
 
@@ -69,4 +74,77 @@ end)
 t.main_thread("a contender alone runs only the workloads that the plan gives it", function()
     local cases = select_cases(plan, { workloads = {}, alone = "pgbench" })
     t.equal({ #cases, cases[1].workload, cases[1].contenders }, { 1, "read", { "pgbench" } })
+end)
+
+t.main_thread("a group's name selects its workloads, and no others", function()
+    local selected, members = {}, {}
+    for _, case in ipairs(select_cases(plan, { workloads = { "public" } })) do
+        selected[case.workload] = true
+    end
+    for name, work in pairs(workloads) do
+        members[name] = work.group == "public" or nil
+    end
+    t.equal({ selected, selected.tpcb }, { members, true })
+end)
+
+local function against_postgres_js(workload, ours, fields)
+    local planned = merge(ROW, { workload = workload, callers = 64, against = "postgres.js" }, fields or {})
+    return judge(planned, { pgev = runner(ours), ["postgres.js"] = runner(100) })
+end
+
+t.main_thread("a group's mean is geometric, for each link, and of its own rates alone", function()
+    local found = means.of({
+        against_postgres_js("tpcb", 50),
+        against_postgres_js("tpcb", 300, { rtt = 1 }),
+        against_postgres_js("fortunes", 800),
+        against_postgres_js("fortunes", 900, { measure = "cpu" }),
+        against_postgres_js("read", 900),
+    }, "public")
+    t.equal({ #found, report.number(found[1].ratio), report.number(found[2].ratio) }, { 2, "2.00", "3.00" })
+    t.equal({ found[1].worst.workload, found[1].best.workload }, { "tpcb", "fortunes" })
+end)
+
+t.main_thread("only the mean of a whole group is held to its goal", function()
+    local rows = {}
+    for name, work in pairs(workloads) do
+        rows[#rows + 1] = work.group == "public" and against_postgres_js(name, 150) or nil
+    end
+    t.contains(report.means(means.of(rows, "public"), 2), "MISSED")
+    table.remove(rows)
+    t.lacks(report.means(means.of(rows, "public"), 2), "MISSED")
+end)
+
+t.main_thread("the published results lead with the public mean, show every loss, and hold no verdict", function()
+    local page = results {
+        against_postgres_js("read", 25, { at_least = 3 }),
+        against_postgres_js("update", 700, { at_least = 1, chart = true }),
+        against_postgres_js("tpcb", 50, { at_least = 1.5 }),
+        against_postgres_js("fortunes", 800),
+    }
+    t.equal(page:match "%d%.%d%dx", "2.00x")
+    t.contains(page, "0.25x")
+    t.contains(page, "7.00x")
+    for _, word in ipairs { "Target", "Goal", "MISSED", "≥" } do
+        t.lacks(page, word)
+    end
+end)
+
+t.main_thread("a catalog query names a catalog, or is too long for the server to show", function()
+    local function is_catalog_query(sql)
+        return catalog_share.is_catalog_query(sql, { pg_class = true })
+    end
+    t.equal(is_catalog_query "SELECT oid FROM pg_catalog.pg_class", true)
+    t.equal(is_catalog_query "SELECT pg_catalog.query_to_xml($1, true, true, '')", true)
+    t.equal(is_catalog_query("SELECT " .. ("1, "):rep(338)), true)
+    t.equal(is_catalog_query "SELECT * FROM pg_catalog.unnest($1), my_pg_class", false)
+end)
+
+t.main_thread("Zipf's first rank has the share that it has in YCSB, and no rank is out of range", function()
+    math.randomseed(1)
+    local of_many, of_few, firsts, seen = zipf(1e10), zipf(5), 0, {}
+    for _ = 1, 100000 do
+        firsts, seen[of_few()] = firsts + (of_many() == 1 and 1 or 0), true
+    end
+    t.equal(math.abs(firsts / 100000 - 1 / 26.469) < 0.003, true)
+    t.equal(seen, { true, true, true, true, true })
 end)

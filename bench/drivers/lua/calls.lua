@@ -1,21 +1,12 @@
 -- pgev's calls: for each kind of work, a function that makes one call and checks its result.
 local cjson = require "cjson"
 local pg = require "pgev"
+local merge = require "bench.merge"
+local tally = require "bench.drivers.lua.tally"
 
-local calls = { written = 0 }
+local must, wrote = tally.must, tally.wrote
 
-local function must(ok, value)
-    if not ok then
-        error(value)
-    end
-    return value
-end
-calls.must = must
-
-local function wrote(count, work)
-    assert(count == work.rows, "wrong count")
-    calls.written = calls.written + count
-end
+local calls = {}
 
 local function resultset(db)
     local schema = require("pgev.orm").schema(db, {
@@ -75,7 +66,7 @@ local function fetch_all(db, work)
     end
 end
 
-local kinds = {}
+local kinds = merge(require "bench.drivers.lua.public", (require "bench.drivers.lua.service"))
 
 function kinds.query(db, work)
     local single = work.rows == 1
@@ -92,12 +83,22 @@ function kinds.query(db, work)
 end
 kinds.prefetch = kinds.query
 
+function kinds.one_off(db, work)
+    local format, serial = work.format, 0
+    return function(key)
+        serial = serial + 1
+        local row = must(db:query_one(format:format(key, serial)))
+        assert(row.id == key, "wrong row")
+        return row, key
+    end
+end
+
 function kinds.execute(db, work)
     local execute, sql, input = method(db, "execute", work), work.sql, work.input
     local as_text, ordered = work.via == "cjson", work.via == "order_key"
     return function(key)
         local params = input and { key, as_text and cjson.encode(input) or input } or { key }
-        wrote(must(execute(db, sql, params, ordered and { order_key = key } or nil)).affected, work)
+        wrote(must(execute(db, sql, params, ordered and { order_key = key } or nil)).affected, work.rows)
     end
 end
 
@@ -105,7 +106,7 @@ function kinds.execute_or_fail(db, work)
     return function(key)
         local ok, result = db:execute(work.sql, { key })
         assert(ok == (key % 10 ~= 0), "wrong outcome")
-        calls.written = calls.written + (ok and result.affected or 0)
+        tally.written = tally.written + (ok and result.affected or 0)
     end
 end
 
@@ -126,7 +127,7 @@ function kinds.transaction(db, work)
         local count = must(transaction(db, function(tx)
             return must(tx:execute(first, { key })).affected + must(tx:execute(second, { key })).affected
         end))
-        wrote(count, work)
+        wrote(count, work.rows)
     end
 end
 
@@ -135,19 +136,19 @@ function kinds.batch(db, work)
     local first, second = table.unpack(work.statements)
     return function(key)
         local results = must(batch(db, { { first, { key } }, { second, { key } } }))
-        wrote(results[1].affected + results[2].affected, work)
+        wrote(results[1].affected + results[2].affected, work.rows)
     end
 end
 
 function kinds.execute_many(db, work)
     return function()
-        wrote(must(db:execute_many(work.sql, work.input)).affected, work)
+        wrote(must(db:execute_many(work.sql, work.input)).affected, work.rows)
     end
 end
 
 function kinds.copy_rows(db, work)
     return function()
-        wrote(must(db:copy_rows(work.table, work.columns, work.input)).affected, work)
+        wrote(must(db:copy_rows(work.table, work.columns, work.input)).affected, work.rows)
     end
 end
 

@@ -4,29 +4,35 @@ local calls = require "bench.drivers.lua.calls"
 local merge = require "bench.merge"
 local probes = require "bench.drivers.lua.probes"
 local serve = require "bench.drivers.lua.serve"
+local tally = require "bench.drivers.lua.tally"
 local weigh = require "bench.weigh"
 
 local job = serve.job()
-local db = pg.pool(merge({
+local config = merge({
     url = job.url,
     pool_size = job.pool_size,
     decode = job.via == "cjson" and { jsonb = "text" } or nil,
-}, job.config or {}))
+}, job.config or {})
 local now = pg.now
 
 if job.probe then
     return serve.rounds(function()
-        return probes[job.probe](db, job)
+        return probes[job.probe](pg.pool(config), job)
     end)
 end
 
-local deck = {}
-for _, work in ipairs(job.mix or { job }) do
-    local call = calls.prepare(db, work)
-    for _ = 1, work.share or 1 do
-        deck[#deck + 1] = call
+local db, deck
+
+local function open_pool()
+    db, deck = pg.pool(config), {}
+    for _, work in ipairs(job.mix or { job }) do
+        local call = calls.prepare(db, work)
+        for _ = 1, work.share or 1 do
+            deck[#deck + 1] = call
+        end
     end
 end
+open_pool()
 
 -- An open subscription would keep pg.run from returning, so the last task stops it.
 local tasks = 0
@@ -99,7 +105,11 @@ local function start_tasks(reply, deadline, warming)
 end
 
 serve.rounds(function(seconds, warming)
-    calls.written = 0
+    if job.cold then
+        tally.must(db:close())
+        open_pool()
+    end
+    tally.start()
     local reply, cpu, start = { calls = 0, waits = job.timed and {} }, os.clock(), now()
     if job.via == "blocking" then
         repeat_calls(reply, start + seconds * 1000)
@@ -108,7 +118,8 @@ serve.rounds(function(seconds, warming)
         pg.run()
     end
     reply.seconds, reply.cpu = (now() - start) / 1000, os.clock() - cpu
-    reply.written, reply.weight = calls.written, last_result and weigh(last_result)
+    reply.written, reply.weight = tally.written, last_result and weigh(last_result)
+    reply.sample = tally.sample()
     last_result = nil
     return reply
 end)

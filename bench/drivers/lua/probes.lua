@@ -1,8 +1,7 @@
 -- pgev's figures that are not speeds: memory, and how long the loop is held.
 local pg = require "pgev"
 local calls = require "bench.drivers.lua.calls"
-
-local must = calls.must
+local must = require("bench.drivers.lua.tally").must
 
 local function status_kib(field)
     local file <close> = assert(io.open "/proc/self/status")
