@@ -69,7 +69,7 @@ parser:mutex(
     parser:option("--alone", "Run this contender, and compare it with none."):convert(one_of(contenders))
 )
 parser:option("--rounds", "Rounds for each contender.", "5"):convert(count)
-parser:option("--seconds", "The length of a round.", "0.25"):convert(at_least(0.001))
+parser:option("--seconds", "The length of a round.", "0.2"):convert(at_least(0.001))
 parser:option("--under", "A command to run each driver under, such as 'perf record -g'.")
 parser:flag("--publish", "Rewrite the figures in docs/performance.md, and its chart.")
 

@@ -11,7 +11,7 @@ local workloads = require "bench.workloads"
 
 local POOL_SIZE = 4
 local WARM_UP_SECONDS = 0.2
-local CATALOG_SECONDS = 1
+local CATALOG_SECONDS = 0.5
 
 local function expect(what, got, wanted)
     if got ~= wanted then
