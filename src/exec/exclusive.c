@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "call/encode_hook.h"
 #include "call/maybe_applied.h"
+#include "exec/convoy.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
 #include "server/settings.h"
@@ -70,6 +71,12 @@ static void end_undone_check(server *s, size_t index, const segment_error *f) {
         server_requeue(s->call);
 }
 
+void exclusive_undo_check(server *s) {
+    session_note_rollback(s);
+    pending_command(s, "ROLLBACK TO SAVEPOINT pgev_check");
+    pending_command(s, "RELEASE SAVEPOINT pgev_check");
+}
+
 /* None of its statements has run, so it starts again, and its transaction loses nothing. */
 static void start_again(server *s, const segment_error *f) {
     call_learn(s->call, verify_note_failure(s, f) ? CALL_UNPROVEN : CALL_FRESH);
@@ -80,9 +87,7 @@ static void start_again(server *s, const segment_error *f) {
         return;
     }
     maybe_applied_rolled_back(s->call);
-    session_note_rollback(s);
-    pending_command(s, "ROLLBACK TO SAVEPOINT pgev_check");
-    pending_command(s, "RELEASE SAVEPOINT pgev_check");
+    exclusive_undo_check(s);
     wait_for(s, end_undone_check);
 }
 
@@ -111,7 +116,8 @@ bool exclusive_stopped(server *s, const segment_error *f) {
         start_again(s, f);
     else if (failed_for_pooler(s, f))
         return true;
-    else if (s->state != SERVER_LEASED || f->call || f->at_sync || !transaction_survives(s, f))
+    else if (s->state != SERVER_LEASED || f->call || f->at_sync ||
+             !transaction_survives(s, call, f))
         outcome_failure(call, f, !run_of(s)->inside);
     return true;
 }
@@ -270,9 +276,9 @@ static bool verifies_class(const server *s) {
 
 /* Others have just been described. The server itself sees to the rest of an unprepared statement,
  * but for the fields of its result's composites. */
-static bool needs_verifying(const server *s, const stmt *st) {
-    return call_relies_on(s->call, st) &&
-           (st->scan.count || verifies_class(s) || types_have_composites(s->call->known)) &&
+bool exclusive_needs_verifying(const server *s, const pgev_call *call, const stmt *st) {
+    return call_relies_on(call, st) &&
+           (st->scan.count || verifies_class(s) || types_have_composites(call->known)) &&
            !session_holds_locks(s, st);
 }
 
@@ -281,7 +287,7 @@ static void verify(server *s, bool has_work, double now) {
     exclusive *run = run_of(s);
     if (PQtransactionStatus(s->conn.link.pq) != PQTRANS_INERROR)
         for (size_t i = run->first; i < run->end; i++)
-            if (needs_verifying(s, s->call->parts[i].stmt))
+            if (exclusive_needs_verifying(s, s->call, s->call->parts[i].stmt))
                 verify_add(s, s->call->parts[i].stmt);
     run->check_in_savepoint =
         verify_send(s, s->call, verifies_class(s) ? STAMP_RULES : STAMP_SHAPE, has_work, now);
@@ -369,6 +375,8 @@ static bool needs_own_block(const server *s, const pgev_call *call) {
 }
 
 void exclusive_start(pgev_call *call, server *s) {
+    if (convoy_start(call, s))
+        return;
     server_attach_exclusive(s, call);
     *run_of(s) = (exclusive){.end = stage_end(call, 0)};
     run_of(s)->inside = s->session.in_transaction || call->in_transaction;

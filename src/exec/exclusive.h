@@ -32,6 +32,10 @@ void exclusive_start_sent(pgev_call *call, server *s);
 int exclusive_timeout(const server *s);
 /* For a call_kind's send: enters the session, then runs go once nothing is in flight. */
 void exclusive_enter_plain(server *s, int timeout, segment_end *go);
+/* Whether the statement must be verified ahead of the call, which shares with no other caller. */
+bool exclusive_needs_verifying(const server *s, const pgev_call *call, const stmt *st);
+/* After that has failed in its savepoint. */
+void exclusive_undo_check(server *s);
 /* Whether the segment failed or the caller has left. If so, the call has been dealt with. */
 bool exclusive_stopped(server *s, const segment_error *f);
 

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'convoy.c',
   'describe.c',
   'exclusive.c',
   'execute.c',

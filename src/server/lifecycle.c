@@ -108,7 +108,7 @@ void server_fail_early(pgev_call *call, pgev_error *error) {
 static void on_receiving(conn *c, size_t bytes) {
     server *s = OWNER(c, server, conn);
     pgev_call *call = pending_next_call(s);
-    if (call && !s->guarded && (s->awaited <= !call_is_done(call) || s->call) &&
+    if (call && !s->guarded && (s->state != SERVER_PIPELINED || s->awaited <= 1) &&
         bytes + call->result_bytes > (size_t)s->context->config->max_result_bytes)
         close_for_size(s, call, result_too_large_error(s->context));
 }

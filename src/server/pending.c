@@ -50,6 +50,11 @@ void pending_expect(server *s, step_reader *read, pgev_call *call, size_t index)
     pending_push(s, (step){.read = read, .call = call, .index = index});
 }
 
+void pending_on_success(server *s, void (*then)(server *s)) {
+    if (s->pending.count && !s->conn.failure)
+        step_at(&s->pending, s->pending.count - 1)->on_success = then;
+}
+
 void pending_note_unnamed(server *s, const stmt *st) {
     s->pending.unnamed = st;
 }
@@ -139,8 +144,11 @@ bool pending_take(server *s, PGresult *result, answered_segment *done) {
         return true;
     }
     step asked = step_at(p, 0)->end ? *step_at(p, 0) : pop(p);
+    bool succeeded = result;
     if (asked.read)
         asked.read(s, &asked, &result);
+    if (succeeded && asked.on_success)
+        asked.on_success(s);
     if (result)
         PQclear(result);
     return false;

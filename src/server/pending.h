@@ -42,6 +42,7 @@ typedef void segment_end(server *s, size_t index, const segment_error *f);
 struct step {
     step_reader *read;
     segment_end *end;
+    void (*on_success)(server *s); /* after its reader */
     pgev_call *call;
     size_t index;
     /* For its reader. */
@@ -72,6 +73,8 @@ typedef struct answered_segment {
 void pending_expect(server *s, step_reader *read, pgev_call *call, size_t index);
 /* The same, with any fields. */
 void pending_push(server *s, step next);
+/* Follows that, to have something done if the step succeeds. */
+void pending_on_success(server *s, void (*then)(server *s));
 /* Follows that, when the step left st as the unnamed statement. */
 void pending_note_unnamed(server *s, const stmt *st);
 /* A statement of the driver's own, whose result nobody reads. */

@@ -28,12 +28,25 @@ static pgev_error *error_for_next_call(const pgev_lease *lease) {
         lease->error->message);
 }
 
+/* The next of the lease's calls that were sent together, and that still has no outcome; or NULL. */
+static pgev_call *in_convoy(const pgev_lease *lease) {
+    const server *s = lease->server;
+    if (s)
+        LIST_EACH (node, &s->calls)
+            if (OWNER(node, pgev_call, link)->lease == lease &&
+                OWNER(node, pgev_call, link) != s->call)
+                return OWNER(node, pgev_call, link);
+    return NULL;
+}
+
 static void set_error(pgev_lease *lease, const pgev_error *error) {
     if (lease->error)
         return;
     pgev_error first = *error;
     first.maybe_applied = false;
     lease->error = error_copy(&first);
+    for (pgev_call *call; (call = in_convoy(lease));)
+        call_finish(call, error_for_next_call(lease));
     LIST_EACH (node, &lease->waiting.calls)
         if (!OWNER(node, pgev_call, link)->kind->ends_lease)
             call_finish(OWNER(node, pgev_call, link), error_for_next_call(lease));
@@ -81,6 +94,8 @@ static void detach(pgev_lease *outer, const pgev_error *why) {
             call_finish(running, error_copy(why));
             running->kind->resume(running, s);
         }
+        for (pgev_call *call; (call = in_convoy(lease));)
+            call_finish(call, error_copy(why));
         queue_fail(&lease->waiting, lease->error ? lease->error : why);
         loop_timer_stop(s->loop, &lease->idle);
         inner = lease->child;
@@ -272,7 +287,10 @@ void lease_submit(pgev_call *call, double budget_ms, pgev_error *refusal) {
     }
     call_accept(call, budget_ms, PGEV_NO_LIMIT);
     queue_push(&lease->waiting, call);
-    server_review(lease->server);
+    if (call->kind->shares && call->in_transaction && !lease->blocking)
+        server_resume_soon(lease->server); /* so that futures that are made together go together */
+    else
+        server_review(lease->server);
 }
 
 /* ---- Beginning ---- */

@@ -1,5 +1,5 @@
 /* A connection that one caller holds: bare, as a transaction, or as a savepoint. The leases of a
- * connection form a chain, and the innermost one's calls run, one at a time. */
+ * connection form a chain, and the innermost one's calls run, in the order made. */
 #ifndef PGEV_TRANSACTION_LEASE_H
 #define PGEV_TRANSACTION_LEASE_H
 
@@ -11,7 +11,8 @@ struct pgev_lease {
     server *server; /* NULL before it starts, and once it has ended */
     pgev_lease *parent, *child;
     pgev_transaction options;
-    int depth; /* 0 for a connection, 1 for a transaction, more for a savepoint */
+    call_settings *settings; /* those that it runs under */
+    int depth;               /* 0 for a connection, 1 for a transaction, more for a savepoint */
     queue waiting;
     bool error_told; /* one of its calls has been given it */
     pgev_error *error;

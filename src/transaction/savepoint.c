@@ -90,14 +90,14 @@ void transaction_enter_inline(server *s, int timeout, buf *sql) {
         buf_byte(sql, ';');
 }
 
-bool transaction_survives(server *s, const segment_error *f) {
+bool transaction_survives(server *s, pgev_call *call, const segment_error *f) {
     const pgev_lease *transaction = lease_transaction(s);
     /* This BEGIN followed a COMMIT that was stopped before it began. So the earlier transaction is
      * still open, and nothing of this one has run. */
     if (transaction && !transaction->error && savepoints_of(s)->commit_failed &&
-        !call_is_done(s->call) && error_is(f->error, "25P02")) {
+        !call_is_done(call) && error_is(f->error, "25P02")) {
         savepoint_undo_later(s, 1);
-        server_requeue(s->call);
+        server_requeue(call);
         return true;
     }
     lease_fail_transaction(s, f->error);

@@ -20,9 +20,9 @@ void transaction_enter(server *s, int timeout, bool wrap);
  * are all that is due: they are written to the start of sql, which saves a round trip. */
 bool transaction_may_enter_inline(const server *s);
 void transaction_enter_inline(server *s, int timeout, buf *sql);
-/* After a failure of those commands: true if the exclusive call will start again. Else the
+/* After a failure of those commands: true if the call will start again. Else the
  * transaction has failed as a whole. */
-bool transaction_survives(server *s, const segment_error *f);
+bool transaction_survives(server *s, pgev_call *call, const segment_error *f);
 /* Sends the COMMIT or ROLLBACK, as a step of call, in a segment of its own. */
 void transaction_send_end(server *s, pgev_call *call, bool commits);
 /* Whether the user's own sql asked for a commit, and its first result is a rollback. */

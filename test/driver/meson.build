@@ -2,6 +2,7 @@ suites += {'file': 'cache.lua'}
 suites += {'file': 'calls.lua'}
 suites += {'file': 'config.lua'}
 suites += {'file': 'connecting.lua'}
+suites += {'file': 'convoy.lua'}
 suites += {'file': 'coroutines.lua'}
 suites += {'file': 'errors.lua'}
 suites += {'file': 'fragments.lua'}

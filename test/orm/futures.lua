@@ -427,7 +427,7 @@ t.test("a cancelled write that was sent may have been applied, and one still que
   t.equal(t.fails("cancelled", derived:await()).maybe_applied, true)
   proxy:disconnect()
   t.ok(db:ping())
-  t.equal(gold(), 48)
+  t.equal(gold(), 43)
 end)
 
 t.test("a function that is cancelled after a write does not claim that nothing was applied", function(db)
