@@ -42,13 +42,13 @@ local function time(times, count, call)
     assert(result.affected == count)
 end
 
-local function time_node(times)
-    local node <close> = assert(io.popen(("%snode upsert.js %d %d"):format(NODE_FOLDER, ROWS, CALLS)))
+local function time_node(times, count, calls, name)
+    local node <close> = assert(io.popen(("%snode upsert.js %d %d %s"):format(NODE_FOLDER, count, calls, name)))
     local before = #times
     for line in node:lines() do
         times[#times + 1] = assert(tonumber(line), line)
     end
-    assert(#times == before + CALLS, "postgres.js failed")
+    assert(#times == before + calls, "postgres.js failed")
 end
 
 -- Gives whether all targets were met.
@@ -68,7 +68,7 @@ local function compare()
             time(named, ROWS, function() return db:execute_many(BY_NAME, rows) end)
             time(listed, ROWS, function() return db:execute_many(BY_POSITION, lists) end)
         end
-        time_node(node)
+        time_node(node, ROWS, CALLS, "saves")
     end
     local own, met = median(insert), true
     print(("upsert of %d rows of %d columns: db:insert %.1f ms"):format(ROWS, #COLUMNS, own))
@@ -105,12 +105,44 @@ local function grow()
     end
 end
 
+local function make_tagged(count)
+    local rows = {}
+    for id = 1, count do
+        rows[id] = { id = id, note = "note on " .. id, tags = { "tag-" .. id % 7, "new" } }
+    end
+    return rows
+end
+
+-- Gives whether each size is level with postgres.js, and costs a row at most twice what the smallest does.
+local function compare_arrays()
+    local met, smallest = true, nil
+    for _, count in ipairs { 5000, 50000, 500000 } do
+        local rows, own, node = make_tagged(count), {}, {}
+        local calls = count > ROWS and 1 or CALLS
+        for _ = 1, 3 do
+            for _ = 1, calls do
+                assert(db:execute "TRUNCATE tagged")
+                time(own, count, function() return db:insert("tagged", rows) end)
+            end
+            time_node(node, count, calls, "tagged")
+        end
+        local ms = median(own)
+        smallest = smallest or ms / count
+        print(("%6d rows with a text[]: db:insert %.1f ms, postgres.js %.1f ms: %.2fx, against a target of 1x")
+            :format(count, ms, median(node), median(node) / ms))
+        met = met and ms <= median(node) and ms / count <= 2 * smallest
+    end
+    return met
+end
+
 assert(os.execute(NODE_FOLDER .. "{ test -d node_modules || npm ci --ignore-scripts --silent; }"))
 os.exit(pg.run(function()
     assert(db:execute [[CREATE TABLE saves (
         id integer PRIMARY KEY, player integer, kind text, amount bigint, ratio float8, seen boolean, note text
     ) WITH (autovacuum_enabled = false)]])
+    assert(db:execute "CREATE TABLE tagged (id integer PRIMARY KEY, note text, tags text[])")
     local met = compare()
+    met = compare_arrays() and met
     grow()
     return met
 end))

@@ -99,7 +99,9 @@ typedef enum pgev_kind {
     PGEV_EMPTY,  /* an empty container of no stated kind: {} in JSON, else an empty array */
     PGEV_JSON,   /* one value follows, to be written as JSON whatever it is */
     PGEV_UNFIT,  /* size bytes name what could not be copied; sending it is invalid_parameter */
-    PGEV_TAGGED  /* see pgev_scratch_tag */
+    /* In a result, see pgev_scratch_tag. In a parameter, one value follows that the encode hook is
+     * not asked about: a STRING that is the type's text, or a LIST, whose items it still is. */
+    PGEV_TAGGED
 } pgev_kind;
 
 /* A nested value is a flat run of these, each container before its contents:

@@ -55,6 +55,13 @@ function values.json(value)
   return setmetatable({ value = value }, Json)
 end
 
+---Marks a parameter that pgev made for its own SQL, so that the pool's `encode` is not asked about it.
+---@param value string|integer|table A list's items are the user's, and `encode` still has those.
+---@return table
+function values.composed(value)
+  return setmetatable({ value = type(value) == "table" and value or tostring(value) }, core.Composed)
+end
+
 ---@param text string A number as JSON writes it.
 ---@return pgev.Number
 function values.number(text)

@@ -216,7 +216,7 @@ static inline bool fits_binary(const type *t, const pgev_value *value) {
     case FORM_BYTEA:
         return value->kind == PGEV_STRING;
     default:
-        return is_integer(t) && value->kind != PGEV_STRING;
+        return is_integer(t) && value->kind != PGEV_STRING && value->kind != PGEV_TAGGED;
     }
 }
 
@@ -377,18 +377,20 @@ static bool array_fits_binary(const type *element, const pgev_value *list) {
 
 /* ---- Any value ---- */
 
-/* What the encode hook made of it; see translate.h. */
+/* What the encode hook made of it (see translate.h), or what was kept from that hook. */
 static const pgev_value *write_translated(writer *w, const type *t, const pgev_value *value) {
     const pgev_value *answer = value + 1;
     if (value->kind == PGEV_TAGGED && answer->kind == PGEV_STRING)
         return write_string(w, answer);
+    if (value->kind == PGEV_TAGGED && answer->kind == PGEV_LIST && t->element)
+        return write_array(w, t, answer, false);
     if (value->kind == PGEV_TAGGED && answer->kind == PGEV_UNFIT)
         return refuse(w, "%.*s", (int)answer->size, answer->as.bytes);
     return refuse_kind(w, t, value);
 }
 
 static const pgev_value *write_text(writer *w, const type *t, const pgev_value *value) {
-    if (t->encode_key)
+    if (t->encode_key || value->kind == PGEV_TAGGED)
         return write_translated(w, t, value);
     if (value->kind == PGEV_STRING)
         return t->form == FORM_BYTEA ? write_hex(w, value) : write_string(w, value);
@@ -432,6 +434,8 @@ pgev_error *encode_param(const type *t, const pgev_value *value, buf *out, bool 
     writer w = {.out = out};
     size_t start = out->size;
     const pgev_value *next;
+    if (value->kind == PGEV_TAGGED && value[1].kind == PGEV_LIST && !t->has_encode_key)
+        value++;
     *binary = !t->has_encode_key &&
               (t->element ? array_fits_binary(t->element, value) : fits_binary(t, value));
     if (!*binary)

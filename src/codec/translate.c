@@ -68,6 +68,10 @@ static const pgev_value *translate_fields(translation *to, const type *t, const 
 const pgev_value *translate_value(translation *to, const type *t, const pgev_value *value) {
     if (!t || !t->has_encode_key || value->kind == PGEV_NULL)
         return copy_whole(to, value);
+    if (value->kind == PGEV_TAGGED && t->element && value[1].kind == PGEV_LIST)
+        return translate_items(to, t->element, copy_one(to, value), 1);
+    if (value->kind == PGEV_TAGGED)
+        return copy_whole(to, value);
     if (t->encode_key)
         return ask_hook(to, t->encode_key, value);
     if (t->element && value->kind == PGEV_LIST)

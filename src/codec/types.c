@@ -53,7 +53,7 @@ static const struct builtin {
     {"bool", 16, 1000, FORM_BOOL},
     {"bytea", 17, 1001, FORM_BYTEA},
     {"char", 18, 1002, FORM_OTHER},
-    {"name", 19, 1003, FORM_TEXT},
+    {"name", 19, 1003, FORM_STRING}, /* in binary, a long one is refused and not cut */
     {"int8", 20, 1016, FORM_INT8},
     {"int2", 21, 1005, FORM_INT2},
     {"int2vector", 22, 1006, FORM_OTHER},

@@ -17,6 +17,7 @@ typedef enum kept {
     KEPT_OBJECT,
     KEPT_NUMBER,
     KEPT_JSON,
+    KEPT_COMPOSED,
     KEPT_ERROR,
     KEPT_POOL,
     KEPT_TRANSACTION,
@@ -120,8 +121,8 @@ void jobs_open(lua_State *L);
 void values_open(lua_State *L, binding *b);
 void pools_open(lua_State *L, binding *b);
 void leases_open(lua_State *L, binding *b);
-void statements_open(lua_State *L);
-void columns_open(lua_State *L);
+void statements_open(lua_State *L, binding *b);
+void chunks_open(lua_State *L);
 void copy_open(lua_State *L);
 void listen_open(lua_State *L);
 void changes_open(lua_State *L);

@@ -215,6 +215,17 @@ static const char *measure(fragment *f) {
     return f->text_bytes > MOST_TEXT_BYTES ? "the SQL is over the server's limit of 1 GB" : NULL;
 }
 
+static bool has_table_of_fragments(const fragment *f) {
+    for (const slot *s = f->slots; s < f->slots + f->template->parameters; s++) {
+        if (!s->value || s->value->kind < PGEV_LIST)
+            continue;
+        for (const pgev_value *v = s->value, *end = pgev_value_next(v); v < end; v++)
+            if (v->kind == PGEV_UNFIT && v->as.bytes == UNFIT_FRAGMENT)
+                return true;
+    }
+    return false;
+}
+
 static fragment *complete(lua_State *L, fragment *f, int sql, int params) {
     if (strlen(lua_tostring(L, sql)) != lua_rawlen(L, sql)) {
         f->fault = "the SQL holds a NUL byte";
@@ -223,6 +234,11 @@ static fragment *complete(lua_State *L, fragment *f, int sql, int params) {
     }
     if (!bind(L, f, params)) {
         set_fault(L, f);
+    } else if (has_table_of_fragments(f)) {
+        lua_pushliteral(L, "a parameter is a table that holds a fragment: to make one piece of SQL "
+                           "of a list, use pg.join");
+        set_fault(L, f);
+        f->nests = true; /* or the engine would take the table for a value, and advise a cast */
     } else if (f->template->fault) {
         lua_pushstring(L, f->template->fault);
         set_fault(L, f);
@@ -256,13 +272,15 @@ void fragment_push(lua_State *L, int sql, int params) {
     }
 }
 
-void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params) {
+void fragment_push_borrowing(lua_State *L, int sql, int children, int holder) {
     luaL_checkstack(L, 16, NULL);
     lua_pushnil(L);
     fragment *f = push_copy(L, sql, lua_gettop(L));
-    f->params = params;
-    complete(L, f, sql, lua_gettop(L) - 1);
     lua_remove(L, -2);
+    f->params = lua_touserdata(L, holder);
+    lua_pushvalue(L, holder);
+    lua_setiuservalue(L, -2, FRAGMENT_BORROWED);
+    complete(L, f, sql, children);
 }
 
 /* ---- For the Lua half ---- */
@@ -278,9 +296,17 @@ static int test_fragment(lua_State *L) {
     return 1;
 }
 
+static int has_parameters(lua_State *L) {
+    const fragment *f = luaL_checkudata(L, 1, FRAGMENT_TYPE);
+    lua_pushboolean(L, f->bound > 0);
+    return 1;
+}
+
 void fragments_open(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"sql", new_fragment}, {"is_fragment", test_fragment}, {0}};
+    static const luaL_Reg functions[] = {{"sql", new_fragment},
+                                         {"is_fragment", test_fragment},
+                                         {"has_parameters", has_parameters},
+                                         {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, FRAGMENT_TYPE);
     lua_pop(L, 1);

@@ -13,6 +13,7 @@ enum {
     FRAGMENT_SOURCE = 1,
     FRAGMENT_TEMPLATE,
     FRAGMENT_CHILDREN,
+    FRAGMENT_BORROWED,
     FRAGMENT_FAULT
 };
 
@@ -39,9 +40,11 @@ bool is_fragment(lua_State *L, int index);
 /* Pushes the fragment of a call's SQL (a string or a fragment) and its parameters (a table or nil).
  * What is wrong with either stays in it, for the call to refuse. */
 void fragment_push(lua_State *L, int sql, int params);
-/* The same for a string, and a LIST that must outlast the fragment's use. */
-void fragment_push_borrowing(lua_State *L, int sql, const pgev_value *params);
-/* Adds sql and is_fragment to the module's table. */
+/* The same for a string, and a userdata that holds a LIST, whose strings must outlast the
+ * fragment's use. children is nil, or a table of those parameters that are fragments. No index is
+ * negative. */
+void fragment_push_borrowing(lua_State *L, int sql, int children, int holder);
+/* Adds sql, is_fragment and has_parameters to the module's table. */
 void fragments_open(lua_State *L);
 
 #endif

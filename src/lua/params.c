@@ -16,6 +16,8 @@ enum {
     STACK_PER_LEVEL = 6
 };
 
+const char UNFIT_FRAGMENT[] = "a fragment inside a value (pg.join makes a list of SQL)";
+
 typedef struct walk {
     lua_State *L;
     const binding *b;
@@ -198,12 +200,12 @@ static void add_plain(walk *w, bool is_array) {
         w->out->items[at].kind = PGEV_EMPTY;
 }
 
-/* What pg.number and pg.json made. */
-static void add_wrapped(walk *w, bool is_number) {
+/* What pg.number, pg.json and values.composed made. */
+static void add_wrapped(walk *w, pgev_kind kind) {
     push_kept(w->L, w->b, KEPT_VALUE_KEY);
     int type = lua_rawget(w->L, -2);
-    if (!is_number) {
-        values_add(w->out, (pgev_value){.kind = PGEV_JSON});
+    if (kind != PGEV_NUMBER) {
+        values_add(w->out, (pgev_value){.kind = kind});
         add_top(w);
     } else if (type == LUA_TSTRING) {
         add_bytes(w, -1, PGEV_NUMBER);
@@ -218,7 +220,9 @@ static void add_contents(walk *w) {
     const void *mark = metatable_of(w->L, -1);
     bool is_array = mark == marks[KEPT_ARRAY];
     if (mark == marks[KEPT_NUMBER] || mark == marks[KEPT_JSON]) {
-        add_wrapped(w, mark == marks[KEPT_NUMBER]);
+        add_wrapped(w, mark == marks[KEPT_NUMBER] ? PGEV_NUMBER : PGEV_JSON);
+    } else if (mark == marks[KEPT_COMPOSED]) {
+        add_wrapped(w, PGEV_TAGGED);
     } else if (mark == marks[KEPT_OBJECT]) {
         add_map(w, true);
     } else if (mark && !is_array &&
@@ -256,7 +260,7 @@ static void add_table(walk *w) {
 static void add_opaque(walk *w, int type) {
     bool is_fragment = type == LUA_TUSERDATA && luaL_testudata(w->L, -1, FRAGMENT_TYPE);
     w->has_fragment |= is_fragment;
-    add_unfit(w, is_fragment             ? "a fragment inside a value (pg.join makes a list of SQL)"
+    add_unfit(w, is_fragment             ? UNFIT_FRAGMENT
                  : type == LUA_TFUNCTION ? "a function"
                  : type == LUA_TTHREAD   ? "a coroutine"
                                          : "a userdata");

@@ -8,6 +8,9 @@
 
 #define FRAGMENT_TYPE "pgev.sql"
 
+/* The bytes of the PGEV_UNFIT that stands for a fragment. */
+extern const char UNFIT_FRAGMENT[];
+
 /* Empties the binding's values, and gives them. */
 values *params_begin(binding *b);
 /* Gives back their memory if it is large. */

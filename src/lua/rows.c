@@ -5,6 +5,9 @@
 #include "lua/errors.h"
 #include "lua/hooks.h"
 
+/* Starts the name of a column that pgev selects for itself, which no decode function may see. */
+#define OWN_COLUMN "pgev."
+
 enum {
     STACK_PER_LEVEL = 8,
     BYTES_PER_WORK = 32
@@ -134,7 +137,7 @@ static const pgev_value *push_map(lua_State *L, builder *to, const pgev_value *v
  * `true, value` or `false, message`. */
 static void push_decoded(lua_State *L, builder *to, const char *key, const pgev_value *text) {
     lua_pushlstring(L, text->as.bytes, text->size);
-    if (to->failed)
+    if (to->failed || strncmp(lua_tostring(L, to->column), OWN_COLUMN, strlen(OWN_COLUMN)) == 0)
         return;
     if (lua_getfield(L, to->decoders, key) == LUA_TNIL) {
         lua_pop(L, 1);

@@ -180,14 +180,32 @@ static int finish_plainly(lua_State *L, wait *w) {
     return report(L, w, wait_finish_plainly(L, w));
 }
 
-/* Replaces the rows on top by their entry in the list under them. */
-static void add_entry(lua_State *L, wait *w, const pgev_result *result) {
+/* The __index of an entry whose rows could not be decoded. */
+static int refuse_rows(lua_State *L) {
+    lua_pushliteral(L, "rows");
+    if (!lua_rawequal(L, 2, -1))
+        return 0;
+    lua_pushliteral(L, "err");
+    lua_rawget(L, 1);
+    return lua_error(L);
+}
+
+/* Replaces the rows on top, or the error of decoding them, by their entry in the list under that.
+ */
+static void add_entry(lua_State *L, wait *w, const pgev_result *result, bool decoded) {
     lua_createtable(L, 0, 2);
     lua_insert(L, -2);
-    lua_setfield(L, -2, "rows");
+    lua_setfield(L, -2, decoded ? "rows" : "err");
+    if (!decoded) {
+        lua_createtable(L, 0, 1);
+        lua_pushcfunction(L, refuse_rows);
+        lua_setfield(L, -2, "__index");
+        lua_setmetatable(L, -2);
+    }
     set_affected(L, pgev_result_affected(result));
     if (w->names) {
         rows_push_names(L, result);
+        mark_json_columns(L, result);
         lua_setfield(L, -2, "names");
     }
     lua_rawseti(L, -2, (lua_Integer)++w->part);
@@ -208,6 +226,7 @@ static int finish_batch(lua_State *L, wait *w) {
     }
     for (const pgev_result *result; (result = pgev_call_result(w->call, w->part));) {
         push_rows_table(L, w, result);
+        int rows = lua_gettop(L);
         rows_status status =
             wait_pause_is_due(w, WORK_PER_ENTRY) ? ROWS_PAUSED : rows_fill(L, w, result);
         if (status == ROWS_PAUSED)
@@ -215,9 +234,15 @@ static int finish_batch(lua_State *L, wait *w) {
         if (status == ROWS_FAILED) {
             lua_pushinteger(L, (lua_Integer)w->part + 1);
             lua_setfield(L, -2, "index");
-            return finish_with(L, w, false, NULL);
+            if (w->handle->depth > 0)
+                return finish_with(L, w, false, NULL);
+            /* It has committed, and a caller who is told that it failed might send it again. */
+            lua_copy(L, -1, rows);
+            lua_settop(L, rows);
+            pgev_error_free(w->error);
+            w->error = NULL;
         }
-        add_entry(L, w, result);
+        add_entry(L, w, result, status == ROWS_DONE);
     }
     return finish_with(L, w, true, NULL);
 }
@@ -419,7 +444,7 @@ static int execute_many(lua_State *L) {
     return send_many(L, w, PARAMS, push_repeated, finish_execute);
 }
 
-void statements_open(lua_State *L) {
+void statements_open(lua_State *L, binding *b) {
     static const luaL_Reg functions[] = {{"query", query},
                                          {"query_one", query_one},
                                          {"execute", execute},
@@ -431,6 +456,10 @@ void statements_open(lua_State *L) {
                                          {"fetch", fetch},
                                          {0}};
     binding_add(L, functions);
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    set_kept(L, b, KEPT_COMPOSED);
+    lua_setfield(L, -2, "Composed");
     options_open(L);
     fragments_open(L);
     splice_open(L);

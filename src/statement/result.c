@@ -11,8 +11,7 @@
 enum {
     LENGTH_BYTES = 4,
     CELL_OVERHEAD = 13, /* of a PGresult over the wire format */
-    COUNTED_BYTES = 32 << 10,
-    TEXT_OID = 25
+    COUNTED_BYTES = 32 << 10
 };
 
 /* The count ends the tag. PQcmdTuples finds it more slowly, and complains of a tag it lacks. */
@@ -130,7 +129,7 @@ bool result_resolve(pgev_result *result, const types *known, bool maybe_applied,
         return false;
     }
     for (size_t i = 0; i < columns; i++) {
-        result->types[i] = types_find(known, result->as_text ? TEXT_OID : result_oid(result, i));
+        result->types[i] = result->as_text ? &PLAIN_TEXT : types_find(known, result_oid(result, i));
         if (!result->types[i])
             return false;
     }

@@ -44,10 +44,17 @@ t.each_mode("a batch that fails anywhere applies nothing, and names the statemen
   flows.assert_clean(db)
 end)
 
-t.each_mode("a batch whose rows cannot be decoded does not claim that nothing was applied", function(db)
-  local err = t.fails("decode_failed", db:batch { { INSERT, { 1 } }, { "SELECT 1 AS id, 2 AS id" } })
-  t.equal(err.index, 2)
-  t.equal(ledger(), err.maybe_applied and { 1 } or {})
+t.each_mode("a batch whose rows cannot be decoded fails only if that keeps it from committing", function(db)
+  local batch = { { "SELECT 1 AS id, 2 AS id" }, { INSERT, { 1 } }, { "SELECT 3 AS id" } }
+  local err = t.fails("decode_failed", db:transaction(function(tx) return tx:batch(batch) end))
+  t.equal({ err.maybe_applied, ledger() }, { false, {} })
+  local results = t.ok(db:batch(batch))
+  t.equal({ ledger(), results[1].err.code, results[1].affected, results[3].rows },
+    { { 1 }, "decode_failed", 1, { { id = 3 } } })
+  t.raises("two columns are named", function() return results[1].rows end)
+  local picky = t.pool { decode = { date = error } }
+  results = t.ok(picky:batch { { "SELECT current_date AS day" }, { INSERT, { 2 } } })
+  t.equal({ ledger(), results[1].err.code, results[2].affected }, { { 1, 2 }, "decode_failed", 1 })
 end)
 
 t.each_mode("a deferred constraint fails a batch and an execute_many whole", function(db)

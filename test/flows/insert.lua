@@ -1,18 +1,10 @@
--- db:insert: any number of rows of any type, all or nothing.
+-- db:insert: any number of rows, all or nothing.
 local pg = require "pgev"
 local t = require "support"
 
 t.sql [[
-  CREATE TYPE mood AS ENUM ('calm', 'wild');
-  CREATE TYPE spot AS (x int, label text);
-  CREATE DOMAIN short AS varchar(3) NOT NULL DEFAULT 'x';
-  CREATE DOMAIN pair AS int[] CHECK (cardinality(VALUE) = 2);
   CREATE TABLE players (uid int PRIMARY KEY, name text DEFAULT 'nobody', gold bigint CHECK (gold >= 0), version int);
-  CREATE TABLE kinds (
-    n serial, flag bool, small int2, big int8, real float8, exact numeric, body text, code char(3), bits bit(4),
-    nick short, raw bytea, doc jsonb, plain json, at timestamptz, day date, id uuid, mood mood, spot spot, area box,
-    span int4range, ints int[], words text[], blobs bytea[], docs jsonb[], moods mood[], spots spot[], pair pair,
-    reals float8[]);
+  CREATE TABLE kinds (small int2, ints int[], words text[]);
   CREATE SCHEMA "odd ?";
   CREATE TYPE "odd ?"."a 'type'" AS ENUM ('?');
   CREATE TABLE "odd ?"."a.""b" ("$1 ?" "odd ?"."a 'type'", ":x %s" int[], "select" int);
@@ -34,7 +26,7 @@ local function totals()
   return t.sql "SELECT count(*), coalesce(sum(gold), 0) FROM players"
 end
 
--- Too many for a VALUES list; for one statement.
+-- Too many for one statement; for one chunk.
 local SOME, MANY = 200, 30000
 
 local function repeated(row, count)
@@ -51,56 +43,6 @@ t.each_mode("it inserts any number of rows", function(db)
     t.equal(t.ok(db:insert("players", players(count))), { affected = count })
     t.equal(totals(), ("%d|%d"):format(count, count * (count + 1) // 2))
   end
-end)
-
-local SAMPLES = {
-  flag = { true, false }, small = { 1, -32768, "7" }, big = { math.mininteger, 3.0 }, real = { 0.1, -math.huge, 2 },
-  exact = { 1.5, pg.number "123456789012345678901234567890.5", 7 }, body = { "", "NULL", '{"a\\", b}', "é\n", 5 },
-  code = { "ab", "abc" }, bits = { "1010" }, raw = { "\0\255\\", "" }, at = { "2030-01-01 10:00+05", 1798761101.5 },
-  doc = { { a = { 1, pg.null } }, { 1, 2 }, {}, pg.array {}, pg.json "x", pg.json(pg.null), '{"b": 1}', 5, true },
-  plain = { { { 1 }, { 2 } }, "[ 1 ]" }, day = { "2030-02-03" }, id = { "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11" },
-  mood = { "calm", "wild" }, spot = { { x = 1, label = 'a,"b' }, "(2,c)", {} }, area = { "(1,1),(0,0)" },
-  span = { "[1,5)" }, ints = { { 1, pg.null }, {}, { { 1, 2 }, { 3, 4 } }, "[0:1]={5,6}" },
-  words = { { "NULL", pg.null, '"\\', "" } }, blobs = { { "\0", "\\x" } }, docs = { { { a = 1 }, { 1 }, "2" } },
-  moods = { { "wild" } }, spots = { { { x = 1 }, { label = "a b" } } }, pair = { { 1, 2 }, "{3,4}" },
-  reals = { { 0.1 + 0.2, 1e-300 } },
-}
-
-t.each_mode("a column of any type stores what a parameter would", function(db)
-  local columns = { "nick" }
-  for name in pairs(SAMPLES) do
-    columns[#columns + 1] = name
-  end
-  table.sort(columns)
-  local single = ("INSERT INTO kinds (%s) VALUES (%s)"):format(table.concat(columns, ", "), ("?"):rep(#columns, ", "))
-  local function stored()
-    return t.sql "SELECT md5(string_agg(kinds::text, '' ORDER BY n)), count(*) FROM kinds"
-  end
-  for _, count in ipairs { 1, 2, 8, 9, 70, 1500 } do
-    local rows, lists = {}, {}
-    for i = 1, count do
-      rows[i], lists[i] = {}, {}
-      for place, name in ipairs(columns) do
-        local samples = SAMPLES[name]
-        rows[i][name] = not samples and "abc" or samples[math.random(#samples + 1)]
-        lists[i][place] = rows[i][name]
-      end
-    end
-    t.sql "TRUNCATE kinds RESTART IDENTITY"
-    t.ok(db:execute_many(single, lists))
-    local expected = stored()
-    t.sql "TRUNCATE kinds RESTART IDENTITY"
-    t.ok(db:insert("kinds", rows, { columns = columns }))
-    t.equal(stored(), expected)
-  end
-end)
-
-t.test("what a parameter would refuse is refused, and never cut to fit", function(db)
-  for name, bad in pairs { code = "abcd", bits = "10", nick = "abcd", pair = { 1 }, small = { 1, 2 }, big = {} } do
-    assert(not db:insert("kinds", repeated({ [name] = bad }, 2)), name)
-    assert(not db:insert("kinds", repeated({ [name] = bad }, SOME)), name)
-  end
-  t.equal(t.sql "SELECT count(*) FROM kinds", "0")
 end)
 
 t.test("names are taken literally", function(db)

@@ -1,12 +1,13 @@
 foreach name : [
   'transaction', 'savepoint', 'commit', 'holding', 'bank', 'mixed',
-  'batch', 'insert', 'connection', 'cursor', 'copy', 'csv', 'dump', 'volume',
-  'listen', 'gap', 'mistakes', 'recipes',
+  'batch', 'insert', 'insert_types', 'upsert', 'connection', 'cursor', 'copy', 'csv', 'dump',
+  'volume', 'listen', 'gap', 'mistakes', 'recipes',
 ]
   suites += {'file': name + '.lua'}
 endforeach
 
 suites += {'file': 'bank.lua', 'name': 'bank_long', 'soak': true, 'args': ['50']}
+suites += {'file': 'insert_types.lua', 'name': 'insert_types_long', 'soak': true, 'args': ['200']}
 suites += {'file': 'mixed.lua', 'name': 'mixed_long', 'soak': true, 'args': ['20000']}
 suites += {'file': 'volume.lua', 'name': 'volume_long', 'soak': true, 'args': ['10000000']}
 

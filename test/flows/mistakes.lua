@@ -84,3 +84,66 @@ t.test("a notice prints as one, and an integer may be a payload", function()
   t.ok(db:notify("gold", 7))
   t.equal((t.ok(sub:wait(20000))), "7")
 end)
+
+local function refusal(code, ...)
+  return t.fails(code, ...).message
+end
+
+t.each_mode("a value that cannot mean what its literal would is refused, with the cast to write", function(db)
+  for _, sql in ipairs { "SELECT now() - ?", "SELECT localtimestamp - (?)", "SELECT now() - ?, ? + ?" } do
+    local params = sql:find "+" and { 60, 1, 2 } or { 60 }
+    t.contains(refusal("syntax_error", db:query(sql, params)), "write ?::interval, and for a Unix time ?::timestamptz")
+  end
+  t.contains(refusal("syntax_error", db:query("SELECT :a::int, now() - :age", { a = 1, age = 0.5 })), ":age::interval")
+  t.equal(t.ok(db:query_one("SELECT now() - (now() - ?::interval) AS a, ? - to_timestamp(0) AS b, 5 - ? AS c",
+    { 60, 60, 1 })), { a = "00:01:00", b = "00:01:00", c = 4 })
+  t.contains(refusal("syntax_error", db:query("SELECT concat(oid, ?) FROM pg_am", { "x" })), "?::text")
+  local sql = "SELECT count(*) AS n FROM generate_series(1, 9) n WHERE n < ?"
+  t.contains(refusal("invalid_parameter", db:query(sql, { 4.5 })), "?::numeric")
+  t.equal(t.ok(db:query_one(sql .. "::numeric", { 4.5 })).n, 4)
+  t.lacks(refusal("invalid_parameter", db:query(sql .. "::int", { 4.5 })), "numeric")
+end)
+
+t.test("a list of fragments is told of pg.join, wherever it stands", function(db)
+  local list = { pg.sql "1", pg.sql "2" }
+  for _, sql in ipairs { "SELECT ?", "SELECT 1 WHERE 1 IN (?)", "SELECT 1 ORDER BY ?", "SELECT FROM ?" } do
+    t.contains(refusal("invalid_parameter", db:query(sql, { list })), "pg.join")
+  end
+end)
+
+t.test("one expression with two placeholders is told of :name", function(db)
+  local bucket = pg.sql("n / ?", { 5 })
+  for _, sql in ipairs {
+    "SELECT ? AS b FROM generate_series(1, 9) n GROUP BY ? ORDER BY 1",
+    "SELECT DISTINCT ? AS b FROM generate_series(1, 9) n ORDER BY ?",
+  } do
+    t.contains(refusal("syntax_error", db:query(sql, { bucket, bucket })), ":name")
+    t.equal(t.ok(db:query((sql:gsub("%?", ":bucket")), { bucket = bucket })), { { b = 0 }, { b = 1 } })
+  end
+  local ungrouped = "SELECT n, ?::int FROM generate_series(1, 9) n GROUP BY n / 2 LIMIT ?"
+  t.lacks(refusal("syntax_error", db:query(ungrouped, { 1, 2 })), ":name")
+end)
+
+t.each_mode("a script that fails on the server names the line", function(_, mode)
+  local head = [[
+\restrict key
+CREATE TABLE notes (n int PRIMARY KEY, body text);;
+COPY notes FROM stdin;
+1	é;
+\.
+CREATE FUNCTION one() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; SELECT 1; END;
+CREATE RULE quiet AS ON DELETE TO notes DO INSTEAD (SELECT 1; SELECT 2);
+-- ;
+]]
+  local db = t.pool { pooler = mode == "uncached" } -- there pgev adds statements of its own
+  for tail, line in pairs {
+    ["INSERT INTO notes\nVALUES (1);\nSELECT 1;"] = 9,
+    ["SELECT 'é',\n  nothing FROM notes;"] = 10,
+    ["SELECT 1;\n\nSELEC 1;"] = 11,
+    ["COPY notes FROM stdin;\nx\ty\n\\.\n"] = 9,
+  } do
+    local _, err = db:script(head .. tail)
+    t.equal(err.message:match "^line (%d+): ", tostring(line), err.message)
+  end
+  t.equal(refusal("db_query_failed", db:script "SELECT 1 / 0"), "division by zero")
+end)

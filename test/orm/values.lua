@@ -117,3 +117,36 @@ t.test("a document that is read as text is written back as text", function()
   game.get(row, "update", { doc = row.doc, docs = row.docs })
   t.equal({ row.doc, row.docs }, { '{"a": 1}', { '"x"' } })
 end)
+
+t.test("JSON strings and nulls that were read are written back unchanged, in any number", function(db)
+  local saves = require("pgev.orm").schema(db, DEFINITIONS):resultset "saves"
+  local dump = "SELECT count(*), md5(string_agg(saves::text, '' ORDER BY id)) FROM saves"
+  for _, count in ipairs { 2, 9000 } do
+    t.sql(([[TRUNCATE saves; INSERT INTO saves SELECT n, doc, doc::json, ARRAY['"1"'::jsonb], 'x'
+      FROM generate_series(1, %d) n,
+        LATERAL (SELECT (ARRAY['"123"', 'null'])[n %% 2 + 1]::jsonb) d (doc)]]):format(count))
+    local before, rows = t.sql(dump), t.ok(saves:all())
+    t.ok(db:insert("saves", rows, { on_conflict = "id", update = true }))
+    t.equal(t.sql(dump), before)
+    t.sql "TRUNCATE saves"
+    rows = t.ok(saves:create_many(rows, { returning = "*" })).rows
+    t.equal(t.sql(dump), before)
+    t.sql "TRUNCATE saves"
+    t.ok(saves:create_many(rows))
+    t.equal(t.sql(dump), before)
+  end
+end)
+
+t.test("the pool's encode and decode have the user's values, and none that the ORM made", function()
+  local encode = { text = string.lower }
+  for _, name in ipairs { "text[]", "int4[]", "int8", "regclass", "jsonb" } do
+    encode[name] = error
+  end
+  local game = fixture.open { encode = encode, decode = { text = function(text) return "<" .. text .. ">" end } }
+  t.equal(game.get(game.players, "count"), 4)
+  t.equal(game.get(game.items:search { name = { "SWORD", "BOW" } }, "count"), 2)
+  local page = game.get(game.players:search(nil, { order_by = "uid", rows = 1, page = 2, prefetch = "items" }), "all")
+  t.equal({ #page, fixture.column(page[1].items, "name") }, { 1, { "<bow>" } })
+  game.get(page[1], "delete")
+  t.equal(t.fails("db_query_failed", page[1]:delete()).maybe_applied, false)
+end)

@@ -1,30 +1,20 @@
--- The SQL of db:insert. Each column travels as one array, so the text is the same for any number of rows.
+-- The SQL of db:insert. Rows always travel as a VALUES list, so the server types each value by its column,
+-- just as it does for an INSERT of one row.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
-local fragment = require "pgev.fragment"
 local values = require "pgev.values"
 
 local statement = {}
 
----Some rows' values, by column; see src/lua/api/columns.c.
----@class pgev.insert.Chunk
----@field has_lists fun(self, column: integer): boolean
----@field bind fun(self, column: integer, sql: string, spread: boolean): pgev.Fragment
-
----One call of db:insert.
----@class pgev.insert.Job
+---All of a call's SQL but its rows.
+---@class pgev.insert.Plan
 ---@field target string As SQL.
 ---@field columns string[]
----@field text string Its placeholders are for the rows, and for `where`.
----@field where pgev.Fragment?
----@field rows table[]
----@field exact boolean Whether each row must have the columns' keys, and no others.
----@field call_options table
----@field types table<string, { type: string, shape: "array"|"nested"|"scalar" }>? Once they are read.
----@field outcome pgev.Inserted
-
----Gives the row, counted within its chunk, and the column that a parameter, or an element of one, holds.
----@alias pgev.Locate fun(parameter: integer, path: string): integer?, integer?, string?
+---@field updates boolean Whether a conflict updates the stored row.
+---@field package head string
+---@field package tail string
+---@field fragments pgev.Fragment[] For the placeholders of the tail.
+---@field package texts table<integer, string> By the number of rows.
 
 -- Checks a column's name, or a list of them, and gives a new list.
 local function names_in(value, option)
@@ -36,11 +26,10 @@ local function names_in(value, option)
   return table.move(names, 1, #names, 1, {})
 end
 
-local function quoted(names, form)
+local function quoted(names)
   local parts = {}
   for i, name in ipairs(names) do
-    local ident = values.ident(name)
-    parts[i] = form and form:format(ident, ident) or ident
+    parts[i] = values.ident(name)
   end
   return table.concat(parts, ", ")
 end
@@ -56,160 +45,121 @@ local function without(names, unwanted)
   return left
 end
 
--- Gives the clause, and the fragment for its placeholder if it has one.
-local function on_conflict(columns, given)
-  if given.update and not given.on_conflict then
-    core.misuse "option 'update' needs on_conflict, the columns of a unique key"
+local function bind(plan, fragment)
+  plan.fragments[#plan.fragments + 1] = fragment
+  return "?"
+end
+
+-- Gives what follows ON CONFLICT, and the key's columns if it names them.
+local function conflict_target(plan, target)
+  if target == true then
+    return "", {}
+  elseif type(target) == "string" or type(target) == "table" then
+    local key = names_in(target, "on_conflict")
+    return (" (%s)"):format(quoted(key)), key
+  elseif not core.is_fragment(target) then
+    core.misuse "option 'on_conflict' must be a column, a list of columns, a pg.sql fragment or true"
+  elseif core.has_parameters(target) then -- it would work until the server moves to a generic plan
+    core.misuse "option 'on_conflict' can hold no parameter: the server picks the index before it has their values"
+  end
+  return " " .. bind(plan, target), {}
+end
+
+-- Gives the columns that take the new row's value, and in order those that take a fragment's.
+local function split_update(update)
+  local copied, computed = {}, {}
+  for key, value in pairs(update) do
+    if type(key) ~= "string" then
+      copied[key] = value
+    elseif core.is_fragment(value) then
+      computed[#computed + 1] = key
+    else
+      core.misuse(("option 'update' must give '%s' a pg.sql fragment"):format(key))
+    end
+  end
+  table.sort(computed)
+  return (next(copied) or not computed[1]) and names_in(copied, "update") or {}, computed
+end
+
+local function assignments(plan, update, key)
+  local copied, computed = without(plan.columns, key), {}
+  if update ~= true then
+    copied, computed = split_update(update)
+  end
+  local unwritten = plan.columns[1] and without(copied, plan.columns)[1]
+  if unwritten then -- the server would set it to its default
+    core.misuse(("option 'update' names '%s', which is not among the columns that are written"):format(unwritten))
+  end
+  local parts = {}
+  for i, name in ipairs(copied) do
+    parts[i] = ("%s = excluded.%s"):format(values.ident(name), values.ident(name))
+  end
+  for _, name in ipairs(computed) do
+    parts[#parts + 1] = ("%s = %s"):format(values.ident(name), bind(plan, update[name]))
+  end
+  return parts
+end
+
+local function on_conflict(plan, given)
+  if given.update and (not given.on_conflict or given.on_conflict == true) then
+    core.misuse "option 'update' needs on_conflict, the columns of a unique key or a fragment"
   elseif given.where ~= nil and not (given.update and core.is_fragment(given.where)) then
     core.misuse "option 'where' must be a pg.sql fragment, and needs update"
   elseif not given.on_conflict then
     return ""
   end
-  local key = names_in(given.on_conflict, "on_conflict")
-  local updated = given.update == true and without(columns, key) or given.update and names_in(given.update, "update")
-  if not updated or #updated == 0 then
-    return (" ON CONFLICT (%s) DO NOTHING"):format(quoted(key))
+  local target, key = conflict_target(plan, given.on_conflict)
+  local set = given.update and assignments(plan, given.update, key) or {}
+  if given.update and given.returning and not set[1] and key[1] then
+    -- Only a row that is updated is returned.
+    set[1] = ("%s = %s.%s"):format(values.ident(key[1]), plan.target, values.ident(key[1]))
   end
-  local unwritten = #columns > 0 and without(updated, columns)[1]
-  if unwritten then -- the server would set it to its default
-    core.misuse(("option 'update' names '%s', which is not among the columns that are written"):format(unwritten))
+  plan.updates = set[1] ~= nil
+  if not plan.updates then
+    return (" ON CONFLICT%s DO NOTHING"):format(target)
   end
-  local clause = (" ON CONFLICT (%s) DO UPDATE SET %s"):format(quoted(key), quoted(updated, "%s = excluded.%s"))
-  return given.where and clause .. " WHERE ?" or clause, given.where
+  local where = given.where and " WHERE " .. bind(plan, given.where) or ""
+  return (" ON CONFLICT%s DO UPDATE SET %s%s"):format(target, table.concat(set, ", "), where)
 end
 
 ---Checks the names and the options, and writes all but the rows.
 ---@param target pgev.TableName
 ---@param columns string[]
 ---@param given pgev.InsertOptions
----@return pgev.insert.Job
+---@return pgev.insert.Plan
 function statement.plan(target, columns, given)
-  local job = { columns = given.columns and names_in(columns, "columns") or columns }
-  job.target = values.table_name(target)
-  local conflict, where = on_conflict(job.columns, given)
+  columns = given.columns and names_in(columns, "columns") or columns
+  local plan = { columns = columns, target = values.table_name(target), updates = false, fragments = {}, texts = {} }
   local returning = given.returning == "*" and "*" or given.returning and quoted(names_in(given.returning, "returning"))
-  job.text = ("INSERT INTO %s%s ?%s%s"):format(job.target, columns[1] and " (" .. quoted(columns) .. ")" or "",
-    conflict, returning and " RETURNING " .. returning or "")
-  job.where = where
-  return job
+  local list = columns[1] and (" (%s)%s"):format(quoted(columns), given.overriding and " OVERRIDING SYSTEM VALUE" or "")
+  plan.head = ("INSERT INTO %s%s "):format(plan.target, list or "")
+  plan.tail = on_conflict(plan, given) .. (returning and " RETURNING " .. returning or "")
+  return plan
 end
 
----A VALUES list, which needs no types: for a few rows, and for rows that hold fragments.
----@param job pgev.insert.Job
----@param first integer
----@param count integer
----@param has_fragments boolean
----@return pgev.Fragment
----@return pgev.Locate?
-function statement.by_rows(job, first, count, has_fragments)
-  local width, params = #job.columns, {}
-  for row = 0, count - 1 do
-    for column, name in ipairs(job.columns) do
-      params[row * width + column] = rawget(job.rows[first + row], name)
-    end
-  end
-  local list = "VALUES " .. ("(" .. ("?"):rep(width, ", ") .. ")"):rep(count, ", ")
-  return core.sql(job.text, { core.sql(list, params), job.where }), not has_fragments and function(parameter, path)
-    return parameter <= count * width and (parameter - 1) // width + 1 or nil, (parameter - 1) % width + 1, path
-  end or nil
+local function values_list(width, count)
+  return width == 0 and "DEFAULT VALUES" or "VALUES " .. ("(" .. ("?"):rep(width, ", ") .. ")"):rep(count, ", ")
 end
 
--- Everything is text, so that the pool's `decode` does not apply.
-local TYPES = [[
-SELECT attname::text AS name, pg_catalog.format_type(atttypid, -1) AS type,
-  CASE WHEN typarray = 0 THEN 'array'
-    WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc, 'array_out'::regproc) THEN 'nested'
-    ELSE 'scalar' END AS shape
-FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
-WHERE attrelid = ?::regclass AND attnum > 0]]
-
--- For a column that does not exist, which the server then reports.
-local UNKNOWN = { type = "text", shape = "nested" }
-
----Reads the columns' types afresh, since another session may have changed one.
----@param handle userdata
----@param target string
----@param options table
----@return boolean ok
----@return any types_or_error
-function statement.read_types(handle, target, options)
-  local ok, rows = core.query(handle, TYPES, { target }, options)
-  if not ok then
-    return false, rows
-  end
-  local types = {}
-  for _, row in ipairs(rows) do
-    types[row.name] = row
-  end
-  return true, types
-end
-
--- One of a few sizes, so that there are few statements. Parameters that are left out are NULL.
-local function padded(count, width)
-  local size = 8
-  while size < count do
-    size = size * 8
-  end
-  return math.min(size, math.max(count, core.CHUNK_VALUES // width + 1))
-end
-
----A SELECT of unnest(array) for each column.
----@param job pgev.insert.Job
+---The statement for count rows of a chunk. With no columns, count is 1.
+---@param plan pgev.insert.Plan
 ---@param chunk pgev.insert.Chunk
+---@param skipped integer
 ---@param count integer
 ---@return pgev.Fragment
----@return pgev.Locate
----@return boolean once Whether its text is unlikely to come again.
-function statement.by_columns(job, chunk, count)
-  local lists, sizes, once, limit = {}, {}, false, nil
-  for i, name in ipairs(job.columns) do
-    local column = job.types[name] or UNKNOWN
-    local cast = "?::" .. column.type
-    if column.shape == "array" then
-      -- PostgreSQL has no arrays of arrays, so each is a parameter, and they are gathered as text.
-      sizes[i], limit = padded(count, #job.columns), core.sql("LIMIT ?", { count })
-      local items = (cast .. "::text"):rep(sizes[i], ", ")
-      lists[i] = chunk:bind(i, ("unnest(ARRAY[%s])::%s"):format(items, column.type), true)
-    elseif column.shape == "scalar" and chunk:has_lists(i) then
-      -- In an array, a list would be read as one more dimension.
-      sizes[i], once = count, true
-      lists[i] = chunk:bind(i, ("unnest(ARRAY[%s])"):format(cast:rep(count, ", ")), true)
-    else
-      lists[i] = chunk:bind(i, ("unnest(%s[])"):format(cast), false)
-    end
+---@return boolean has_fragments Among those rows' values.
+function statement.for_rows(plan, chunk, skipped, count)
+  local text, nests = plan.texts[count], plan.fragments[1] ~= nil
+  if not text then
+    local list = values_list(#plan.columns, count)
+    text = nests and list or plan.head .. list .. plan.tail -- SQL that does not nest is sent as it is
+    plan.texts[count] = text
   end
-  local source = lists[1] and core.sql(limit and "SELECT ? ?" or "SELECT ?", { fragment.join(lists, ", "), limit })
-    or core.sql("SELECT FROM generate_series(1, ?::int)", { count })
-  local function locate(parameter, path)
-    for column = 1, #lists do
-      if sizes[column] and parameter <= sizes[column] then
-        return parameter, column, path
-      elseif parameter == 1 then
-        local row, rest = path:match "^%[(%d+)%](.*)"
-        return tonumber(row), column, rest
-      end
-      parameter = parameter - (sizes[column] or 1)
-    end
+  local query, has_fragments = chunk:bind(text, skipped, count)
+  if nests then
+    query = core.sql(plan.head .. "?" .. plan.tail, { query, table.unpack(plan.fragments) })
   end
-  return core.sql(job.text, { source, job.where }), locate, once
-end
-
----Rewords an error so that it speaks of the caller's rows, not of this SQL.
----@param err pgev.Error
----@param job pgev.insert.Job
----@param first integer The chunk's first row.
----@param locate pgev.Locate?
----@return pgev.Error
-function statement.blame(err, job, first, locate)
-  local parameter, path = err.message:match "^parameter (%d+)(.*)"
-  if err.code == "invalid_parameter" and parameter and locate then
-    local row, column, rest = locate(tonumber(parameter) --[[@as integer]], path)
-    if row and column then
-      err.index = first + row - 1
-      err.message = ('row %d, column "%s"%s'):format(err.index, job.columns[column], rest)
-    end
-  end
-  return err
+  return query, has_fragments
 end
 
 return statement

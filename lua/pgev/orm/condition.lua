@@ -3,6 +3,7 @@ local pg = require "pgev"
 local core = require "pgev.core"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
+local composed = require("pgev.values").composed
 
 local function bind(params, value)
   params[#params + 1] = tables.snapshot(value)
@@ -51,7 +52,7 @@ local function among(column, list, params)
     end
     text = ("%s IN (%s)"):format(column, sql.placeholders(#values))
   else
-    text = ("%s = ANY(%s)"):format(column, bind(params, pg.array(values)))
+    text = ("%s = ANY(%s)"):format(column, bind(params, composed(pg.array(values))))
   end
   return has_null and ("(%s OR %s IS NULL)"):format(text, column) or text
 end

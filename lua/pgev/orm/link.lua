@@ -1,6 +1,6 @@
 -- Where result sets and rows send their statements, and what makes a plain table a row.
 local pg = require "pgev"
-local documents = require "pgev.orm.documents"
+local documents = require "pgev.documents"
 local options = require "pgev.options"
 local run = require "pgev.future.run"
 local tables = require "pgev.orm.tables"

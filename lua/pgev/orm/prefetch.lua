@@ -2,6 +2,7 @@
 local pg = require "pgev"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
+local composed = require("pgev.values").composed
 
 ---@alias pgev.orm.Prefetch string|table a relation, a list of them, or `{ relation = nested }`
 ---@alias pgev.orm.Tree table<string, pgev.orm.Tree>
@@ -81,11 +82,13 @@ local function key_column(link, source, own, theirs, samples)
   end
   if has_container then
     -- PostgreSQL has no arrays of arrays.
-    return "jsonb_array_elements(?::jsonb)", ("to_jsonb(%s)"):format(pg.ident(theirs)), values
+    local json = pg.json_encode(values) -- if it fails, so will the statement, with the reason
+    local list = json and composed(json) or values
+    return "jsonb_array_elements(?::jsonb)", ("to_jsonb(%s)"):format(pg.ident(theirs)), list
   end
   -- The empty array is never used: it gives the parameter the column's type, whatever that is.
   local typed = ("ARRAY(SELECT %s FROM %s WHERE FALSE)"):format(pg.ident(own), source.table)
-  return ("unnest(COALESCE(?, %s))"):format(typed), pg.ident(theirs), values
+  return ("unnest(COALESCE(?, %s))"):format(typed), pg.ident(theirs), composed(values)
 end
 
 -- The server pairs rows with keys, and names each key by its index, since its `=` is not Lua's:
@@ -94,10 +97,11 @@ local JOIN = 'SELECT related.*, "pgev.parent"::text FROM %s AS related'
   .. ' JOIN (SELECT unnest(?::int[]) AS "pgev.parent", %s) AS parent ON %s%s'
 
 local function statement(link, source, relation, samples)
-  local lists, tests, params = {}, {}, { {} }
+  local lists, tests, indexes = {}, {}, {}
   for i = 1, #samples do
-    params[1][i] = i
+    indexes[i] = i
   end
+  local params = { composed("{" .. table.concat(indexes, ",") .. "}") }
   for i, own in ipairs(relation.own) do
     local list, column, values = key_column(link, source, own, relation.theirs[i], samples)
     lists[i] = ('%s AS "pgev.key%d"'):format(list, i)

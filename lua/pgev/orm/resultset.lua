@@ -2,13 +2,14 @@
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
 local compile = require "pgev.orm.condition"
-local documents = require "pgev.orm.documents"
+local documents = require "pgev.documents"
 local errors = require "pgev.errors"
 local options = require "pgev.options"
 local prefetch = require "pgev.orm.prefetch"
 local row = require "pgev.orm.row"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
+local composed = require("pgev.values").composed
 
 ---@alias pgev.orm.Order string|pgev.Fragment|(string|pgev.Fragment)[]
 
@@ -168,10 +169,10 @@ local function window(rs, params, cap)
   end
   local text = cap and " LIMIT " .. math.min(cap, rows or cap) or ""
   if rows and not cap then
-    text, params[#params + 1] = " LIMIT ?", rows
+    text, params[#params + 1] = " LIMIT ?", composed(rows)
   end
   if offset > 0 then
-    text, params[#params + 1] = text .. " OFFSET ?", offset
+    text, params[#params + 1] = text .. " OFFSET ?", composed(offset)
   end
   return text
 end
@@ -269,11 +270,11 @@ end
 function plans.count(rs)
   local params = tables.copy(rs.params)
   local rows = from(rs, rs.where) .. window(rs, params)
-  -- As text, so that the pool's `decode` for int8 does not apply.
-  local text = "SELECT count(*)::text AS n FROM (SELECT 1" .. rows .. ") AS counted"
+  -- With this type and this name, the pool's `decode` does not apply.
+  local text = 'SELECT count(*)::text AS "pgev.count" FROM (SELECT 1' .. rows .. ") AS counted"
   return function()
     local ok, result = rs.link.executor:query_one(text, params, rs.link.options)
-    return ok, ok and tonumber(result.n) or result
+    return ok, ok and tonumber(result["pgev.count"]) or result
   end, rs.link.executor
 end
 

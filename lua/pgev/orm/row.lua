@@ -1,9 +1,10 @@
 -- The methods of rows. A row changes only once the server has accepted the whole of a change.
 local pg = require "pgev"
 local Link = require "pgev.orm.link"
-local documents = require "pgev.orm.documents"
+local documents = require "pgev.documents"
 local sql = require "pgev.orm.sql"
 local tables = require "pgev.orm.tables"
+local composed = require("pgev.values").composed
 
 ---@class pgev.orm.Row
 ---@field [string] any
@@ -60,7 +61,8 @@ local TRIGGER_EVENTS = { deleted = 8, updated = 16 }
 local function no_row(link, source, verb)
   local intercepted = true
   if TRIGGER_EVENTS[verb] then
-    local ok, found = link.executor:execute(INTERCEPTED, { source.table, TRIGGER_EVENTS[verb] }, link.options)
+    local params = { composed(source.table), composed(TRIGGER_EVENTS[verb]) }
+    local ok, found = link.executor:execute(INTERCEPTED, params, link.options)
     intercepted = not ok or found.affected > 0
   end
   local message = ("no row of %s was %s"):format(source.name, verb)

@@ -1,7 +1,7 @@
 -- The pieces of SQL that hold lists of names.
 local pg = require "pgev"
 local core = require "pgev.core"
-local documents = require "pgev.orm.documents"
+local documents = require "pgev.documents"
 local errors = require "pgev.errors"
 local tables = require "pgev.orm.tables"
 

@@ -1,7 +1,7 @@
 -- Checks and copies the tables that callers pass in.
 local pg = require "pgev"
 local core = require "pgev.core"
-local documents = require "pgev.orm.documents"
+local documents = require "pgev.documents"
 local errors = require "pgev.errors"
 
 local tables = {}

@@ -239,10 +239,23 @@ static int first_error(lua_State *L) {
     return error != NULL;
 }
 
-/* fail(handle, code, message) */
+/* Leaves them on the stack. */
+static void read_server_fields(lua_State *L, int index, pgev_error *error) {
+    static const char *const names[] = {"sqlstate", "detail", "hint",       "context", "schema",
+                                        "table",    "column", "constraint", "sql"};
+    const char **fields[] = {&error->sqlstate, &error->detail,     &error->hint,
+                             &error->context,  &error->schema,     &error->table,
+                             &error->column,   &error->constraint, &error->sql};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        *fields[i] = lua_getfield(L, index, names[i]) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+}
+
+/* fail(handle, code, message, err?) */
 static int fail(lua_State *L) {
     pgev_error error = {.message = luaL_checkstring(L, 3)};
     const char *name = luaL_checkstring(L, 2);
+    if (lua_istable(L, 4))
+        read_server_fields(L, 4, &error);
     while (error.code < PGEV_E_QUERY_FAILED && strcmp(pgev_code_name(error.code), name) != 0)
         error.code++;
     handle_fail(handle_check(L), &error);

@@ -1,7 +1,7 @@
 # Functions that only Lua calls.
 lua_module_sources += files(
   'changes.c',
-  'columns.c',
+  'chunks.c',
   'futures.c',
   'jobs.c',
   'leases.c',

@@ -95,8 +95,8 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     jobs_open(L);
     pools_open(L, b);
     leases_open(L, b);
-    statements_open(L);
-    columns_open(L);
+    statements_open(L, b);
+    chunks_open(L);
     copy_open(L);
     listen_open(L);
     changes_open(L);
