@@ -16,6 +16,7 @@ typedef struct script {
      * them. */
     int settings_size;
     buf settings_places;
+    buf joined; /* the SQL with those settings */
     /* The rows of its COPYs. */
     size_t next_cut, sent, end; /* end is that of the COPY that is open, in text.data */
     bool in_copy;               /* the latest statement to answer was one */
@@ -73,6 +74,19 @@ static int position_in_sql(const script *run, int position) {
     return position;
 }
 
+/* Takes explained. Most errors have no position, and then the line is their statement's first. */
+static pgev_error *add_line(const script *run, const pgev_error *cause, pgev_error *explained) {
+    const char *sent = run->joined.size ? run->joined.data : run->text.sql.data;
+    int position = position_in_sql(
+        run, cause->position ? cause->position : psql_statement_position(sent, run->completed));
+    size_t line = position && cause->sqlstate ? psql_source_line(&run->text, position) : 0;
+    if (!line)
+        return explained;
+    pgev_error *placed = error_like(explained, "line %zu: %s", line, explained->message);
+    pgev_error_free(explained);
+    return placed;
+}
+
 static void fail(pgev_call *call, const pgev_error *cause) {
     const script *run = call_detail(call);
     pgev_error error = *cause;
@@ -82,8 +96,9 @@ static void fail(pgev_call *call, const pgev_error *cause) {
         run->settings_size ? settings_explain_failure(call->sql_flags, &error) : NULL;
     if (explained && !(call->sql_flags & SQL_TRANSACTION)) /* all of it was one transaction */
         maybe_applied_rolled_back(call);
-    server_conclude(call, explained ? explained
-                                    : (run->in_copy ? copy_error_with_line : error_copy)(&error));
+    if (!explained)
+        explained = (run->in_copy ? copy_error_with_line : error_copy)(&error);
+    server_conclude(call, add_line(run, cause, explained));
 }
 
 static int timeout_of(const pgev_call *call) {
@@ -124,8 +139,11 @@ static int count_characters(const char *start, const char *end) {
 
 /* Behind a pooler the settings must travel in the same query, and again after each transaction of
  * its own has ended. The whole is then written to joined. */
-static const char *text_to_send(server *s, const pgev_call *call, buf *joined) {
+static const char *text_to_send(server *s, const pgev_call *call) {
     script *run = call_detail(call);
+    buf *joined = &run->joined;
+    buf_reset(joined);
+    buf_reset(&run->settings_places);
     const char *sql = run->text.sql.data;
     if (!s->backend.behind_pooler || s->executor->exclusive.inside ||
         settings_are_needless(s, call->sql_flags))
@@ -156,8 +174,7 @@ static void go(server *s, size_t index, const segment_error *f) {
     if (PQserverVersion(s->conn.link.pq) < 170000)
         memset(text->sql.data + text->new_setting_start, ' ',
                text->new_setting_end - text->new_setting_start);
-    buf joined = {0};
-    const char *sql = text_to_send(s, call, &joined);
+    const char *sql = text_to_send(s, call);
     if (sql) {
         call_note_sent(call, pgev_now());
         maybe_applied_sent(call);
@@ -167,13 +184,13 @@ static void go(server *s, size_t index, const segment_error *f) {
     } else {
         server_conclude(call, error_no_memory());
     }
-    buf_free(&joined);
 }
 
 static void free_script(void *detail) {
     script *run = detail;
     psql_free(&run->text);
     buf_free(&run->settings_places);
+    buf_free(&run->joined);
 }
 
 static const char *script_sql(const pgev_call *call) {

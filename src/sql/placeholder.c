@@ -71,10 +71,14 @@ static unsigned char use_at(const place *p) {
         (p->after.kind == TOKEN_END || is_mark_in(&p->after, ",);") ||
          token_in(&p->after, "asc desc fetch for limit nulls offset")))
         use |= USE_SORT_KEY;
+    if (is_cast || (ends && is_item && p->inserts))
+        use |= USE_TYPED;
     if (is_cast || (ends && (is_item || follows_column(p))))
         return use;
     if (is_mark_in(&b[0], "*/") || is_mark_in(&p->after, "*/") || (p->depth && p->divides))
         use |= USE_FACTOR;
+    if (token_is_mark(&b[alone], '-') && !is_mark_in(&p->after, "*/"))
+        use |= USE_SUBTRAHEND;
     if (alone && is_operand(&b[1]))
         use |= USE_ARGUMENT;
     return use | USE_FREE;

@@ -7,10 +7,12 @@
 enum {
     /* Its type may be the server's guess: it is not cast, assigned, or compared with a column. */
     USE_FREE = 1,
-    USE_FACTOR = 2,   /* beside * or /, or in parentheses in a statement that divides */
-    USE_ARGUMENT = 4, /* a function's only one */
-    USE_IN = 8,       /* all that is in IN (...) */
-    USE_SORT_KEY = 16 /* a whole item of ORDER BY */
+    USE_FACTOR = 2,      /* beside * or /, or in parentheses in a statement that divides */
+    USE_ARGUMENT = 4,    /* a function's only one */
+    USE_IN = 8,          /* all that is in IN (...) */
+    USE_SORT_KEY = 16,   /* a whole item of ORDER BY */
+    USE_SUBTRAHEND = 32, /* all that follows a minus */
+    USE_TYPED = 64       /* cast, or a whole item of INSERT's VALUES */
 };
 
 /* Adds to uses[n - 1] each use of $n, for n up to count. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/error.h"
+#include "sql/placeholder.h"
 #include "sql/token.h"
 
 #define BLANKS " \t\r"
@@ -21,14 +22,19 @@ static size_t count_characters(const char *start, const char *end) {
     return count;
 }
 
+static size_t count_line_ends(const char *start, const char *end) {
+    size_t count = 0;
+    for (; start < end; start++)
+        count += *start == '\n';
+    return count;
+}
+
 static int as_position(size_t characters) {
     return characters < INT_MAX ? (int)characters : 0;
 }
 
 static pgev_error *refuse(const reader *r, const char *at, int shown, const char *why) {
-    size_t line = 1;
-    for (const char *c = r->text; c < at; c++)
-        line += *c == '\n';
+    size_t line = count_line_ends(r->text, at) + 1;
     pgev_error *text = error_new(PGEV_E_SYNTAX_ERROR, "line %zu: %.*s%s", line, shown, at, why);
     pgev_error fields = *text;
     fields.position = as_position(count_characters(r->text, at) + 1);
@@ -41,6 +47,7 @@ static void cut(reader *r, const char *start, const char *end, psql_cut piece) {
     buf_append(&r->script->sql, r->copied, (size_t)(start - r->copied));
     piece.at = r->script->sql.size;
     piece.characters = count_characters(start, end);
+    piece.line_ends = count_line_ends(start, end);
     buf_append(&r->script->cuts, &piece, sizeof piece);
     r->copied = end;
 }
@@ -191,4 +198,31 @@ int psql_source_position(const psql_script *script, int position) {
         source += cuts[i].characters;
     }
     return as_position(source);
+}
+
+size_t psql_source_line(const psql_script *script, int position) {
+    const psql_cut *cuts = (const void *)script->cuts.data;
+    const char *sql = script->sql.data, *at = placeholder_character(sql, position);
+    size_t line = count_line_ends(sql, at) + 1;
+    for (size_t i = 0; i < script->cuts.size / sizeof *cuts && sql + cuts[i].at <= at; i++)
+        line += cuts[i].line_ends;
+    return strchr(sql, '\n') ? line : 0;
+}
+
+int psql_statement_position(const char *sql, size_t before) {
+    size_t depth = 0, blocks = 0; /* a rule's actions, and BEGIN ATOMIC, hold semicolons */
+    bool starts = true;
+    for (token last = {0}, t = token_read(sql); t.kind != TOKEN_END;
+         last = t, t = token_after(&t)) {
+        bool ends = token_is_mark(&t, ';') && !depth && !blocks;
+        if (starts && !ends && before-- == 0)
+            return as_position(count_characters(sql, t.start) + 1);
+        starts = ends;
+        depth += token_is_mark(&t, '(');
+        depth -= depth && token_is_mark(&t, ')');
+        blocks +=
+            blocks ? token_is(&t, "case") : token_is(&t, "atomic") && token_is(&last, "begin");
+        blocks -= blocks && token_is(&t, "end");
+    }
+    return 0;
 }

@@ -7,9 +7,9 @@
 
 /* A stretch of the script that is not sent as SQL. */
 typedef struct psql_cut {
-    size_t at;         /* the bytes of SQL before it */
-    size_t characters; /* in it */
-    bool is_data;      /* the rows of a COPY ... FROM STDIN */
+    size_t at;                    /* the bytes of SQL before it */
+    size_t characters, line_ends; /* in it */
+    bool is_data;                 /* the rows of a COPY ... FROM STDIN */
     size_t data_size;
 } psql_cut;
 
@@ -28,5 +28,9 @@ void psql_free(psql_script *script);
 const psql_cut *psql_next_data(const psql_script *script, size_t *next);
 /* Turns the server's character position in the SQL into one in the text. */
 int psql_source_position(const psql_script *script, int position);
+/* The line of the text that has that position of the SQL. 0 if the text has only one line. */
+size_t psql_source_line(const psql_script *script, int position);
+/* The character position of the statement that has this many before it; 0 if there is none. */
+int psql_statement_position(const char *sql, size_t before);
 
 #endif

@@ -34,13 +34,33 @@ static pgev_error *invalid_parameter(buf *message) {
     return error;
 }
 
-static bool fills_in_list(const stmt *st, size_t index) {
+static unsigned char uses_of(const stmt *st, size_t index) {
     unsigned char *uses = calloc(index + 1, 1);
     if (uses)
         placeholder_find_uses(stmt_text(st), uses, index + 1);
-    bool found = uses && uses[index] & USE_IN;
+    unsigned char found = uses ? uses[index] : 0;
     free(uses);
     return found;
+}
+
+static void advise_cast(buf *out, const char *words, const stmt *st, size_t index,
+                        const char *type) {
+    buf_text(out, words);
+    write_placeholder(out, st, index);
+    buf_printf(out, "::%s", type);
+}
+
+/* As in `level < ?` of 4.5, where a literal would have had a wider type than the column. */
+static bool could_be_wider(const stmt *st, size_t index, const pgev_value *value) {
+    enum {
+        INT8_OID = 20,
+        INT2_OID = 21,
+        INT4_OID = 23
+    };
+    Oid type = st->types[index];
+    return (value->kind == PGEV_INT || value->kind == PGEV_FLOAT || value->kind == PGEV_NUMBER) &&
+           (type == INT8_OID || type == INT2_OID || type == INT4_OID) &&
+           !(uses_of(st, index) & USE_TYPED);
 }
 
 pgev_error *explain_refused_value(const stmt *st, size_t index, const pgev_value *value,
@@ -50,11 +70,13 @@ pgev_error *explain_refused_value(const stmt *st, size_t index, const pgev_value
     buf message = {0};
     write_name(&message, st, index);
     bool is_list = value->kind == PGEV_LIST || value->kind == PGEV_EMPTY;
-    if (is_list && fills_in_list(st, index)) {
+    if (is_list && uses_of(st, index) & USE_IN) {
         buf_text(&message, ": ");
         advise_any(&message, st, index);
     } else {
         buf_text(&message, cause->message);
+        if (could_be_wider(st, index, value))
+            advise_cast(&message, "; to compare or compute with it, write ", st, index, "numeric");
     }
     pgev_error_free(cause);
     return invalid_parameter(&message);
@@ -75,9 +97,8 @@ static void explain_misplaced(buf *out, const stmt *st, size_t index, const toke
     if (token_is(before, "in")) {
         advise_any(out, st, index);
     } else if (token_in(before, "date interval json jsonb time timestamp timestamptz uuid")) {
-        buf_text(out, "a type's name cannot come before a placeholder: write ");
-        write_placeholder(out, st, index);
-        buf_printf(out, "::%s", before->folded);
+        advise_cast(out, "a type's name cannot come before a placeholder: write ", st, index,
+                    before->folded);
     } else if (token_is(before, "is")) {
         buf_text(out, "IS takes no placeholder: write IS NOT DISTINCT FROM ");
         write_placeholder(out, st, index);
@@ -95,27 +116,58 @@ static size_t index_of_name(const stmt *st, const char *name, size_t size) {
     return index;
 }
 
+/* Of the placeholder that starts there in st->sql. At least the count of them if none does. */
+static size_t index_at(const stmt *st, const char *start) {
+    token at = token_read(st->sql);
+    size_t earlier = 0;
+    for (; at.kind != TOKEN_END && at.start < start; at = token_after(&at))
+        earlier += at.kind == TOKEN_QUESTION;
+    if (token_is_mark(&at, ':') && starts_word(*at.end) && st->scan.names)
+        return index_of_name(st, at.end, (size_t)(token_after(&at).end - at.end));
+    return at.kind == TOKEN_DOLLAR     ? strtoul(at.start + 1, NULL, 10) - 1
+           : at.kind == TOKEN_QUESTION ? earlier
+                                       : SIZE_MAX;
+}
+
 static void explain_syntax(buf *out, const stmt *st, int position) {
     const char *fault = placeholder_character(st->sql, position);
     token before = {0}, at = token_read(st->sql);
-    size_t index = 0;
-    for (; at.kind != TOKEN_END && at.start < fault; before = at, at = token_after(&at))
-        index += at.kind == TOKEN_QUESTION;
-    bool named = token_is_mark(&at, ':') && starts_word(*at.end);
-    size_t size = named ? (size_t)(token_after(&at).end - at.end) : 0;
-    if (named && !st->scan.names) {
+    for (; at.kind != TOKEN_END && at.start < fault; at = token_after(&at))
+        before = at;
+    size_t index = index_at(st, at.start);
+    if (token_is_mark(&at, ':') && starts_word(*at.end) && !st->scan.names)
         buf_printf(
             out,
             "syntax error at :%.*s, which is a placeholder only when the parameters are a table with that key",
-            (int)size, at.end);
-        return;
-    }
-    index = named                       ? index_of_name(st, at.end, size)
-            : at.kind == TOKEN_DOLLAR   ? strtoul(at.start + 1, NULL, 10) - 1
-            : at.kind == TOKEN_QUESTION ? index
-                                        : SIZE_MAX;
-    if (index < st->scan.count)
+            (int)(token_after(&at).end - at.end), at.end);
+    else if (index < st->scan.count)
         explain_misplaced(out, st, index, &before);
+}
+
+static void explain_subtraction(buf *out, const stmt *st, const pgev_error *error) {
+    token after = token_read(placeholder_character(st->sql, error->position));
+    if (!token_is_mark(&after, '-') ||
+        !(strstr(error->message, "time") || strstr(error->message, "interval")))
+        return;
+    do
+        after = token_after(&after);
+    while (token_is_mark(&after, '('));
+    size_t index = index_at(st, after.start);
+    if (index >= st->scan.count)
+        return;
+    buf_text(out, error->message);
+    advise_cast(out, ": for a number of seconds write ", st, index, "interval");
+    advise_cast(out, ", and for a Unix time ", st, index, "timestamptz");
+}
+
+/* Whether a placeholder that has no name stands in GROUP BY or ORDER BY. */
+static bool has_bound_key(const stmt *st) {
+    bool in_keys = false;
+    token t = token_read(st->scan.names || st->scan.count < 2 ? "" : stmt_text(st));
+    for (; t.kind != TOKEN_END && !(in_keys && t.kind == TOKEN_DOLLAR); t = token_after(&t))
+        in_keys =
+            token_is(&t, "by") || (in_keys && !token_in(&t, "fetch having limit offset select"));
+    return t.kind != TOKEN_END;
 }
 
 void explain_server_error(buf *message, const stmt *st, const pgev_error *error) {
@@ -123,10 +175,16 @@ void explain_server_error(buf *message, const stmt *st, const pgev_error *error)
     if (index < st->scan.count) {
         buf_text(message, "the server cannot tell the type of ");
         write_name(message, st, index);
-        buf_text(message, ": add a cast, as in ");
-        write_placeholder(message, st, index);
-        buf_text(message, "::text");
+        advise_cast(message, ": add a cast, as in ", st, index, "text");
     } else if (error_is(error, "42601") && error->position) {
         explain_syntax(message, st, error->position);
+    } else if (error_is(error, "42883") && error->position) {
+        explain_subtraction(message, st, error);
+    } else if ((error_is(error, "42803") || error_is(error, "42P10")) && has_bound_key(st)) {
+        buf_printf(
+            message,
+            "%s (each ? is a parameter of its own, so two expressions with one are never the "
+            "same: write a :name in both places, and give the value or fragment once)",
+            error->message);
     }
 }

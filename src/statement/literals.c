@@ -19,6 +19,8 @@ enum {
     MONEY_OID = 790,
     INET_OID = 869,
     DATE_OID = 1082,
+    TIMESTAMP_OID = 1114,
+    TIMESTAMPTZ_OID = 1184,
     NUMERIC_OID = 1700,
     PG_LSN_OID = 3220
 };
@@ -96,6 +98,9 @@ static unsigned char open_kinds(Oid inferred, unsigned char use) {
     case INET_OID:
     case PG_LSN_OID: /* current_date - 7 */
         return use & USE_FREE ? ANY_NUMBER : 0;
+    case TIMESTAMP_OID:
+    case TIMESTAMPTZ_OID: /* in now() - 60, Unix seconds would be a guess */
+        return use & USE_SUBTRAHEND ? ANY_NUMBER : 0;
     case MONEY_OID: /* its text depends on lc_monetary */
         return NUMERIC;
     default:
@@ -143,10 +148,14 @@ static bool begin_search(stmt *variant) {
     literal_search *search = malloc(sizeof *search + count * (sizeof(Oid) + 1));
     if (!search)
         return false;
-    *search = (literal_search){.states = (unsigned char *)(search->declared + count)};
+    *search = (literal_search){.states = memset(search->declared + count, 0, count)};
+    placeholder_find_uses(stmt_text(variant), search->states, count);
     for (size_t i = 0; i < count; i++) {
+        /* Left to infer, the server would read a number that is subtracted from a time as a time.
+         */
+        bool must_stay = search->states[i] & USE_SUBTRAHEND;
         search->declared[i] = type_of(kinds_of(variant)[i]);
-        search->states[i] = search->declared[i] ? DECLARED : SETTLED;
+        search->states[i] = search->declared[i] && !must_stay ? DECLARED : SETTLED;
     }
     variant->search = search;
     return true;
