@@ -13,7 +13,6 @@ local socket = require "skynet.socket"
 
 local UNBIND_MS, WAKES_AT_ONCE = 200, 16
 
-local fd = core.read_fd()
 local step = pgev.step
 local pending, step_is_due = false, false
 
@@ -39,13 +38,23 @@ local Binding = {
   end,
 }
 
-local function step_when_ready()
+local function step_when_ready(fd)
   local binding = setmetatable({ id = assert(socket.bind(fd)) }, Binding)
   while socket.read(binding.id) do
     if skynet.mqlen() > 0 then
       skynet.yield() -- the calls that those messages make can then be sent together
     end
     pending = step()
+  end
+end
+
+-- Not before the service needs it: the kernel takes tens of milliseconds to free this descriptor's AIO context.
+local is_watched = false
+
+local function watch_loop()
+  if not is_watched then
+    skynet.fork(step_when_ready, core.read_fd())
+    is_watched = true
   end
 end
 
@@ -59,6 +68,7 @@ end
 local KEY_OFFSET = 0.4375
 
 local function suspend(token)
+  watch_loop()
   -- This saves a lone call a trip through the socket thread. Busy calls do better to wait for company.
   if not pending and not step_is_due then
     step_is_due = true
@@ -101,8 +111,12 @@ local function reused(co)
   return debug.getinfo(co, bottom, "S").source == SKYNET_SOURCE
 end
 
-pgev.scheduler { suspend = suspend, wake = wake, spawn = skynet.fork, reused = reused }
-skynet.fork(step_when_ready)
+local function spawn(fn)
+  watch_loop()
+  skynet.fork(fn)
+end
+
+pgev.scheduler { suspend = suspend, wake = wake, spawn = spawn, reused = reused }
 
 ---- The module ----
 
@@ -113,6 +127,13 @@ end
 pgev.on_error(function(_, traceback)
   log("error", traceback)
 end)
+
+-- A module that requires "pgev" itself makes its pools there, and may never wait for their calls.
+local new_pool = pgev.pool
+pgev.pool = function(config)
+  watch_loop()
+  return new_pool(config)
+end
 
 ---@class pgev.skynet: pgev
 local pg = {}

@@ -69,16 +69,25 @@ static int close_pool(lua_State *L) {
     return wait_for(L, w, pgev_pool_close(db->pool, &w->options), wait_finish_plainly);
 }
 
+static const char *advice_for_exit(const handle *db) {
+    if (!db->b->hosted && !db->b->scheduled)
+        return "a script must call pg.run";
+    return db->lent ? "let a service's calls end before it is stopped"
+                    : "a service must call db:close() before it exits or is killed";
+}
+
 static void abort_and_log(handle *db) {
     size_t dropped = db->dropped + (db->lent ? 0 : pgev_pool_abort(db->pool));
-    char message[160];
-    (void)snprintf(
-        message, sizeof message,
-        db->dropped
-            ? "the Lua state closed before its calls ended (a script must call pg.run); calls dropped: %zu"
-            : "the pool was closed without waiting, as db:close() would have; calls and "
-              "transactions dropped: %zu",
-        dropped);
+    char message[200];
+    if (db->dropped)
+        (void)snprintf(message, sizeof message,
+                       "the Lua state closed before its calls ended (%s); calls dropped: %zu",
+                       advice_for_exit(db), dropped);
+    else
+        (void)snprintf(message, sizeof message,
+                       "the pool was closed without waiting, as db:close() would have; calls and "
+                       "transactions dropped: %zu",
+                       dropped);
     db->dropped = 0;
     if (dropped)
         pgev_pool_log(db->pool, PGEV_WARN, message);

@@ -216,6 +216,32 @@ scenario("a service may exit with calls in flight, and leaves no descriptor behi
   M.leave = skynet.exit
 ]])
 
+t.main_thread("a service with no pool holds no AIO context, and can still wait", function()
+  local status, output = run_skynet({ main = [[
+    local pg, skynet = require "pgev.skynet", require "skynet.manager"
+    local function contexts() return select(2, io.open("/proc/self/maps"):read("a"):gsub("%[aio%]", "")) end
+    skynet.start(function()
+      skynet.sleep(1)
+      local before = contexts()
+      pg.sleep(1)
+      print(("contexts: %d, then %d"):format(before, contexts()))
+      skynet.abort()
+    end)]] }, 2, PRELOAD)
+  t.equal(status, 0, output)
+  t.contains(output, "contexts: 0, then 1")
+end)
+
+t.main_thread("a service that is killed with calls in flight is told to close its pool", function()
+  local output = run([[
+    for _ = 1, 3 do skynet.send(peer, "lua", "hang") end
+    skynet.call(peer, "lua", "echo")
+    require("skynet.manager").kill(peer)
+    skynet.sleep(50)
+  ]], [[function M.hang() db:query "SELECT pg_sleep(50)" end]])
+  t.contains(output, "a service must call db:close()")
+  t.lacks(output, "pg.run")
+end)
+
 scenario("a service may query as it loads, and reload pgev in a handler", [[
   local future = db:query_one_async "SELECT 2 n"
   for name in pairs(package.loaded) do
