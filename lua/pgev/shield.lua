@@ -1,6 +1,8 @@
 -- `shield.database.postgresql`, for the Shield plugin and for pgev-host.
 --
 -- This file leaves pgev unloaded until a pool is asked for, so a host may still attach its loop.
+local context = require "pgev.shield.context"
+
 local M = {}
 
 ---Stands between a script and each method of a pool, and returns `method(db, ...)`.
@@ -142,6 +144,7 @@ end
 function M.register(member)
   members[member] = members[member] or false
   M.install(find_in_plugin)
+  context.install(rawget(_G, "shield"))
 end
 
 return M

@@ -343,6 +343,11 @@ static int push_pending_calls(lua_State *L) {
     return 1;
 }
 
+static int register_instance(lua_State *L) {
+    assert_int_equal(instance->register_lua(instance, L, NULL), 0);
+    return 0;
+}
+
 static void test_in_shields_own_host_calls_suspend_with_only_its_libraries(void **state) {
     (void)state;
     static const luaL_Reg libraries[] = {
@@ -353,7 +358,7 @@ static void test_in_shields_own_host_calls_suspend_with_only_its_libraries(void 
         luaL_requiref(L, libraries[i].name, libraries[i].func, 1);
     lua_register(L, "nap", nap);
     lua_register(L, "pending_calls", push_pending_calls);
-    assert_int_equal(instance->register_lua(instance, L, NULL), 0);
+    lua_register(L, "register", register_instance); /* once the model has made Shield's own API */
     run_lua(L, "t = require 'support.check'; require 'host.shield_model'");
     assert_int_equal(blocking_warnings, 0);
     lua_close(L);

@@ -1,9 +1,10 @@
 -- A model of Shield's service loop, and a service that uses pgev in it. plugin.c runs it in a state
 -- that has only the libraries that Shield opens.
--- luacheck: globals shield, read globals t nap pending_calls
+-- luacheck: globals shield __shield_run_handler, read globals t nap pending_calls register
 local timers, last_id, replies = {}, 0, {}
-local in_message = false -- Shield sets no timer outside one, and a handler that it resumes is outside
+local in_message = false -- only there is a service's context known, and a handler that is resumed is outside
 local now = require("pgev").now
+shield = {}
 
 local function add_timer(ms, timer)
   if not in_message then
@@ -14,8 +15,16 @@ local function add_timer(ms, timer)
   return last_id
 end
 
+function shield.self()
+  return in_message and "service" or nil
+end
+
 function shield.timer(ms, callback)
   return add_timer(ms, { callback = callback, period = ms })
+end
+
+function shield.fork(callback)
+  return add_timer(0, { callback = callback })
 end
 
 function shield.cancel_timer(id)
@@ -27,16 +36,31 @@ function shield.sleep(ms)
   coroutine.yield()
 end
 
--- A reply is sent only if the host's own resume sees the handler end.
-local function resume(co)
-  local results = table.pack(assert(coroutine.resume(co)))
-  if coroutine.status(co) == "dead" then
+-- The service "echo" gives back its first argument, after as many milliseconds as its second.
+local corrupted = false
+function shield.call(target, method, value, ms)
+  if target ~= "echo" and target ~= "service" then
+    return false, { code = "service_not_found" }
+  end
+  corrupted = corrupted or not in_message -- the callee's thread would resume the caller
+  add_timer(ms or 0, { co = coroutine.running(), answer = { method == "echo", value } })
+  return coroutine.yield()
+end
+
+function __shield_run_handler(handler, arguments)
+  return coroutine.create(function() return handler(table.unpack(arguments)) end)
+end
+
+-- A reply is sent only if the host's own resume sees the handler end, and after a sleep only for a success.
+local function resume(co, after_sleep, ...)
+  local results = table.pack(coroutine.resume(co, ...))
+  if coroutine.status(co) == "dead" and (results[1] or not after_sleep) then
     replies[co] = results
   end
 end
 
 local function send(handler, scoped)
-  local co = coroutine.create(handler)
+  local co = __shield_run_handler(handler, {})
   in_message = scoped ~= false
   resume(co)
   return co
@@ -45,6 +69,7 @@ end
 local function run_until(condition)
   local deadline = now() + 60000
   while not condition() do
+    assert(not corrupted, "shield.call had no context")
     assert(now() < deadline, "the host waited in vain")
     local first
     for id, timer in pairs(timers) do
@@ -53,18 +78,18 @@ local function run_until(condition)
     local timer = timers[first]
     nap(timer.due - now())
     in_message = timer.callback ~= nil
+    timer.due, timers[first] = now() + (timer.period or 0), timer.period and timer
     if timer.callback then
-      timer.due = now() + timer.period
       timer.callback()
     else
-      timers[first] = nil
-      resume(timer.co)
+      resume(timer.co, not timer.answer, table.unpack(timer.answer or {}))
     end
   end
 end
 
 local function reply_to(co)
   run_until(function() return replies[co] end)
+  assert(replies[co][1], replies[co][2])
   return table.unpack(replies[co], 2, replies[co].n)
 end
 
@@ -75,6 +100,8 @@ end
 
 ---- The service ----
 
+register()
+local call, sleep = shield.call, shield.sleep -- a script may keep them before it asks for a pool
 local db, pg = assert(shield.database.postgresql "db.main"), require "pgev"
 
 local function number(n)
@@ -105,6 +132,36 @@ t.equal(heard, "hello2")
 run_until(function() return only_period() == 10 end)
 subscription:close()
 run_until(function() return only_period() == 200 end)
+
+-- A handler that has waited can still use all of Shield, and its caller still gets a reply.
+local forked
+t.equal(reply_to(send(function()
+  local n = t.ok(call("echo", "echo", number(1)))
+  n = t.ok(call("echo", "echo", n + 1))
+  sleep(1)
+  n = number(n + 1)
+  shield.fork(function() forked = true end)
+  t.equal(shield.self(), "service")
+  t.fails("service_not_found", call("nobody", "echo"))
+  return n
+end)), 3)
+run_until(function() return forked end)
+t.equal(reply_to(send(function()
+  return t.ok(db:async(function() return number(t.ok(call("echo", "echo", number(4)))) end):await())
+end)), 4)
+t.raises("out of mana", reply_to, send(function() error("out of mana " .. number(1)) end))
+
+-- It cannot make the ticks quick, so they are by the time that an idle service's wait ends.
+for _, wait in ipairs { function() call("echo", "echo", 1, 100) end, function() sleep(15) end } do
+  run_until(function() return only_period() == 200 end)
+  t.equal(reply_to(send(function()
+    wait()
+    return only_period()
+  end)), 1)
+end
+run_until(function() return only_period() == 200 end)
+local sleeper = send(function() sleep(450) return only_period() end)
+t.between(reply_to(sleeper), 1, 10)
 
 t.ok(reply_to(send(function()
   t.ok(db:copy_rows("marks", { "n" }, { { 1 }, { 2 } }))
