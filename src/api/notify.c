@@ -11,7 +11,9 @@ pgev_call *pgev_notify(pgev_pool *pool, const char *name, const char *payload,
     static const char too_long[] = "a notification's payload must be shorter than 8000 bytes";
     const char *why =
         payload && strlen(payload) >= PAYLOAD_LIMIT ? too_long : listener_channel_fault(name);
-    pgev_value params[] = {pgev_list(2), pgev_text(name), pgev_text(payload)};
+    const pgev_value as_is = {.kind = PGEV_TAGGED}; /* not for the encode hook */
+    pgev_value params[] = {pgev_list(2), as_is, pgev_text(name), as_is,
+                           pgev_text(payload ? payload : "")};
     if (why) {
         params[0] = pgev_text(why);
         params[0].kind = PGEV_UNFIT;

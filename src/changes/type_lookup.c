@@ -57,7 +57,7 @@ static void ask(loop_timer *timer) {
     for (int column = 0; column < PQnfields(l->relation->shape); column++)
         buf_printf(&oids, "%c%u", column ? ',' : '{', PQftype(l->relation->shape, column));
     buf_byte(&oids, '}');
-    const pgev_value params[] = {pgev_list(1), pgev_text(buf_string(&oids))};
+    const pgev_value params[] = {pgev_list(1), {.kind = PGEV_TAGGED}, pgev_text(buf_string(&oids))};
     pgev_options options = {.done = on_answer, .data = l, .flags = PGEV_AS_TEXT | PGEV_UNPREPARED};
     l->tries++;
     l->call = oids.failed ? NULL : pgev_query(l->pool, types_query, params, &options);

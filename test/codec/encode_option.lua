@@ -187,3 +187,15 @@ t.test("it, seconds and literals hold for reads that are merged", function()
     return proxy:stats().executes < 32
   end)
 end)
+
+t.test("a notification, and a change stream's look-up of types, are kept from it", function()
+  local db = encoding { text = string.upper, ["oid[]"] = error }
+  local subscription <close> = t.ok(db:listen "news")
+  t.ok(db:notify("news", "quiet"))
+  t.equal((t.ok(subscription:wait(20000))), "quiet")
+  t.sql "CREATE TABLE tempers (v mood); CREATE PUBLICATION tempers FOR TABLE tempers"
+  local seen
+  local _ <close> = t.ok(db:changes({ publication = "tempers" }, function(change) seen = change.row end))
+  t.sql "INSERT INTO tempers VALUES ('sad')"
+  t.equal(t.eventually(function() return seen end), { v = "sad" })
+end)
