@@ -198,7 +198,11 @@ typedef struct pgev_options {
      * made. NULL for none. */
     const void *order_key;
     size_t order_key_size;
-    void *reserved[4];
+    /* A MAP of server settings, which lie over the pool's or the lease's for this call alone or,
+     * given to pgev_begin or pgev_acquire, for that lease. NULL for none. */
+    const pgev_value *settings;
+    const char *label; /* for the line that slow_query_ms logs; NULL for none */
+    void *reserved[2];
 } pgev_options;
 
 /* NULL after success, and while pending. A call that is refused outright has it at once. */
@@ -305,7 +309,9 @@ PGEV_API pgev_mode pgev_pool_mode(const pgev_pool *pool);
     X(stream_lag_ms, "gauge", "How far the slowest change stream is behind.")       \
     X(change_total, "counter", "Changes that streams have handed out.")             \
     X(merged_total, "counter", "Reads that were sent merged with others.")          \
-    X(group_commit_total, "counter", "Writes that were sent in a group commit.")
+    X(group_commit_total, "counter", "Writes that were sent in a group commit.")    \
+    X(statement_miss_total, "counter", "Calls whose text was not in the cache.")    \
+    X(withdrawn_total, "counter", "Calls taken back from behind a stall.")
 
 #define PGEV_LATENCY_BOUNDS_MS \
     { 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000 }
@@ -328,6 +334,8 @@ PGEV_API void pgev_pool_stats(const pgev_pool *pool, pgev_stats *stats);
 
 /* ---- Statements ---- */
 
+typedef void *pgev_allocator(void *data, size_t size);
+
 typedef struct pgev_statement {
     const char *sql;
     const pgev_value *params; /* a LIST for ? and $n, a MAP for :name, or NULL */
@@ -342,11 +350,35 @@ PGEV_API pgev_call *pgev_batch(pgev_pool *pool, const pgev_statement *statements
 PGEV_API pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *options);
 PGEV_API pgev_call *pgev_notify(pgev_pool *pool, const char *channel, const char *payload,
                                 const pgev_options *options);
-/* Reads from the catalog how the statement may travel. It does not run it. */
+/* These two ask the server about a statement, with any form of placeholder, and do not run it. */
+PGEV_API pgev_call *pgev_describe(pgev_pool *pool, const char *sql, const pgev_options *options);
 PGEV_API pgev_call *pgev_classify(pgev_pool *pool, const char *sql, const pgev_options *options);
 /* "plain read", "plain write", "undoable" or "opaque"; NULL for any other call. reason may be NULL.
  */
 PGEV_API const char *pgev_call_class(const pgev_call *call, const char **reason);
+
+/* Types have their names in pg_type, and an array is its element's name with [] after it. */
+typedef struct pgev_description {
+    size_t parameters, columns;
+    const char *const *parameter_types, *const *column_names, *const *column_types;
+} pgev_description;
+
+/* It lasts as long as the call. NULL unless that is a pgev_describe that has succeeded. */
+PGEV_API const pgev_description *pgev_call_description(const pgev_call *call);
+
+typedef struct pgev_statement_report {
+    const char *sql;
+    const char *class_name, *reason; /* as from pgev_call_class, or "unknown" until it is classed */
+    const char *why_not_merged;      /* for a read that is not merged; else NULL */
+    int64_t calls, merged, reruns, errors;
+    double total_ms;
+    void *reserved[4];
+} pgev_statement_report;
+
+/* The cached statements, in one block from allocate. NULL when memory ran out. */
+PGEV_API pgev_statement_report *pgev_pool_statements(pgev_pool *pool, size_t *count,
+                                                     pgev_allocator *allocate, void *data);
+
 /* The :names in sql, valid until the pool is next used. NULL when there are none. */
 PGEV_API const char *const *pgev_pool_names(pgev_pool *pool, const char *sql, size_t *count);
 
@@ -365,7 +397,6 @@ typedef struct pgev_template {
     const pgev_placeholder *placeholders;
 } pgev_template;
 
-typedef void *pgev_allocator(void *data, size_t size);
 /* Makes it in one block from allocate. NULL when memory ran out. */
 PGEV_API pgev_template *pgev_template_new(const char *sql, bool named, pgev_allocator *allocate,
                                           void *data);

@@ -1,6 +1,7 @@
 /* The calls that take a lease. */
 #include "base/error.h"
 #include "pool/pool.h"
+#include "server/overlay.h"
 
 static const char *why_not_begun(const pgev_lease *lease, const server *s) {
     if (lease->depth == 0 && !server_may(s, MAY_KEEP_SESSION))
@@ -11,17 +12,34 @@ static const char *why_not_begun(const pgev_lease *lease, const server *s) {
     return NULL;
 }
 
+static void hand_over(pgev_call *call, server *s) {
+    lease_start(call->product, call->lease, s);
+    lease_take_turn(call->product, call);
+    server_note_used(s, call->started);
+}
+
+static void end_settings(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    if (!f->error && !call_is_done(s->call))
+        hand_over(s->call, s);
+    server_conclude(s->call, f->error ? error_copy(f->error) : NULL);
+}
+
+/* A transaction's settings follow its BEGIN. A bare connection needs them before its first call. */
 static void start_lease(pgev_call *call, server *s) {
-    pgev_lease *lease = call->product;
+    const pgev_lease *lease = call->product;
     const char *why = why_not_begun(lease, s);
     if (why) {
         call_finish(call, error_new(PGEV_E_MISUSE, "%s", why));
-        return;
+    } else if (lease->depth == 0 && lease->settings) {
+        exclusive_start_sent(call, s);
+        overlay_send_for_session(s, lease->settings, call);
+        pending_sync(s, end_settings, 0);
+        conn_flush(&s->conn);
+    } else {
+        hand_over(call, s);
+        call_finish(call, NULL);
     }
-    lease_start(lease, call->lease, s);
-    lease_take_turn(lease, call);
-    server_note_used(s, call->started);
-    call_finish(call, NULL);
 }
 
 static void discard(void *lease) {
@@ -36,8 +54,11 @@ static const char *lease_sql(const pgev_call *call) {
                                : "SAVEPOINT";
 }
 
-static const call_kind leasing = {
-    .start = start_lease, .sql = lease_sql, .discard = discard, .leases = true};
+static const call_kind leasing = {.start = start_lease,
+                                  .resume = exclusive_resume,
+                                  .sql = lease_sql,
+                                  .discard = discard,
+                                  .leases = true};
 
 static pgev_call *request_lease(pgev_pool *pool, const call_kind *kind,
                                 const pgev_transaction *transaction, const pgev_options *options) {

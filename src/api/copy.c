@@ -82,7 +82,12 @@ static void end_command(server *s, size_t index, const segment_error *f) {
     /* Outside a transaction the tag follows the commit, and a cancel can come after both. */
     bool committed = s->copy.tagged && !s->session.in_transaction;
     bool failed = f->error && !(committed && error_is(f->error, "57014"));
-    log_if_slow(&s->set->logger, s->copy.command.data, pgev_now() - s->copy.began, 0);
+    buf sql = {0};
+    double ms = pgev_now() - s->copy.began;
+    if (s->copy.command.data && log_counts_as_slow(s->context, ms)) {
+        log_write_sql(&sql, s->copy.command.data);
+        log_slow(&s->set->logger, &sql, call ? call->label : NULL, ms, 0);
+    }
     copy_mode_end(s);
     if (!call)
         return;
@@ -222,8 +227,7 @@ static pgev_error *write_commands(pgev_call *call, const char *schema, const cha
     stmt *st = NULL;
     pgev_error *error = text && buf_string(&insert) && buf_string(&own->command) &&
                                 !own->names.failed && !own->probe.failed
-                            ? cache_get(&call->context->cache, call->context->cache.own,
-                                        insert.data, SQL_POSITIONAL, &st)
+                            ? pool_find_statement(call, insert.data, SQL_POSITIONAL, &st)
                             : error_no_memory();
     part_set_statement(&call->parts[0], st);
     buf_free(&target);

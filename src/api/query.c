@@ -15,11 +15,12 @@ static pgev_error *add_part(pgev_call *call, const pgev_statement *all, size_t i
     }
     stmt *st;
     cache *c = &call->context->cache;
-    pgev_error *error = cache_get(c, c->own, given->sql, style, &st);
+    pgev_error *error = pool_find_statement(call, given->sql, style, &st);
     if (error)
         return error;
     part_set_statement(p, st);
-    cache_note_use(c, st);
+    if (cache_note_use(c, st))
+        CONTEXT_COUNT(call->context, statement_miss_total);
     if (!st->proof || st->scope->mirror.doubted)
         cache_prove(c, st, subpool_gains_by_proof(call));
     error = screen_statement(call, &st->scan);

@@ -145,11 +145,11 @@ static const char *text_to_send(server *s, const pgev_call *call) {
     buf_reset(joined);
     buf_reset(&run->settings_places);
     const char *sql = run->text.sql.data;
-    if (!s->backend.behind_pooler || s->executor->exclusive.inside ||
-        settings_are_needless(s, call->sql_flags))
+    if (server_may(s, MAY_KEEP_SESSION) || s->executor->exclusive.inside ||
+        settings_are_needless(s, call))
         return sql;
     buf settings = {0};
-    settings_write_local(&settings, s, timeout_of(call));
+    settings_write_local(&settings, s, timeout_of(call), call->settings);
     run->settings_size = count_characters(settings.data, settings.data + settings.size);
     for (int position = 0; *sql;) {
         const char *end =

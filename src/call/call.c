@@ -47,14 +47,15 @@ static void on_timer(loop_timer *timer) {
     (call->owner ? call->owner->expire : call->kind->expire)(call);
 }
 
-/* One block holds the call, its parts, its kind's detail, a small result, its values and its key.
- */
+/* One block holds the call, its parts, its kind's detail, a small result, its values, its key
+ * and its label. */
 pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *options,
                     size_t count, extent e, storage *room) {
     size_t zeroed = count * sizeof(part) + kind->detail_size, packing = e.packs ? PACKED_BYTES : 0;
     size_t key_size = options && options->order_key ? options->order_key_size : 0;
+    size_t label_size = options && options->label ? strlen(options->label) + 1 : 0;
     size_t param_bytes = e.values * sizeof(pgev_value) + e.bytes;
-    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes + key_size);
+    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes + key_size + label_size);
     if (!call)
         return NULL;
     char *extra = (char *)call->parts + zeroed;
@@ -79,6 +80,8 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
         call->order_key = memcpy(extra + packing + param_bytes, options->order_key, key_size);
         call->order_key_size = key_size;
     }
+    if (label_size)
+        call->label = memcpy(extra + packing + param_bytes + key_size, options->label, label_size);
     if (room) {
         room->values = (void *)(extra + packing);
         room->bytes = (char *)(room->values + e.values);
@@ -94,6 +97,10 @@ void call_set_owner(pgev_call *call, call_owner *owner, context *ctx) {
 void call_set_lease(pgev_call *call, pgev_lease *lease, bool in_transaction) {
     call->lease = lease;
     call->in_transaction = in_transaction;
+}
+
+void call_set_settings(pgev_call *call, call_settings *settings) {
+    call->settings = settings;
 }
 
 void call_set_server_timeout(pgev_call *call, int ms) {
@@ -166,6 +173,11 @@ void call_note_sent(pgev_call *call, double now) {
 void call_plan(pgev_call *call, call_role role, double expected_ms) {
     call->role = role;
     call->expected_ms = expected_ms;
+}
+
+void call_join_leader(pgev_call *twin, pgev_call *leader) {
+    list_append(&leader->peers, &twin->peers);
+    call_plan(twin, ROLE_TWIN, 0);
 }
 
 void call_note_encoded(pgev_call *call, size_t at) {

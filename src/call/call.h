@@ -69,13 +69,15 @@ enum {
     CALL_FRESH = 8,   /* it trusts no cached description */
     CALL_UNPROVEN = 16, /* it relies on no proof, since the server has contradicted one */
     CALL_RETRIED = 32,  /* it has lost a connection before it was sent */
-    CALL_UNMERGED = 64  /* it was part of a merged read that failed */
+    CALL_UNMERGED = 64  /* it was part of a shared run that failed */
 };
 
 /* What a call does in a pipeline. */
 typedef enum call_role {
     ROLE_RUNS,
-    ROLE_SHARES,   /* it gets its rows from a run that serves several */
+    ROLE_LEADS,    /* its run serves its twins too */
+    ROLE_MERGED,   /* it gets its rows from a merged run, and so do any twins */
+    ROLE_TWIN,     /* it gets the rows of an identical call, and sends nothing */
     ROLE_DESCRIBES /* it only learns its parameters' types, and then goes back to the queue */
 } call_role;
 
@@ -85,7 +87,7 @@ struct pgev_call {
     const call_kind *kind;
     queue *queue;
     pgev_call **lane; /* on a fair queue, where the first of its lane is kept */
-    list peers;       /* a ring of its lane's calls; in a pipeline, of those that share one run */
+    list peers;       /* a ring of its lane's calls; in a pipeline, of a call and its twins */
     server *server;   /* which keeps it in memory, even once it is freed */
     pgev_lease *lease;
     /* Both are NULL for a call that needs no connection, such as a sleep. */
@@ -121,7 +123,8 @@ struct pgev_call {
     bool trusts;  /* on this attempt it relies on its statements' proofs, where they have any */
     list notices; /* they are dropped if it runs again */
 
-    call_settings *settings;
+    call_settings *settings; /* all that it runs under besides the pool's, with its lease's */
+    const char *label;
 
     pgev_error *error;
     pgev_error *forced_error; /* its outcome, whatever the server says */
@@ -142,6 +145,8 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
                     size_t count, extent e, storage *room);
 void call_set_owner(pgev_call *call, call_owner *owner, context *ctx);
 void call_set_lease(pgev_call *call, pgev_lease *lease, bool in_transaction);
+/* Takes the reference. */
+void call_set_settings(pgev_call *call, call_settings *settings);
 void call_set_server_timeout(pgev_call *call, int ms);
 void call_add_sql_flags(pgev_call *call, unsigned sql_flags);
 void call_set_product(pgev_call *call, void *product);
@@ -162,6 +167,7 @@ void call_unassign(pgev_call *call);
 void call_note_sent(pgev_call *call, double now);
 /* It is about to go in a pipeline, and should take the server that long. */
 void call_plan(pgev_call *call, call_role role, double expected_ms);
+void call_join_leader(pgev_call *twin, pgev_call *leader);
 void call_note_encoded(pgev_call *call, size_t at);
 void call_note_segment(pgev_call *call, uint64_t segment, call_role role);
 void call_note_mark(pgev_call *call, uint64_t mark);
@@ -204,7 +210,7 @@ void call_run_hook_work(pgev_call *call);
 void call_add_affected(pgev_call *call, int64_t affected);
 /* Keeps a part's rows, of about that many bytes. It may take *rows, and set that to NULL. */
 void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes);
-/* Keeps count rows of a merged read, from that one on. */
+/* Keeps count rows of a shared run, from that one on. */
 void call_keep_shared_rows(pgev_call *call, shared_rows *rows, int first, int count);
 /* Takes error, which may be NULL. The first one stands. */
 void call_force_error(pgev_call *call, pgev_error *error);
@@ -239,6 +245,11 @@ static inline bool call_awaits_turn(const pgev_call *call) {
 
 static inline bool call_succeeded(const pgev_call *call) {
     return call_is_done(call) && !call->error;
+}
+
+/* Gives the leader's twins in turn, when `after` is first the leader; then NULL. */
+static inline pgev_call *call_next_twin(const pgev_call *leader, const pgev_call *after) {
+    return after->peers.next == &leader->peers ? NULL : OWNER(after->peers.next, pgev_call, peers);
 }
 
 static inline void *call_detail(const pgev_call *call) {

@@ -4,6 +4,7 @@ engine_sources += files(
   'maybe_applied.c',
   'part.c',
   'queue.c',
+  'report.c',
   'sleep.c',
   'turn.c',
 )

@@ -100,6 +100,50 @@ pgev_error *part_bind(part *p, const pgev_value *params, storage *room) {
     return NULL;
 }
 
+/* ---- Comparing ---- */
+
+static const pgev_value *end_of_params(const part *p) {
+    const pgev_value *end = p->params;
+    for (size_t i = 0; i < p->given; i++)
+        end = pgev_value_next(end);
+    return end;
+}
+
+/* What sets it apart from others of its kind and size. */
+static const void *content_of(const pgev_value *value, size_t *size) {
+    *size = has_bytes(value)                                       ? value->size
+            : value->kind == PGEV_INT || value->kind == PGEV_FLOAT ? sizeof value->as.integer
+            : value->kind == PGEV_BOOL                             ? sizeof value->as.boolean
+                                                                   : 0;
+    return has_bytes(value) && *size ? (const void *)value->as.bytes : &value->as;
+}
+
+unsigned part_hash(const part *p) {
+    unsigned hash = (unsigned)p->stmt->id, one;
+    for (const pgev_value *value = p->params, *end = end_of_params(p); value != end; value++) {
+        size_t size;
+        const void *content = content_of(value, &size);
+        HASH_VALUE(content, size, one);
+        hash = hash * 31 + one;
+    }
+    return hash;
+}
+
+bool part_equals(const part *a, const part *b) {
+    if (a->stmt != b->stmt || a->given != b->given)
+        return false;
+    for (const pgev_value *x = a->params, *y = b->params, *end = end_of_params(a); x != end;
+         x++, y++) {
+        size_t size;
+        if (x->kind != y->kind || x->size != y->size)
+            return false;
+        const void *content = content_of(x, &size);
+        if (memcmp(content, content_of(y, &size), size) != 0)
+            return false;
+    }
+    return true;
+}
+
 /* ---- Its statement ---- */
 
 static void drop_translation(part *p) {

@@ -39,6 +39,9 @@ const pgev_value *storage_copy(storage *room, const pgev_value *value);
 void part_set_statement(part *p, stmt *st);
 /* Copies the parameters that its statement names. Returns NULL, or why they do not match it. */
 pgev_error *part_bind(part *p, const pgev_value *params, storage *room);
+/* These go by its statement and its values. */
+unsigned part_hash(const part *p);
+bool part_equals(const part *a, const part *b);
 bool part_needs_variant(const part *p);
 /* Moves it to the variant of its statement that its values need. Fails only when memory ran out. */
 pgev_error *part_choose_variant(part *p, cache *c, stmt *neighbour);

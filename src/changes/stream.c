@@ -351,7 +351,7 @@ static pgev_error *prepare(pgev_stream *s, const pgev_stream_options *settings) 
     if (s->context->phase != POOL_OPEN)
         return context_closed_error();
     context_add_companion(s->context, &s->companion);
-    if (s->context->behind_pooler && !s->context->config->listen_url)
+    if (!(s->context->allows & MAY_KEEP_SESSION) && !s->context->config->listen_url)
         return walsender_pooler_refusal();
     return startup_init(&s->startup, settings);
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <uthash.h>
 
 #include "base/error.h"
 #include "config/config.h"
@@ -53,6 +54,7 @@ static call_settings *pack(const setting_list *all) {
         name = stpcpy(name, all->items[i].name) + 1;
         value = stpcpy(value, all->items[i].value) + 1;
     }
+    HASH_VALUE(made->bytes, size, made->hash);
     return made;
 }
 
@@ -116,6 +118,12 @@ static pgev_error *add_pairs(setting_list *all, const buf *text) {
         pgev_error *refusal = config_check_setting(name, value);
         if (refusal)
             return refusal;
+        if (strstr(name, "transaction_isolation") || strstr(name, "transaction_read_only") ||
+            strstr(name, "transaction_deferrable"))
+            return error_new(PGEV_E_MISUSE,
+                             "the setting '%s' comes too late for a call's own transaction: give a "
+                             "transaction the option isolation, read_only or deferrable",
+                             name);
         if (!config_setting_is_fixed(name) && !put(all, (setting){name, value}))
             return error_new(PGEV_E_MISUSE, "a call takes at most %d settings", MOST_CALL_SETTINGS);
     }
@@ -156,4 +164,28 @@ void call_settings_release(call_settings *settings) {
     if (settings->naming != settings)
         call_settings_release(settings->naming);
     free(settings);
+}
+
+/* ---- Comparing ---- */
+
+const char *call_settings_value(const call_settings *settings, const char *name) {
+    if (settings)
+        EACH_SETTING (each, value, settings)
+            if (strcmp(each, name) == 0)
+                return value;
+    return NULL;
+}
+
+static bool has_built_ins_of(const call_settings *a, const call_settings *b) {
+    if (b)
+        EACH_SETTING (name, value, b) {
+            const char *own = strchr(name, '.') ? value : call_settings_value(a, name);
+            if (!own || strcmp(own, value) != 0)
+                return false;
+        }
+    return true;
+}
+
+bool call_settings_alike(const call_settings *a, const call_settings *b) {
+    return call_settings_equal(a, b) || (has_built_ins_of(a, b) && has_built_ins_of(b, a));
 }

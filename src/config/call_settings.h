@@ -16,6 +16,7 @@ typedef struct call_settings {
     /* Those of them that change what SQL means, such as search_path. It may be the whole. */
     struct call_settings *naming;
     size_t names_size, size;
+    unsigned hash;
     /* The names, in lower case and in the order to be set, then the values. Each has a NUL. */
     char bytes[];
 } call_settings;
@@ -29,20 +30,19 @@ typedef struct call_settings {
 pgev_error *call_settings_new(call_settings *outer, const pgev_value *map, call_settings **made);
 call_settings *call_settings_retain(call_settings *settings);
 void call_settings_release(call_settings *settings);
+/* NULL if it has none of that name. */
+const char *call_settings_value(const call_settings *settings, const char *name);
+/* Whether they differ only in custom settings, such as app.tenant. Then SQL means the same under
+ * both, and so does a commit. */
+bool call_settings_alike(const call_settings *a, const call_settings *b);
 
 static inline call_settings *call_settings_naming(const call_settings *settings) {
     return settings ? settings->naming : NULL;
 }
 
 static inline bool call_settings_equal(const call_settings *a, const call_settings *b) {
-    return a == b || (a && b && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0);
-}
-
-/* Whether to set one replaces all of the other, and SQL means the same under both. */
-static inline bool call_settings_alike(const call_settings *a, const call_settings *b) {
-    return a == b || (a && b && a->names_size == b->names_size &&
-                      memcmp(a->bytes, b->bytes, a->names_size) == 0 &&
-                      call_settings_equal(a->naming, b->naming));
+    return a == b || (a && b && a->hash == b->hash && a->size == b->size &&
+                      memcmp(a->bytes, b->bytes, a->size) == 0);
 }
 
 #endif

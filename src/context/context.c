@@ -17,7 +17,6 @@ bool context_init(context *ctx, pgev_config *config, void (*destroy)(context *ct
                      .destroy = destroy,
                      .known = types_new(&config->rules),
                      .allows = pooler_allows(config, true)};
-    ctx->behind_pooler = !(ctx->allows & MAY_KEEP_SESSION);
     list_init(&ctx->companions);
     log_init(&ctx->log);
     list_init(&ctx->password_requests);
@@ -67,7 +66,6 @@ uint64_t context_request_password(context *ctx, list *link) {
 
 void context_note_server(context *ctx, unsigned allows, bool read_committed) {
     ctx->allows &= allows;
-    ctx->behind_pooler = !(ctx->allows & MAY_KEEP_SESSION);
     ctx->read_committed = read_committed;
 }
 

@@ -36,7 +36,6 @@ struct context {
     void (*destroy)(context *ctx); /* frees the pool, once its last owner has left */
     unsigned allows;               /* what every connection so far has; see pooler.h */
     bool read_committed; /* its sessions' default, without which callers share no transaction */
-    bool behind_pooler;
     bool decode_keys_checked;
     bool copy_probe_refused; /* the role may fill a table that it may not read */
 };

@@ -81,15 +81,22 @@ void log_warn(logger *l, log_topic topic, const char *format, ...) {
     buf_free(&line);
 }
 
-void log_if_slow(logger *l, const char *sql, double ms, double wait_ms) {
-    int64_t limit = l->context->config->slow_query_ms;
-    if (!limit || !sql || ms <= (double)limit)
-        return;
+bool log_counts_as_slow(const context *ctx, double ms) {
+    return ctx->config->slow_query_ms && ms > (double)ctx->config->slow_query_ms;
+}
+
+void log_write_sql(buf *text, const char *sql) {
     size_t shown = strnlen(sql, SHOWN_SQL_BYTES);
     while (shown && (sql[shown] & 0xC0) == 0x80)
         shown--;
-    log_warn(l, LOG_SLOW, "slow call: %.0f ms, of which %.0f waiting for a connection: %.*s%s", ms,
-             wait_ms, (int)shown, sql, sql[shown] ? "..." : "");
+    buf_printf(text, "%.*s%s", (int)shown, sql, sql[shown] ? "..." : "");
+}
+
+void log_slow(logger *l, buf *sql, const char *label, double ms, double wait_ms) {
+    if (buf_string(sql))
+        log_warn(l, LOG_SLOW, "slow call%s%s: %.0f ms, of which %.0f waiting for a connection: %s",
+                 label ? " " : "", label ? label : "", ms, wait_ms, sql->data);
+    buf_free(sql);
 }
 
 void log_notice(logger *l, list *held, const char *severity, const pgev_error *notice) {

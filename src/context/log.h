@@ -2,6 +2,7 @@
 #ifndef PGEV_CONTEXT_LOG_H
 #define PGEV_CONTEXT_LOG_H
 
+#include "base/buf.h"
 #include "loop/loop.h"
 
 typedef struct context context;
@@ -40,8 +41,11 @@ void logger_stop(logger *l);
 /* Only a few lines of a topic are written each second. */
 __attribute__((format(printf, 3, 4))) void log_warn(logger *l, log_topic topic, const char *format,
                                                     ...);
-/* Logs a call that took longer than slow_query_ms, unless sql is NULL. */
-void log_if_slow(logger *l, const char *sql, double ms, double wait_ms);
+/* Whether that is longer than slow_query_ms. If so, the second function writes the start of each
+ * statement, and the third logs and frees that text. label may be NULL. */
+bool log_counts_as_slow(const context *ctx, double ms);
+void log_write_sql(buf *text, const char *sql);
+void log_slow(logger *l, buf *sql, const char *label, double ms, double wait_ms);
 /* With `held`, it waits on that list until it is known whether its call will run again. */
 void log_notice(logger *l, list *held, const char *severity, const pgev_error *notice);
 /* Delivers or drops those, and leaves the list empty. */

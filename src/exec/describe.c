@@ -4,11 +4,6 @@
 #include "exec/executor.h"
 #include "statement/literals.h"
 
-enum {
-    /* libpq 15.18 hangs up on a description of more. */
-    MOST_DESCRIBED_PARAMS = 7498
-};
-
 /* ---- Types ---- */
 
 static describer *describer_of(const server *s) {

@@ -6,7 +6,9 @@
 #include "server/server.h"
 
 enum {
-    DESCRIBE_AT_ONCE = 64
+    DESCRIBE_AT_ONCE = 64,
+    /* libpq 15.18 hangs up on a description of more. */
+    MOST_DESCRIBED_PARAMS = 7498
 };
 
 typedef struct describer {

@@ -6,6 +6,7 @@
 #include "exec/convoy.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
+#include "server/overlay.h"
 #include "server/settings.h"
 #include "transaction/lease.h"
 
@@ -26,11 +27,44 @@ int exclusive_timeout(const server *s) {
     return s->guarded ? TIMEOUT_GUARD : timeout;
 }
 
+/* What was sent of a batch must not commit, so it is made to fail. */
+static void spoil(server *s) {
+    pending_command(s, "SELECT 'pgev: a batch was left unfinished'::pg_catalog.int4");
+}
+
+/* ---- The call's own settings ---- */
+
+static const call_settings *settings_in_force(const server *s) {
+    return s->call->lease ? s->call->lease->settings : s->session.overlay;
+}
+
+static void enter(server *s) {
+    exclusive *run = run_of(s);
+    transaction_enter(s, exclusive_timeout(s), run->wrapped);
+    if (!run->inside) {
+        overlay_send(s, s->call->settings, settings_in_force(s), s->call);
+    } else if (!run->overlaid && !call_settings_equal(s->call->settings, settings_in_force(s))) {
+        overlay_send_revocably(s, s->call->settings, settings_in_force(s), s->call);
+        run->overlaid = true;
+    }
+}
+
+static void note_revoked(server *s) {
+    run_of(s)->overlaid = false;
+}
+
+/* Its caller may leave at any time, so each segment ends with the transaction's own settings. */
 static void wait_for(server *s, segment_end *end) {
+    if (run_of(s)->overlaid && s->call->lease)
+        overlay_revoke(s, s->call->settings, settings_in_force(s), note_revoked);
+    else if (run_of(s)->overlaid)
+        spoil(s);
     run_of(s)->waiting = true;
     pending_sync(s, end, 0);
     conn_flush(&s->conn);
 }
+
+/* ---- Slices ---- */
 
 /* Whether to leave the rest for another turn. *until starts as 0. */
 static bool slice_is_over(server *s, double *until) {
@@ -46,11 +80,6 @@ static bool slice_is_over(server *s, double *until) {
 }
 
 /* ---- Ending ---- */
-
-/* What was sent of a batch must not commit, so it is made to fail. */
-static void spoil(server *s) {
-    pending_command(s, "SELECT 'pgev: a batch was left unfinished'::pg_catalog.int4");
-}
 
 static void leave(server *s) {
     const exclusive *run = run_of(s);
@@ -195,7 +224,7 @@ static bool describe(server *s) {
             return false;
     }
     if (describe_batch_size(s)) {
-        transaction_enter(s, exclusive_timeout(s), run->wrapped);
+        enter(s);
         run->entered = true;
         describe_send(s);
         wait_for(s, end_description);
@@ -321,7 +350,7 @@ static void begin_sending(server *s) {
     call_note_sent(s->call, now);
     run->wrapped |= wants_block_for_reset(s);
     hide_sequences_from_utility(s);
-    transaction_enter(s, exclusive_timeout(s), run->wrapped);
+    enter(s);
     verify(s, has_work, now);
 }
 
@@ -371,7 +400,13 @@ static bool needs_own_block(const server *s, const pgev_call *call) {
         return false;
     if (call->count > 1 && (run_of(s)->end < call->count || call->sql_flags & SQL_COMMITS))
         return true;
-    return !server_may(s, MAY_KEEP_SESSION) && !settings_are_needless(s, call->sql_flags);
+    return !server_may(s, MAY_KEEP_SESSION) && !settings_are_needless(s, call);
+}
+
+/* They must outlast any commit that its SQL makes. */
+static bool needs_session_settings(const server *s, const pgev_call *call) {
+    return call->settings && !call->lease && server_may(s, MAY_KEEP_SESSION) &&
+           !run_of(s)->wrapped && (call->kind->send || call->sql_flags & SQL_COMMITS);
 }
 
 void exclusive_start(pgev_call *call, server *s) {
@@ -387,12 +422,16 @@ void exclusive_start(pgev_call *call, server *s) {
     describe_restart(s);
     /* DO may or may not touch the session, and migrations need it. */
     if (!server_may(s, MAY_KEEP_SESSION) && call->sql_flags & SQL_SESSION &&
-        !(call->sql_flags & SQL_COMMITS))
+        !(call->sql_flags & SQL_COMMITS)) {
         server_conclude(call, error_new(PGEV_E_MISUSE,
                                         "behind a pooler, SQL that changes the session would reach "
                                         "other clients: use SET LOCAL or the settings option"));
-    else
+    } else if (needs_session_settings(s, call)) {
+        overlay_send_for_session(s, call->settings, call);
+        wait_for(s, end_step);
+    } else {
         exclusive_resume(call, s);
+    }
 }
 
 void exclusive_start_sent(pgev_call *call, server *s) {

@@ -20,6 +20,7 @@ typedef struct exclusive {
     bool inside;             /* a transaction that is not the call's own */
     bool entered;            /* the session has its transaction and its timeout */
     bool wrapped;            /* in a BEGIN and a COMMIT of its own */
+    bool overlaid;           /* its own settings lie over those of that transaction */
     bool check_in_savepoint;
 } exclusive;
 

@@ -116,9 +116,15 @@ void execute_note_size(server *s, size_t bytes, const PGresult *result) {
         server_close_when_done(s);
 }
 
+void execute_note_format(const step *asked, const PGresult *result) {
+    if (result && asked->subject && asked->call)
+        prepared_note_format(asked->subject, result_allows_binary(result, asked->call->known));
+}
+
 static void read_rows(server *s, const step *asked, PGresult **result) {
     pgev_call *call = asked->call;
-    if (!*result || call_is_done(call))
+    execute_note_format(asked, *result);
+    if (!*result || !call || call_is_done(call))
         return;
     part *p = &call->parts[asked->index];
     if (call->sql_flags & SQL_TRANSACTION && transaction_commit_failed(p->stmt->sql, *result))
@@ -136,13 +142,6 @@ static void read_rows(server *s, const step *asked, PGresult **result) {
         call_keep_rows(call, asked->index, result, bytes);
 }
 
-static void read_first_rows(server *s, const step *asked, PGresult **result) {
-    if (!*result || !asked->call)
-        return;
-    prepared_note_format(asked->subject, result_allows_binary(*result, asked->call->known));
-    read_rows(s, asked, result);
-}
-
 /* ---- Sending ---- */
 
 bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified) {
@@ -152,6 +151,11 @@ bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified) 
 }
 
 void execute_send(server *s, pgev_call *call, size_t index, bool class_verified) {
+    execute_send_for(s, call, index, class_verified, read_rows);
+}
+
+void execute_send_for(server *s, pgev_call *call, size_t index, bool class_verified,
+                      step_reader *read) {
     stmt *st = call->parts[index].stmt;
     bool clean = execute_is_clean(call, index, class_verified);
     conn_params params;
@@ -170,7 +174,7 @@ void execute_send(server *s, pgev_call *call, size_t index, bool class_verified)
     if (p) {
         bool binary = p->format == FORMAT_BINARY && !(call->flags & PGEV_AS_TEXT);
         conn_execute(&s->conn, p->name, &params, binary);
-        pending_push(s, (step){.read = p->format == FORMAT_UNKNOWN ? read_first_rows : read_rows,
+        pending_push(s, (step){.read = read,
                                .call = call,
                                .index = index,
                                .subject = p->format == FORMAT_UNKNOWN ? p : NULL});
@@ -179,7 +183,7 @@ void execute_send(server *s, pgev_call *call, size_t index, bool class_verified)
             conn_execute(&s->conn, "", &params, false);
         else
             conn_query(&s->conn, stmt_text(st), &params);
-        pending_expect(s, read_rows, call, index);
+        pending_expect(s, read, call, index);
         pending_note_unnamed(s, st);
     }
     session_note_statement(s, st, clean);

@@ -28,6 +28,10 @@ pgev_error *execute_encode(server *s, pgev_call *call, size_t index);
 /* Sends the part, whose parameters are the first that wait. class_verified: its segment has checked
  * more than the shape of any proof that it relies on. */
 void execute_send(server *s, pgev_call *call, size_t index, bool class_verified);
+/* Likewise, with another reader of its rows, which starts with the second function. */
+void execute_send_for(server *s, pgev_call *call, size_t index, bool class_verified,
+                      step_reader *read);
+void execute_note_format(const step *asked, const PGresult *result);
 /* Whether it is proven to leave nothing in the session. */
 bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified);
 /* Where the next part's parameters will start; has execute_send go on from such a place. */

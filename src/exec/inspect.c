@@ -4,6 +4,7 @@
 #include "catalog/facts.h"
 #include "catalog/queries.h"
 #include "exec/executor.h"
+#include "server/overlay.h"
 #include "sql/present.h"
 #include "transaction/savepoint.h"
 
@@ -25,15 +26,14 @@ void inspector_free(inspector *i) {
 }
 
 /* A catalog that lacks a column, or that the role may not read, will be the same next time. */
-static void note_failure(server *s, const pgev_error *error) {
-    cache *c = &s->context->cache;
-    bool lasts = error_is(error, "42") || error_is(error, "0A");
-    if (!lasts || c->unreadable)
+static void note_failure(server *s, const segment_error *f) {
+    bool lasts = error_is(f->error, "42") || error_is(f->error, "0A");
+    if (!lasts || f->role == STEP_SETTINGS || inspector_of(s)->scope->unreadable)
         return;
-    cache_note_unreadable(c);
+    scope_note_unreadable(inspector_of(s)->scope);
     log_warn(&s->set->logger, LOG_SERVER,
              "could not read the catalog, so no statement will be prepared or merged: %s",
-             error->message);
+             f->error->message);
 }
 
 static void finish(server *s, const pgev_error *error) {
@@ -41,8 +41,6 @@ static void finish(server *s, const pgev_error *error) {
     inspector_free(inspector_of(s));
     if (events)
         events->end(s, error);
-    else if (error)
-        note_failure(s, error);
 }
 
 /* ---- Readings ---- */
@@ -70,6 +68,8 @@ static void go_on(server *s);
 
 static void end_reading(server *s, size_t index, const segment_error *f) {
     (void)index;
+    if (f->error && !inspector_of(s)->events)
+        note_failure(s, f);
     if (f->error || inspector_of(s)->out_of_memory)
         finish(s, f->error ? f->error : error_no_memory());
     else
@@ -87,6 +87,7 @@ static void send_reading(server *s, own_statement query, step_reader *read) {
     }
     inspector_of(s)->asked = pgev_now();
     transaction_enter(s, TIMEOUT_DEFAULT, true);
+    overlay_send(s, inspector_of(s)->scope->settings, NULL, NULL);
     pending_command(s, "SET LOCAL plan_cache_mode = force_generic_plan");
     pending_command(s, "SET LOCAL jit = off");
     prepared_send_own(
@@ -139,6 +140,7 @@ static void send_trial(server *s, const stmt *st) {
     sql_write_timeless(&sql, stmt_text(st));
     if (buf_string(&sql)) {
         transaction_enter(s, TIMEOUT_GUARD, false);
+        overlay_send(s, st->scope->settings, NULL, NULL);
         conn_prepare(&s->conn, "", sql.data, (int)st->scan.count, st->types);
         pending_expect(s, NULL, NULL, 0);
         pending_sync(s, end_trial, 0);

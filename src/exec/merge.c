@@ -24,7 +24,35 @@ static pgev_call *next_call(const pgev_call *call) {
 
 static void leave_unmerged(pgev_call *first, size_t count) {
     for (pgev_call *call = first; count > 0; count--, call = next_call(call))
-        call_learn(call, CALL_UNMERGED);
+        for (pgev_call *each = call; each; each = call_next_twin(call, each))
+            call_learn(each, CALL_UNMERGED);
+}
+
+/* NULL leaves each call to learn a type, or to meet max_result_bytes, in a run of its own. */
+static shared_rows *share_rows(server *s, const step *asked, PGresult **result, int columns) {
+    size_t bytes = result_bytes(*result);
+    execute_note_format(asked, *result);
+    execute_note_size(s, bytes, *result);
+    return bytes <= (size_t)s->context->config->max_result_bytes
+               ? shared_rows_new(result, columns, bytes, asked->call->known)
+               : NULL;
+}
+
+static void give_rows(pgev_call *leader, shared_rows *shared, int first, int end) {
+    for (pgev_call *each = leader; each; each = call_next_twin(leader, each))
+        if (!call_is_done(each))
+            call_keep_shared_rows(each, shared, first, end - first);
+}
+
+static void read_for_twins(server *s, const step *asked, PGresult **result) {
+    if (!*result)
+        return;
+    shared_rows *shared = share_rows(s, asked, result, PQnfields(*result));
+    if (shared)
+        give_rows(asked->call, shared, 0, PQntuples(shared->rows));
+    else
+        leave_unmerged(asked->call, 1);
+    shared_rows_release(shared);
 }
 
 static size_t call_number(const shared_rows *shared, int row) {
@@ -50,21 +78,11 @@ static void read_merged(server *s, const step *asked, PGresult **result) {
     stmt *st = call->parts[0].stmt;
     if (!*result)
         return;
-    if (asked->subject)
-        prepared_note_format(asked->subject, result_allows_binary(*result, call->known));
-    size_t bytes = result_bytes(*result);
-    execute_note_size(s, bytes, *result);
-    /* Unmerged, each call can learn a type or meet max_result_bytes by itself. */
-    shared_rows *shared = bytes <= (size_t)s->context->config->max_result_bytes
-                              ? shared_rows_new(result, bytes, call->known)
-                              : NULL;
+    shared_rows *shared = share_rows(s, asked, result, PQnfields(*result) - 1);
     int ends[PIPELINE_STATEMENTS];
     if (shared && find_ends(shared, asked->index, ends)) {
-        for (size_t i = 0; i < asked->index; i++, call = next_call(call)) {
-            int first = i ? ends[i - 1] : 0;
-            if (!call_is_done(call))
-                call_keep_shared_rows(call, shared, first, ends[i] - first);
-        }
+        for (size_t i = 0; i < asked->index; i++, call = next_call(call))
+            give_rows(call, shared, i ? ends[i - 1] : 0, ends[i]);
     } else {
         leave_unmerged(call, asked->index);
         merged_pause(&st->merged, "a merged result could not be dealt out", s->heard);
@@ -183,7 +201,8 @@ static void send_arrays(server *s, const members *m) {
  * binary, since what it means in text depends on array_nulls. */
 static void consider(const server *s, members *m, pgev_call *call) {
     if (call->parts[0].stmt != m->stmt || call->lessons & CALL_UNMERGED ||
-        call->role == ROLE_DESCRIBES || call->flags & (PGEV_AS_TEXT | PGEV_UNPREPARED))
+        call->role == ROLE_DESCRIBES || call->flags & (PGEV_AS_TEXT | PGEV_UNPREPARED) ||
+        (m->count && !call_settings_equal(call->settings, m->calls[0]->settings)))
         return;
     uint32_t binary = m->binary, text = m->text;
     for (size_t i = 0, offset = call->encoded_at; i < m->stmt->scan.count; i++) {
@@ -195,6 +214,16 @@ static void consider(const server *s, members *m, pgev_call *call) {
     m->binary = binary;
     m->text = text;
     m->calls[m->count++] = call;
+}
+
+static void attach(server *s, pgev_call *call, call_role role, double now) {
+    tally *counts = cache_tally(call->parts[0].stmt);
+    pipeline_attach(s, call, role, now);
+    for (pgev_call *each = call; each; each = call_next_twin(call, each)) {
+        CONTEXT_COUNT(s->context, merged_total);
+        if (counts)
+            counts->merged++;
+    }
 }
 
 bool merge_send(server *s, list *calls, double now) {
@@ -215,11 +244,14 @@ bool merge_send(server *s, list *calls, double now) {
         ask_about_plan(s, m.calls[0], now);
         return false;
     }
-    for (size_t i = 0; i < m.count; i++) {
-        pipeline_attach(s, m.calls[i], ROLE_SHARES, now);
-        stmt_tally(m.stmt)->merged++;
-        CONTEXT_COUNT(s->context, merged_total);
-    }
+    for (size_t i = 0; i < m.count; i++)
+        attach(s, m.calls[i], ROLE_MERGED, now);
     send_arrays(s, &m);
     return true;
+}
+
+void merge_send_for_twins(server *s, pgev_call *leader, double now) {
+    attach(s, leader, ROLE_LEADS, now);
+    execute_seek(s, leader->encoded_at);
+    execute_send_for(s, leader, 0, true, read_for_twins);
 }

@@ -9,6 +9,8 @@
 /* Takes the first of the calls, and all others of its statement, off the list. False, having taken
  * none, if they cannot be merged. */
 bool merge_send(server *s, list *calls, double now);
+/* Sends a call that has twins, and gives each of them its rows. */
+void merge_send_for_twins(server *s, pgev_call *leader, double now);
 /* After a segment with no error: one of its merged calls, with its share of the time. */
 void merge_note_run(const pgev_call *call, double ms, bool slower, double now);
 /* A merged step has failed. Its calls will run unmerged, so that any error is its caller's own. */

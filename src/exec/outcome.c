@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "call/maybe_applied.h"
+#include "call/report.h"
 
 void outcome_note_run(const pgev_call *call, double ms) {
     for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
@@ -32,7 +33,7 @@ void outcome_success(pgev_call *call) {
 
 void outcome_rerun(pgev_call *call) {
     if (!call_is_done(call) && call->role != ROLE_DESCRIBES)
-        CONTEXT_COUNT(call->context, rerun_total);
+        report_rerun(call);
     call_learn(call, CALL_ALONE);
     server_requeue(call);
 }

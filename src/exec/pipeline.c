@@ -20,6 +20,10 @@ static void encode(server *s, pgev_call *call) {
         return;
     pgev_error_free(error);
     call_learn(call, CALL_ALONE);
+    for (pgev_call *twin; (twin = call_next_twin(call, call));) {
+        server_attach(s, twin);
+        server_requeue(twin);
+    }
     server_attach(s, call);
     server_requeue(call);
 }
@@ -95,10 +99,11 @@ void pipeline_requeue(server *s, size_t segment, unsigned lessons) {
 }
 
 bool pipeline_failed_by_itself(server *s, size_t segment, const segment_error *f) {
-    if (f->call && (f->role == STEP_WORK || f->role == STEP_MERGED))
-        return false;
     /* An earlier pipeline has failed, and left the session in its transaction. */
     bool skipped = error_is(f->error, "25P02");
+    if (f->call &&
+        (f->role == STEP_WORK || f->role == STEP_MERGED || (f->role == STEP_SETTINGS && !skipped)))
+        return false;
     if (skipped || f->role == STEP_DEADLINE || (verify_failed(f) && verify_note_failure(s, f))) {
         pipeline_requeue(s, segment, skipped || !verify_failed(f) ? 0 : CALL_UNPROVEN);
         return true;

@@ -1,15 +1,18 @@
 /* Plain reads share one transaction and one Sync, since the server commits and flushes at each
- * Sync. Calls of one statement travel as one merged statement where they can. The group ends with a
- * step that fails if anything has been written, and only then are results handed out.
+ * Sync. Calls of one statement travel as one merged statement where they can, and identical calls
+ * as one. The group ends with a step that fails if anything has been written, and only then are
+ * results handed out.
  *
  * Calls that need their parameters' types travel here too, since asking is as safe to stop. */
 #include "base/error.h"
+#include "call/report.h"
 #include "catalog/queries.h"
 #include "exec/describe.h"
 #include "exec/execute.h"
 #include "exec/merge.h"
 #include "exec/outcome.h"
 #include "exec/pipeline.h"
+#include "server/overlay.h"
 #include "transaction/savepoint.h"
 
 #define EACH_MEMBER(call, s, segment)                                                             \
@@ -26,6 +29,8 @@ static void note_runs(server *s, size_t segment) {
     double expected = 0, unmerged = 0;
     size_t count = 0;
     EACH_MEMBER (call, s, segment) {
+        if (call->role == ROLE_TWIN)
+            break;
         expected += call->expected_ms;
         unmerged += history_expected_ms(&call->parts[0].stmt->history, false);
         count++;
@@ -35,11 +40,11 @@ static void note_runs(server *s, size_t segment) {
     const stmt *last_merged = NULL;
     EACH_MEMBER (call, s, segment) {
         double share = ms * call->expected_ms / expected;
-        if (call->role == ROLE_RUNS)
+        if (call->role == ROLE_RUNS || call->role == ROLE_LEADS)
             outcome_note_run(call, share);
-        else if (call->role == ROLE_SHARES && call->parts[0].stmt != last_merged)
+        else if (call->role == ROLE_MERGED && call->parts[0].stmt != last_merged)
             merge_note_run(call, share, slower, s->heard);
-        last_merged = call->role == ROLE_SHARES ? call->parts[0].stmt : NULL;
+        last_merged = call->role == ROLE_MERGED ? call->parts[0].stmt : NULL;
     }
 }
 
@@ -73,9 +78,10 @@ static void blame(server *s, size_t segment, const segment_error *f) {
         blame_for_stall(s, segment, culprit);
     if (f->role == STEP_MERGED)
         merge_failed(s, f);
-    /* Alone, its types can be searched for. A conflict with recovery may be a neighbour's. */
-    else if (!outcome_hit_guard(s, f) &&
-             (culprit->role == ROLE_DESCRIBES || error_is(f->error, "40")))
+    /* Alone, its types can be searched for. A conflict with recovery may be a neighbour's, and so
+     * may the role that refused a setting. */
+    else if (!outcome_hit_guard(s, f) && (culprit->role == ROLE_DESCRIBES ||
+                                          f->role == STEP_SETTINGS || error_is(f->error, "40")))
         outcome_rerun(culprit);
     else
         outcome_failure(culprit, f, true);
@@ -89,7 +95,7 @@ static void blame_for_write(server *s, size_t segment) {
             continue;
         proof_disbelieve(call->parts[0].stmt->proof, s->heard);
         call_learn(call, CALL_UNPROVEN);
-        CONTEXT_COUNT(s->context, rerun_total);
+        report_rerun(call);
     }
     session_note(s, SQL_PLANNED);
     pipeline_requeue(s, segment, 0);
@@ -121,21 +127,47 @@ static void send_description(server *s, pgev_call *call, double now) {
             describe_in_company(s, call, i);
 }
 
+/* Takes at least the first off the list. */
+static void send_next(server *s, list *calls, double now) {
+    pgev_call *call = call_first(calls);
+    if (call->role == ROLE_DESCRIBES) {
+        send_description(s, call, now);
+    } else if (merge_send(s, calls, now)) {
+        return;
+    } else if (call_next_twin(call, call)) {
+        merge_send_for_twins(s, call, now);
+    } else {
+        pipeline_attach(s, call, ROLE_RUNS, now);
+        execute_seek(s, call->encoded_at);
+        execute_send(s, call, 0, true);
+    }
+}
+
+/* They go last, since the calls of a merged run must stand together. */
+static void attach_twins(server *s, list *before, double now) {
+    for (list *node = before, *last = s->calls.prev; node != last;) {
+        pgev_call *leader = OWNER(node = node->next, pgev_call, link);
+        for (pgev_call *twin = leader; (twin = call_next_twin(leader, twin));)
+            pipeline_attach(s, twin, ROLE_TWIN, now);
+    }
+}
+
 void read_group_send(server *s, list *calls, double now) {
     bool in_block = !server_may(s, MAY_KEEP_SESSION), runs = false;
-    transaction_enter(s, TIMEOUT_GUARD, in_block);
+    list *before = s->calls.prev;
+    pgev_call *call = call_first(calls);
+    const call_settings *in_force = call->settings;
+    transaction_enter(s, s->guarded ? TIMEOUT_GUARD : call->server_ms, in_block);
+    overlay_send(s, in_force, NULL, call);
     pipeline_add_all_proofs(s, calls);
-    verify_send(s, call_first(calls), STAMP_RULES, false, now);
-    for (pgev_call *call; (call = call_first(calls));) {
+    verify_send(s, call, STAMP_RULES, false, now);
+    while ((call = call_first(calls))) {
         runs |= call->role != ROLE_DESCRIBES;
-        if (call->role == ROLE_DESCRIBES) {
-            send_description(s, call, now);
-        } else if (!merge_send(s, calls, now)) {
-            pipeline_attach(s, call, ROLE_RUNS, now);
-            execute_seek(s, call->encoded_at);
-            execute_send(s, call, 0, true);
-        }
+        overlay_send(s, call->settings, in_force, call);
+        in_force = call->settings;
+        send_next(s, calls, now);
     }
+    attach_twins(s, before, now);
     if (runs) {
         prepared_send_own(s, OWN_NO_WRITE, NULL);
         pending_push(s, (step){.role = STEP_NO_WRITE});

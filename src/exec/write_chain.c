@@ -11,6 +11,7 @@
 #include "call/maybe_applied.h"
 #include "exec/executor.h"
 #include "exec/outcome.h"
+#include "server/overlay.h"
 #include "transaction/savepoint.h"
 
 static chain_progress *progress_of(const server *s) {
@@ -115,6 +116,8 @@ void write_chain_withdraw(server *s) {
     server_raise_barrier(s);
     while (s->calls.prev != &stalled->link) {
         pgev_call *call = OWNER(s->calls.prev, pgev_call, link);
+        if (!call_is_done(call))
+            CONTEXT_COUNT(s->context, withdrawn_total);
         pipeline_put_back(s, call);
     }
     server_resume_soon(s); /* a cancel can now hit no one else */
@@ -140,7 +143,7 @@ static void begin_segment(server *s, bool in_block, double now) {
 }
 
 /* It is the first of its segment if proofs have been listed, and verifies them. */
-static void send_call(server *s, pgev_call *call, double now) {
+static void send_call(server *s, pgev_call *call, const call_settings *in_force, double now) {
     chain_progress *progress = progress_of(s);
     pipeline_attach(s, call, ROLE_RUNS, now);
     session_next_caller(s);
@@ -148,6 +151,7 @@ static void send_call(server *s, pgev_call *call, double now) {
         fence_send(s, call, now);
         session_limit_statement(s, call->server_ms);
     }
+    overlay_send(s, call->settings, in_force, call);
     verify_send(s, call, STAMP_RULES, false, now);
     execute_seek(s, call->encoded_at);
     for (size_t i = 0; i < call->count; i++, progress->since_deadline++) {
@@ -184,7 +188,7 @@ static void send_chain(server *s, list *calls, double now) {
     begin_segment(s, true, now);
     pipeline_add_all_proofs(s, calls);
     for (pgev_call *call; (call = call_first(calls));) {
-        send_call(s, call, now);
+        send_call(s, call, NULL, now);
         send_commit(s, call, list_empty(calls));
     }
     pipeline_sync(s, end_chain);
@@ -208,17 +212,19 @@ void write_chain_send(server *s, list *calls, double now) {
     for (pgev_call *call; (call = call_first(calls));) {
         begin_segment(s, false, now);
         pipeline_add_proofs(s, call);
-        send_call(s, call, now);
+        send_call(s, call, NULL, now);
         pipeline_sync(s, end_single);
     }
 }
 
 void group_commit_send(server *s, list *calls, double now) {
     size_t count = 0;
+    const call_settings *in_force = NULL;
     begin_segment(s, true, now);
     pipeline_add_all_proofs(s, calls);
     for (pgev_call *call; (call = call_first(calls)); count++) {
-        send_call(s, call, now);
+        send_call(s, call, in_force, now);
+        in_force = call->settings;
         CONTEXT_COUNT(s->context, group_commit_total);
     }
     prepared_send_own(s, OWN_COMMIT, NULL);

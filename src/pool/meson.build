@@ -6,4 +6,5 @@ engine_sources += files(
   'send_mode.c',
   'stats.c',
   'subpool.c',
+  'twins.c',
 )

@@ -21,19 +21,56 @@ static subpool *subpool_for(pgev_pool *pool, const pgev_options *options) {
     return &pool->subpools[blocking ? SUBPOOL_BLOCKING : SUBPOOL_MAIN];
 }
 
+static void take_settings(pgev_call *call, const pgev_options *options) {
+    call_settings *settings;
+    pgev_error *refusal =
+        call_settings_new(call->lease ? call->lease->settings : NULL, options->settings, &settings);
+    if (call->lease && call_settings_equal(settings, call->lease->settings)) {
+        call_settings_release(settings);
+        settings = call_settings_retain(call->lease->settings);
+    }
+    call_set_settings(call, settings);
+    call_force_error(call, refusal);
+}
+
 pgev_call *pool_call_new(pgev_pool *pool, const call_kind *kind, const pgev_options *options,
                          size_t count, extent e, storage *room) {
     subpool *sub = subpool_for(pool, options);
     pgev_call *call = call_new(sub->loop, kind, options, count, e, room);
-    if (call)
-        subpool_adopt(sub, call);
-    if (call && options && options->lease)
+    if (!call)
+        return NULL;
+    subpool_adopt(sub, call);
+    if (options && options->lease)
         call_set_lease(call, options->lease, options->lease->depth > 0);
+    if (options && (options->settings || options->lease))
+        take_settings(call, options);
     return call;
+}
+
+pgev_error *pool_find_statement(pgev_call *call, const char *sql, sql_style style, stmt **found) {
+    cache *c = &call->context->cache;
+    scope *where = cache_scope(c, call->settings);
+    return where ? cache_get(c, where, sql, style, found) : error_no_memory();
+}
+
+/* On a lease, settings can be taken back only after plain statements, or with a transaction. */
+static pgev_error *why_no_settings(const pgev_call *call) {
+    if (!call->lease || call->settings == call->lease->settings ||
+        (call->kind->shares && !(call->sql_flags & (SQL_COMMITS | SQL_TRANSACTION))) ||
+        (call->kind->leases && !call->in_transaction))
+        return NULL;
+    return error_new(PGEV_E_MISUSE,
+                     "in a transaction or on a held connection, only a query or a batch takes "
+                     "settings of its own: give them to the outermost transaction");
 }
 
 pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
     const context *ctx = call->context;
+    if (call->forced_error) { /* for its settings */
+        pgev_error_free(refusal);
+        refusal = error_copy(call->forced_error);
+    }
+    refusal = refusal ? refusal : why_no_settings(call);
     if (!timeout_ms && call->lease)
         timeout_ms = call->lease->options.timeout_ms;
     call_set_server_timeout(call, session_timeout(timeout_ms));

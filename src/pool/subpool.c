@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/error.h"
+#include "call/report.h"
 #include "server/review.h"
 
 enum {
@@ -205,9 +206,7 @@ static void on_finished(pgev_call *call, pgev_lease *lease) {
         subpool_wake(sub);
     if (!call->kind->leases)
         context_count_latency(sub->context, call->ended - call->submitted);
-    if (sub->context->config->slow_query_ms)
-        log_if_slow(&sub->servers.logger, call_sql(call), pgev_call_ms(call),
-                    pgev_call_wait_ms(call));
+    report_call(call, &sub->servers.logger);
     if (lease && call->error)
         lease_note_failure(lease, call);
 }

@@ -100,7 +100,6 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
         b->identity.pid == PQbackendPID(s->conn.link.pq) && b->probe_began == number_at(*result, 6);
     b->allows = pooler_allows(s->context->config, is_direct);
     b->allows &= truth_at(*result, 7) ? ~0u : ~(unsigned)MAY_FENCE;
-    b->behind_pooler = !(b->allows & MAY_KEEP_SESSION);
     b->reads_fit = truth_at(*result, 8);
     b->jit = truth_at(*result, 9);
     const char *isolation = config_setting(s->context->config, "default_transaction_isolation");

@@ -15,7 +15,6 @@ typedef struct backend {
     orphan identity;
     int role_timeout_ms; /* the statement_timeout that it came with; 0 for none */
     unsigned allows;     /* see config/pooler.h */
-    bool behind_pooler;
     int64_t probe_began; /* when the transaction of the probe's first statement did */
     bool formats_fit;    /* it writes values as the codec expects, with no setting of ours */
     bool reads_fit;      /* and it reads SQL as the scanner does */

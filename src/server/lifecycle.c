@@ -48,12 +48,11 @@ pgev_error *result_too_large_error(const context *ctx) {
                      ctx->config->max_result_bytes);
 }
 
-/* Takes error, which is for call alone. */
-static void close_for_size(server *s, pgev_call *call, pgev_error *error) {
-    if (call && !call_is_done(call))
-        call_finish(call, error);
-    else
-        pgev_error_free(error);
+/* The error is for that call and its twins alone. */
+static void close_for_size(server *s, pgev_call *call, const pgev_error *error) {
+    for (pgev_call *each = call; each; each = call_next_twin(call, each))
+        if (!call_is_done(each))
+            call_finish(each, error_copy(error));
     server_close(
         s,
         &(pgev_error){.code = PGEV_E_CONNECTION_LOST,
@@ -65,7 +64,7 @@ static void on_lost(conn *c, pgev_error *why) {
     if (s->state == SERVER_CONNECTING) {
         fail_connect(s, why, false);
     } else if (why->code == PGEV_E_RESULT_TOO_LARGE) {
-        close_for_size(s, pending_next_call(s), error_copy(why));
+        close_for_size(s, pending_next_call(s), why);
     } else {
         CONTEXT_COUNT(s->context, health_check_failures_total);
         context_count_connection_failure(s->context);
@@ -108,9 +107,13 @@ void server_fail_early(pgev_call *call, pgev_error *error) {
 static void on_receiving(conn *c, size_t bytes) {
     server *s = OWNER(c, server, conn);
     pgev_call *call = pending_next_call(s);
-    if (call && !s->guarded && (s->state != SERVER_PIPELINED || s->awaited <= 1) &&
-        bytes + call->result_bytes > (size_t)s->context->config->max_result_bytes)
-        close_for_size(s, call, result_too_large_error(s->context));
+    if (!call || s->guarded ||
+        (s->carries == PIPELINE_FENCED && s->state == SERVER_PIPELINED && s->awaited > 1) ||
+        bytes + call->result_bytes <= (size_t)s->context->config->max_result_bytes)
+        return;
+    pgev_error *error = result_too_large_error(s->context);
+    close_for_size(s, call, error);
+    pgev_error_free(error);
 }
 
 static void on_notice(conn *c, const char *severity, const pgev_error *notice) {

@@ -5,6 +5,7 @@ engine_sources += files(
   'decode_keys.c',
   'fence.c',
   'lifecycle.c',
+  'overlay.c',
   'pending.c',
   'prepared.c',
   'review.c',

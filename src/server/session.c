@@ -1,6 +1,7 @@
 #include "server/session.h"
 
 #include "base/error.h"
+#include "server/overlay.h"
 #include "server/settings.h"
 
 /* ---- Settings ---- */
@@ -105,8 +106,12 @@ void session_note(server *s, unsigned sql_flags) {
     state->changed_schema |= (sql_flags & SQL_DDL) != 0;
     if (!(sql_flags & SQL_PLANNED)) /* it may be a ROLLBACK TO */
         session_note_rollback(s);
-    if (sql_flags & SQL_RESETS && server_may(s, MAY_KEEP_SESSION))
-        settings_send(s, state->timeout);
+    if (!(sql_flags & SQL_RESETS) || !server_may(s, MAY_KEEP_SESSION))
+        return;
+    settings_send(s, state->timeout);
+    overlay_send_for_session(s, state->overlay, NULL);
+    if (s->call)
+        overlay_send(s, s->call->settings, state->overlay, NULL);
 }
 
 void session_note_statement(server *s, const stmt *st, bool clean) {
@@ -137,6 +142,17 @@ void session_note_rollback(server *s) {
 void session_note_given_away(server *s) {
     session_next_caller(s);
     s->session.dirty = true;
+}
+
+static void keep_overlay(server *s, call_settings *settings) {
+    call_settings_retain(settings);
+    call_settings_release(s->session.overlay);
+    s->session.overlay = settings;
+}
+
+void session_note_overlay(server *s, call_settings *settings) {
+    keep_overlay(s, settings);
+    s->session.unclean = true;
 }
 
 void session_note_stop(server *s) {
@@ -194,6 +210,7 @@ void session_release_locks(server *s) {
 /* This is DISCARD ALL, but for prepared statements and plans, and it can be in a transaction. */
 void session_send_reset(server *s) {
     s->session.unclean = false;
+    keep_overlay(s, NULL);
     send_for_reset(s, "RESET ALL");
     if (server_may(s, MAY_FENCE))
         release_locks_by(s, RESET_ROLE " OR " RELEASE_LOCKS);
@@ -251,5 +268,6 @@ void session_forget(server *s) {
     flush_after_ddl(s);
     prepared_forget(s);
     verify_forget(s);
+    keep_overlay(s, NULL);
     s->session = (session){0};
 }

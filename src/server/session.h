@@ -25,8 +25,9 @@ typedef struct session {
     bool holds_stops;   /* see fence.h */
     /* Who may have left it a value for lastval: an earlier caller; the present one. */
     bool sequences_left, sequences_used;
-    bool renamed;        /* names may not mean here what they do in other sessions */
-    bool changed_schema; /* so the statement cache is emptied when its transaction ends */
+    bool renamed;           /* names may not mean here what they do in other sessions */
+    call_settings *overlay; /* its holder's own settings, until it is reset */
+    bool changed_schema;    /* so the statement cache is emptied when its transaction ends */
     /* Statements that have run in this transaction, whose tables no DDL can change until it ends.
      */
     uint64_t lockers[REMEMBERED_LOCKERS];
@@ -60,6 +61,7 @@ bool session_holds_locks(const server *s, const stmt *st);
 void session_note_rollback(server *s);
 /* Its holder may do anything to it, so it will need a reset. */
 void session_note_given_away(server *s);
+void session_note_overlay(server *s, call_settings *settings);
 void session_note_stop(server *s);
 /* Follows a COMMIT or ROLLBACK of the driver's own, ahead of its answer. */
 void session_note_transaction_end(server *s);

@@ -153,13 +153,18 @@ void settings_send_local(server *s, int timeout, const pgev_transaction *modes) 
     put_all_for(&(writer){.scope = "SET LOCAL ", .to = s, .pooled = s, .modes = modes}, s, timeout);
 }
 
-void settings_write_local(buf *sql, const server *s, int timeout) {
-    put_all_for(&(writer){.scope = "SET LOCAL ", .sql = sql, .pooled = s}, s, timeout);
+void settings_write_local(buf *sql, const server *s, int timeout, const call_settings *own) {
+    const writer w = {.scope = "SET LOCAL ", .sql = sql, .pooled = s};
+    put_all_for(&w, s, timeout);
+    if (own)
+        EACH_SETTING (name, value, own)
+            put(&w, name, value);
 }
 
-bool settings_are_needless(const server *s, unsigned sql_flags) {
+bool settings_are_needless(const server *s, const pgev_call *call) {
+    unsigned sql_flags = call->sql_flags;
     bool gives_rows = !(sql_flags & (SQL_OUTSIDE | SQL_SESSION)); /* of these, only CALL does */
-    return sql_flags & SQL_COMMITS && !s->context->config->settings.size &&
+    return sql_flags & SQL_COMMITS && !s->context->config->settings.size && !call->settings &&
            (!gives_rows || s->backend.formats_fit);
 }
 
@@ -168,7 +173,7 @@ pgev_error *settings_explain_failure(unsigned sql_flags, const pgev_error *error
         return NULL;
     pgev_error explained = *error;
     explained.message =
-        "behind a pooler, the pool's settings travel in a transaction block, where this SQL "
+        "behind a pooler, settings travel in a transaction block, where this SQL "
         "cannot run or commit: use a direct connection, or a pool with no `settings`";
     explained.detail = error->message;
     return error_copy(&explained);

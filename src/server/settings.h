@@ -18,10 +18,10 @@ void settings_switch_timeout(server *s, int from, int to);
 
 /* Behind a pooler: SET LOCALs, which follow a BEGIN with these modes. modes may be NULL. */
 void settings_send_local(server *s, int timeout, const pgev_transaction *modes);
-/* The same for a script, each with a semicolon after it. */
-void settings_write_local(buf *sql, const server *s, int timeout);
+/* The same for a script, with its own settings too, each with a semicolon after it. */
+void settings_write_local(buf *sql, const server *s, int timeout, const call_settings *own);
 /* Whether SQL that may commit by itself can go with no settings, and so in no transaction block. */
-bool settings_are_needless(const server *s, unsigned sql_flags);
+bool settings_are_needless(const server *s, const pgev_call *call);
 /* Whether the error shows that SQL could not run in the transaction block that carried its
  * settings. If so, this gives an error that says why; else NULL. */
 pgev_error *settings_explain_failure(unsigned sql_flags, const pgev_error *error);

@@ -94,10 +94,9 @@ void cache_flush(cache *c) {
         list_remove(node);
     stmt_release(cache_take_trial(c));
     if (c->own)
-        mirror_clear(&c->own->mirror);
+        scope_forget_catalog(c->own);
     for (scope *each = c->by_settings; each; each = each->hh.next)
-        mirror_clear(&each->mirror);
-    c->unreadable = false;
+        scope_forget_catalog(each);
     c->flushes++;
 }
 
@@ -190,10 +189,6 @@ pgev_error *cache_get_variant(cache *c, stmt *plain, const char *key, size_t siz
     return NULL;
 }
 
-pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, stmt **found) {
-    return cache_get_variant(c, find(c->own, key, strlen(key), style), key, size, found);
-}
-
 void cache_compare(cache *c, const stmt *described) {
     stmt *s = find(described->scope, described->sql, strlen(described->sql), described->style);
     stmt *same = described->search ? NULL : s;
@@ -229,12 +224,19 @@ bool cache_note_use(cache *c, stmt *s) {
     return s->uses == 1;
 }
 
+tally *cache_tally(stmt *s) {
+    stmt *plain = s->plain    ? s->plain
+                  : s->cached ? s
+                              : find(s->scope, s->sql, strlen(s->sql), s->style);
+    return plain ? &plain->tally : NULL;
+}
+
 /* ---- Proofs ---- */
 
 static void note_due(cache *c, scope *where) {
     if (list_empty(&c->due))
         c->due_since = c->uses;
-    if (list_empty(&where->link) && !c->unreadable)
+    if (list_empty(&where->link) && !where->unreadable)
         list_append(&c->due, &where->link);
 }
 
@@ -243,7 +245,8 @@ void cache_prove(cache *c, stmt *s, bool wanted) {
     if (wanted && m->doubted)
         note_due(c, s->scope);
     /* With neither a plan nor parameters to keep, there is nothing to gain. */
-    if (s->proof || !s->cached || c->unreadable || !(s->scan.flags & SQL_PLANNED || s->scan.count))
+    if (s->proof || !s->cached || s->scope->unreadable ||
+        !(s->scan.flags & SQL_PLANNED || s->scan.count))
         return;
     if (s->plain) {
         cache_prove(c, s->plain, wanted);
@@ -266,12 +269,6 @@ void cache_want_trial(cache *c, stmt *s) {
 void cache_doubt(cache *c, scope *where) {
     mirror_doubt(&where->mirror);
     note_due(c, where);
-}
-
-void cache_note_unreadable(cache *c) {
-    c->unreadable = true;
-    LIST_EACH (node, &c->due)
-        list_remove(node);
 }
 
 scope *cache_take_due(cache *c) {

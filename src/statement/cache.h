@@ -17,7 +17,6 @@ typedef struct cache {
     list due;           /* scopes whose mirrors need an inspection */
     uint64_t due_since; /* the count of uses when the first of them fell due */
     stmt *on_trial;     /* one whose literals the server should be asked about; see sql/present.h */
-    bool unreadable;    /* the server will not give its catalog, so nothing is proven */
 } cache;
 
 bool cache_init(cache *c, size_t capacity);
@@ -30,13 +29,14 @@ scope *cache_scope(cache *c, const call_settings *settings);
 pgev_error *cache_get(cache *c, scope *where, const char *sql, sql_style style, stmt **found);
 /* A variant's key starts with the plain statement's SQL, and has a NUL after its size. */
 pgev_error *cache_get_variant(cache *c, stmt *plain, const char *key, size_t size, stmt **found);
-pgev_error *cache_get_keyed(cache *c, const char *key, size_t size, sql_style style, stmt **found);
 /* Marks it stale. */
 void cache_drop(cache *c, stmt *s);
 /* Drops the entry for described's text, if it has other parameter types. */
 void cache_compare(cache *c, const stmt *described);
 /* Counts a call of a plain statement. True if that is its first since it came into the cache. */
 bool cache_note_use(cache *c, stmt *s);
+/* That of the cached statement with its text, or NULL. */
+tally *cache_tally(stmt *s);
 /* Gives it a proof if the mirror has all that it needs. If `wanted`, what the mirror lacks counts
  * towards an inspection. */
 void cache_prove(cache *c, stmt *s, bool wanted);
@@ -45,7 +45,6 @@ void cache_prove(cache *c, stmt *s, bool wanted);
 void cache_want_trial(cache *c, stmt *s);
 /* A check has failed there, so no proof holds until an inspection has found what changed. */
 void cache_doubt(cache *c, scope *where);
-void cache_note_unreadable(cache *c);
 /* These give a reference to the next that is due for an inspection, or NULL. */
 scope *cache_take_due(cache *c);
 stmt *cache_take_trial(cache *c);

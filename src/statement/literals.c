@@ -162,15 +162,14 @@ static bool begin_search(stmt *variant) {
 }
 
 /* A statement that is private to one session has private variants. */
-static pgev_error *get_variant(cache *c, const stmt *plain, const buf *key, stmt *neighbour,
+static pgev_error *get_variant(cache *c, stmt *plain, const buf *key, stmt *neighbour,
                                stmt **found) {
     if (neighbour && neighbour->style == plain->style && neighbour->key_size == key->size &&
         memcmp(neighbour->sql, key->data, key->size) == 0) {
         *found = stmt_retain(neighbour);
         return NULL;
     }
-    return plain->cached ? cache_get_keyed(c, key->data, key->size, plain->style, found)
-                         : stmt_new_keyed(key->data, key->size, plain->style, found);
+    return cache_get_variant(c, plain, key->data, key->size, found);
 }
 
 pgev_error *literals_choose(cache *c, stmt **st, const pgev_value *params, size_t given,

@@ -39,8 +39,8 @@ int64_t result_keep_count(pgev_result *result, PGresult *rows) {
     return result->affected = result_affected(rows);
 }
 
-shared_rows *shared_rows_new(PGresult **rows, size_t bytes, types *known) {
-    int columns = PQnfields(*rows) - 1, count = PQntuples(*rows);
+shared_rows *shared_rows_new(PGresult **rows, int columns, size_t bytes, types *known) {
+    int count = PQntuples(*rows);
     shared_rows *shared = malloc(sizeof *shared + (size_t)columns * sizeof(type *));
     for (int i = 0; shared && i < columns; i++) {
         if (!(shared->types[i] = types_find(known, PQftype(*rows, i)))) {

@@ -4,7 +4,7 @@
 
 #include "statement/packed.h"
 
-/* The result of a merged read, which its calls hold together. Its last column is not theirs. */
+/* The result of a run that serves several calls, which they hold together. */
 typedef struct shared_rows {
     size_t references, bytes_each;
     PGresult *rows;
@@ -34,8 +34,9 @@ size_t result_bytes(const PGresult *rows);
 int64_t result_keep_count(pgev_result *result, PGresult *rows);
 /* Copies *rows into room, which may be NULL, or else takes it and sets it to NULL. */
 void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room);
-/* Takes *rows, and sets that to NULL. NULL if a column's type is unknown, or memory ran out. */
-shared_rows *shared_rows_new(PGresult **rows, size_t bytes, types *known);
+/* Takes *rows, and sets that to NULL. The calls' columns are its first. NULL if a column's type is
+ * unknown, or memory ran out. */
+shared_rows *shared_rows_new(PGresult **rows, int columns, size_t bytes, types *known);
 void shared_rows_release(shared_rows *shared);
 /* Gives it count of those rows, with their types. Without keeps_rows it has only their number. */
 void result_share(pgev_result *result, shared_rows *shared, int first, int count, bool keeps_rows);

@@ -24,3 +24,13 @@ void scope_release(scope *s) {
     call_settings_release(s->settings);
     free(s);
 }
+
+void scope_note_unreadable(scope *s) {
+    s->unreadable = true;
+    list_remove(&s->link);
+}
+
+void scope_forget_catalog(scope *s) {
+    mirror_clear(&s->mirror);
+    s->unreadable = false;
+}

@@ -14,6 +14,7 @@ typedef struct scope {
     uint64_t id;
     call_settings *settings; /* that make it; NULL for the pool's own */
     mirror mirror;
+    bool unreadable; /* the server will not give it the catalog, so nothing is proven */
     struct stmt *by_text[SQL_VERBATIM + 1];
 } scope;
 
@@ -21,5 +22,7 @@ typedef struct scope {
 scope *scope_new(call_settings *settings, uint64_t id);
 scope *scope_retain(scope *s);
 void scope_release(scope *s);
+void scope_note_unreadable(scope *s);
+void scope_forget_catalog(scope *s);
 
 #endif

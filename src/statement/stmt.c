@@ -28,13 +28,6 @@ pgev_error *stmt_new(scope *where, const char *sql, sql_style style, stmt **made
     return stmt_new_with_key(where, sql, strlen(sql), style, made);
 }
 
-pgev_error *stmt_new_keyed(const char *key, size_t size, sql_style style, stmt **made) {
-    scope *own = scope_new(NULL, 0);
-    pgev_error *error = own ? stmt_new_with_key(own, key, size, style, made) : error_no_memory();
-    scope_release(own);
-    return error;
-}
-
 void stmt_release(stmt *s) {
     if (!s || --s->references > 0)
         return;

@@ -54,7 +54,6 @@ typedef struct stmt {
 pgev_error *stmt_new(scope *where, const char *sql, sql_style style, stmt **made);
 pgev_error *stmt_new_with_key(scope *where, const char *key, size_t size, sql_style style,
                               stmt **made);
-pgev_error *stmt_new_keyed(const char *key, size_t size, sql_style style, stmt **made);
 void stmt_release(stmt *s);
 /* Takes types, which the server inferred for its parameters when asked at that time. */
 void stmt_describe(stmt *s, Oid *types, double asked);
@@ -89,11 +88,6 @@ static inline bool stmt_is_proven(const stmt *s) {
 
 static inline stmt_class stmt_class_of(const stmt *s) {
     return stmt_is_proven(s) ? s->proof->reach.class : CLASS_UNKNOWN;
-}
-
-/* A variant's calls count as its plain statement's. */
-static inline tally *stmt_tally(stmt *s) {
-    return &(s->plain ? s->plain : s)->tally;
 }
 
 static inline const char *stmt_text(const stmt *s) {

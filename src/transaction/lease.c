@@ -132,6 +132,7 @@ void pgev_lease_free(pgev_lease *lease) {
     }
     turn_pass(lease->turn);
     pgev_error_free(lease->error);
+    call_settings_release(lease->settings);
     free(lease);
 }
 
@@ -301,6 +302,7 @@ pgev_lease *lease_new(const pgev_transaction *transaction, const pgev_call *aske
     if (!lease)
         return NULL;
     *lease = (pgev_lease){.idle.fire = on_idle,
+                          .settings = call_settings_retain(asker->settings),
                           .blocking = blocking,
                           .has_key = asker->order_key,
                           .key_size = asker->order_key_size};

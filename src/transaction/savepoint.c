@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "call/maybe_applied.h"
+#include "server/overlay.h"
 #include "transaction/lease.h"
 
 static savepoints *savepoints_of(const server *s) {
@@ -65,6 +66,8 @@ void transaction_enter(server *s, int timeout, bool wrap) {
             prepared_command(s, OWN_BEGIN);
         if (transaction || wrap)
             session_begin(s, usual, transaction ? &transaction->options : NULL);
+        if (transaction)
+            overlay_send(s, transaction->settings, s->session.overlay, NULL);
     }
     if (transaction)
         send_savepoints(s, transaction);
@@ -73,9 +76,9 @@ void transaction_enter(server *s, int timeout, bool wrap) {
 
 bool transaction_may_enter_inline(const server *s) {
     const pgev_lease *transaction = lease_transaction(s);
-    return transaction && !transaction->child && !s->session.in_transaction && !s->pending.count &&
-           !savepoints_of(s)->commit_failed && server_may(s, MAY_KEEP_SESSION) &&
-           !prepared_sweep_is_due(s) &&
+    return transaction && !transaction->child && !transaction->settings &&
+           !s->session.in_transaction && !s->pending.count && !savepoints_of(s)->commit_failed &&
+           server_may(s, MAY_KEEP_SESSION) && !prepared_sweep_is_due(s) &&
            s->session.timeout == session_timeout(transaction->options.timeout_ms);
 }
 

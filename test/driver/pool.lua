@@ -117,7 +117,8 @@ t.test("stats follow the pool's work", function()
   local zeros = { max_size = 1 }
   for key in ([[size idle in_use waiters pending_async holding acquire_total acquire_timeout_total create_total
     destroy_total eviction_total health_check_failures_total last_error_epoch_ms timeout_total late_result_total
-    cancel_total rerun_total streams stream_lag_ms change_total merged_total group_commit_total]]):gmatch "%S+" do
+    cancel_total rerun_total streams stream_lag_ms change_total merged_total group_commit_total
+    statement_miss_total withdrawn_total]]):gmatch "%S+" do
     zeros[key] = 0
   end
   t.equal(db:stats(), zeros)
