@@ -62,6 +62,11 @@ import('pkgconfig').generate(
   libraries: libev,
 )
 
-subdir('lua')
-subdir('shield')
-subdir('host')
+if not for_luajit
+  subdir('lua')
+  subdir('shield')
+  subdir('host')
+endif
+if luajit.found()
+  subdir('nginx')
+endif
