@@ -2,14 +2,14 @@
 local app = {}
 
 local SELECT = "SELECT id, nickname, gold, level FROM players WHERE id = "
-local WITH_PARAMETER = SELECT .. "$1"
+local WITH_PARAMETER, WITH_CAST = SELECT .. "$1", SELECT .. "$1::int"
 local CONFIG = { port = os.getenv "PGPORT", database = "pgev", user = "pgev" }
 local PGMOON_CONFIG = { port = CONFIG.port, database = "pgev", user = "pgev", pool_size = 64 }
 
 local forms = {
   parameters = function(pg, id) return pg:query(WITH_PARAMETER, id) end,
   -- pgmoon sends a number as numeric, so without the cast it would not use the index.
-  cast = function(pg, id) return pg:query(SELECT .. "$1::int", id) end,
+  cast = function(pg, id) return pg:query(WITH_CAST, id) end,
   literals = function(pg, id) return pg:query(SELECT .. pg:escape_literal(id)) end,
   prepared = function(pg, id) return pg:query("EXECUTE by_id(" .. id .. ")") end,
 }

@@ -22,6 +22,7 @@ local UNYIELDING_PHASES = {
   set = true, header_filter = true, body_filter = true, log = true, balancer = true, ssl_session_store = true,
 }
 local IDLE_MS, NOTIFICATION_WAIT_MS = 5000, 60000
+local MOST_KEPT_BYTES = 256 * 1024
 local FATAL = { connection_lost = true, connection_failed = true, auth_failed = true }
 local SOCKET_FAILURE = "receive_message: failed to get type: "
 
@@ -141,8 +142,16 @@ end
 
 -- ---- Queries ----
 
--- SQL with parameters comes again and again. The collector bounds this.
-local split_before = setmetatable({}, { __mode = "v" })
+-- SQL with parameters comes again and again.
+local split_before, bytes_kept = {}, 0
+
+local function split_and_keep(sql)
+  if bytes_kept > MOST_KEPT_BYTES then
+    split_before, bytes_kept = {}, 0
+  end
+  split_before[sql], bytes_kept = statements.split(sql), bytes_kept + #sql
+  return split_before[sql]
+end
 
 -- Once nothing is in flight, since a user's function may raise.
 local function run_deserializers(self, raw_results)
@@ -219,18 +228,16 @@ function Postgres:extended_query(sql, ...)
     return fail(self, Session.refusal "invalid null byte in query")
   elseif not session then
     return fail(self, closed())
-  elseif not list then
-    list = statements.split(sql)
-    split_before[sql] = list
   end
-  local params, oids = { ... }, nil
+  list = list or split_and_keep(sql)
+  local params = { ... }
   local fault = why_unfit(list, select("#", ...))
   if fault then
     return fail(self, session:abort(Session.refusal("ERROR: " .. fault)))
   end
-  oids, fault = values.prepare(self, params, list[1])
-  if fault then
-    return fail(self, session:abort(Session.refusal(fault)))
+  local oids, unfit = values.prepare(self, params, list[1])
+  if unfit then
+    return fail(self, session:abort(Session.refusal(unfit)))
   end
   return run_one(self, session, list[1], params, oids)
 end

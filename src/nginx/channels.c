@@ -55,7 +55,7 @@ static int channels_listen(lua_State *L) {
 
 /* client:keep_channel(name) takes what client:listen made, unless it has that channel already. */
 static int channels_keep(lua_State *L) {
-    client *c = luaL_checkudata(L, 1, CLIENT_TYPE);
+    client *c = check_client(L);
     size_t size;
     const char *name = luaL_checklstring(L, 2, &size);
     for (const channel *each = c->channels; each; each = each->next)
@@ -74,7 +74,7 @@ static int channels_keep(lua_State *L) {
 }
 
 static int channels_unlisten(lua_State *L) {
-    remove_channels(luaL_checkudata(L, 1, CLIENT_TYPE), luaL_optstring(L, 2, NULL));
+    remove_channels(check_client(L), luaL_optstring(L, 2, NULL));
     return 0;
 }
 
@@ -101,7 +101,7 @@ static int channels_await(lua_State *L) {
 
 /* Gives a message's payload, channel and pid; or false and the reason for a gap; or nothing. */
 static int channels_take(lua_State *L) {
-    client *c = luaL_checkudata(L, 1, CLIENT_TYPE);
+    client *c = check_client(L);
     for (channel *ch = c->channels; ch; ch = ch->next) {
         const pgev_message *message = pgev_subscription_take(ch->subscription);
         if (!message)

@@ -12,8 +12,12 @@ static const pgev_error EXPIRED = {
     .code = PGEV_E_TIMEOUT,
     .message = "an object with session state was idle for idle_ms, and was reset: connect again"};
 
-static client *check_client(lua_State *L) {
-    return luaL_checkudata(L, 1, CLIENT_TYPE);
+/* luaL_checkudata would look the name up, several times for each query. */
+client *check_client(lua_State *L) {
+    bool fits = lua_getmetatable(L, 1) && lua_rawequal(L, -1, CLIENT_METATABLE);
+    luaL_argcheck(L, fits, 1, "not a client");
+    lua_pop(L, 1);
+    return lua_touserdata(L, 1);
 }
 
 /* ---- Leases, and the cap on idle sessions. The engine has its own for transactions. ---- */
@@ -278,7 +282,8 @@ int client_new(lua_State *L) {
     int idle_ms = to_limit(L, 2);
     client *c = lua_newuserdata(L, sizeof *c);
     *c = (client){.tenant.evict = release, .idle_ms = idle_ms};
-    luaL_setmetatable(L, CLIENT_TYPE);
+    lua_pushvalue(L, CLIENT_METATABLE);
+    lua_setmetatable(L, -2);
     if (!home->blocks && !tenant_join(&c->tenant, L))
         return luaL_error(L, "out of memory");
     c->home = *home;

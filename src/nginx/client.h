@@ -8,7 +8,7 @@
 #include "pools.h"
 #include "worker.h"
 
-#define CLIENT_TYPE "pgev.pgmoon.client"
+#define CLIENT_METATABLE lua_upvalueindex(2)
 
 typedef struct client {
     tenant tenant;
@@ -26,7 +26,9 @@ typedef struct client {
     void (*release_channels)(struct client *c);
 } client;
 
-/* The client at index 1, made ready for a new call. */
+/* The client at index 1. */
+client *check_client(lua_State *L);
+/* The same, made ready for a new call. */
 client *client_for_call(lua_State *L, pgev_options *options);
 /* Suspends or blocks until the call has ended. A method returns what this does. */
 int client_await(lua_State *L, client *c, pgev_call *call);

@@ -92,15 +92,18 @@ static void push_shared_reader(lua_State *L) {
     pgev_scratch_tag(shared->row, true);
 }
 
-static void add_functions(lua_State *L, const luaL_Reg *functions, int upvalue) {
-    lua_pushvalue(L, upvalue);
-    luaL_setfuncs(L, functions, 1);
+static void add_functions(lua_State *L, int table, const luaL_Reg *functions, int upvalues) {
+    lua_pushvalue(L, table);
+    lua_pushvalue(L, upvalues);
+    lua_pushvalue(L, upvalues + 1);
+    luaL_setfuncs(L, functions, 2);
+    lua_pop(L, 1);
 }
 
-static void push_class(lua_State *L, const char *name) {
-    luaL_newmetatable(L, name);
+static int make_class(lua_State *L) {
     lua_pushvalue(L, -1);
     lua_setfield(L, -2, "__index");
+    return lua_gettop(L);
 }
 
 PGEV_API int luaopen_pgev_pgmoon_core(lua_State *L) {
@@ -109,14 +112,15 @@ PGEV_API int luaopen_pgev_pgmoon_core(lua_State *L) {
                                          {"json", core_json},   {"now", core_now},
                                          {NULL, NULL}};
     push_shared_reader(L);
-    int upvalue = lua_gettop(L);
-    push_class(L, POOL_TYPE);
-    add_functions(L, POOL_METHODS, upvalue);
-    push_class(L, CLIENT_TYPE);
-    add_functions(L, CLIENT_METHODS, upvalue);
-    add_functions(L, CHANNEL_METHODS, upvalue);
+    int upvalues = lua_gettop(L);
     lua_newtable(L);
-    add_functions(L, functions, upvalue);
+    int client_class = make_class(L);
+    add_functions(L, client_class, CLIENT_METHODS, upvalues);
+    add_functions(L, client_class, CHANNEL_METHODS, upvalues);
+    luaL_newmetatable(L, POOL_TYPE);
+    add_functions(L, make_class(L), POOL_METHODS, upvalues);
+    lua_newtable(L);
+    add_functions(L, lua_gettop(L), functions, upvalues);
     lua_pushstring(L, pgev_version());
     lua_setfield(L, -2, "version");
     return 1;

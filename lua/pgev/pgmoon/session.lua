@@ -1,6 +1,7 @@
 -- A connected object. To its user it is one connection; this decides where each statement really runs.
 -- A method that fails gives nil and an error, as a table.
 local core = require "pgev.pgmoon.core"
+local new_table = require "table.new"
 local statements = require "pgev.pgmoon.statements"
 local values = require "pgev.pgmoon.values"
 
@@ -263,7 +264,7 @@ end
 
 -- Gives the rows, the count of affected rows, that of columns, and the columns' types if raw_types is given.
 function Session:fetch(pg, sql, params, count, raw_types)
-  local client, rows = self.client, {}
+  local client, rows = self.client, new_table(1, 0)
   client:query(sql, params, count)
   while true do
     local affected, columns, types = client:read(rows, pg.NULL, pg.convert_null, values.array_metatable(), raw_types)
