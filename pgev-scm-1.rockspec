@@ -11,7 +11,8 @@ description = {
 }
 
 supported_platforms = { "linux" }
-dependencies = { "lua >= 5.4, < 5.6" }
+-- 5.1 stands for LuaJIT, which gets pgev.pgmoon.
+dependencies = { "lua >= 5.1, ~= 5.2, ~= 5.3, < 5.6" }
 
 build = {
   type = "command",
@@ -20,7 +21,14 @@ build = {
     meson setup build-rock --buildtype=release -Dlua_headers="$(LUA_INCDIR)" &&
     meson compile -C build-rock pgev_core_standalone]],
   install_command = [[
-    mkdir -p "$(LUADIR)" "$(LIBDIR)/pgev" &&
-    cp -R lua/pgev lua/pgev.lua "$(LUADIR)" &&
-    cp build-rock/pgev_core_standalone.so "$(LIBDIR)/pgev/core.so"]],
+    if test -e "$(LUA_INCDIR)/luajit.h"; then
+      mkdir -p "$(LUADIR)/pgev" "$(LIBDIR)/pgev/pgmoon" &&
+      cp -R lua/pgev/pgmoon lua/pgev/pgmoon.lua "$(LUADIR)/pgev" &&
+      cp build-rock/pgev_core_standalone.so "$(LIBDIR)/pgev/pgmoon/core.so"
+    else
+      mkdir -p "$(LUADIR)" "$(LIBDIR)/pgev" &&
+      cp -R lua/pgev lua/pgev.lua "$(LUADIR)" &&
+      rm -r "$(LUADIR)/pgev/pgmoon" "$(LUADIR)/pgev/pgmoon.lua" &&
+      cp build-rock/pgev_core_standalone.so "$(LIBDIR)/pgev/core.so"
+    fi]],
 }

@@ -1,6 +1,7 @@
 -- pgmoon's interface on pgev's engine, for nginx and plain LuaJIT. See docs/nginx.md.
 local Session = require "pgev.pgmoon.session"
 local core = require "pgev.pgmoon.core"
+local errors = require "pgev.pgmoon.errors"
 local pools = require "pgev.pgmoon.pools"
 local statements = require "pgev.pgmoon.statements"
 local values = require "pgev.pgmoon.values"
@@ -23,36 +24,14 @@ local UNYIELDING_PHASES = {
 }
 local IDLE_MS, NOTIFICATION_WAIT_MS = 5000, 60000
 local MOST_KEPT_BYTES = 256 * 1024
-local FATAL = { connection_lost = true, connection_failed = true, auth_failed = true }
-local SOCKET_FAILURE = "receive_message: failed to get type: "
 
 local function current_phase()
   return ngx and ngx.get_phase() or "init"
 end
 
--- ---- Errors ----
-
-local function message_of(err)
-  if err.code == "connection_failed" or err.code == "auth_failed" then
-    return err.message:match "FATAL: .*" or err.message
-  elseif err.sqlstate then
-    return (FATAL[err.code] and "FATAL: " or "ERROR: ") .. err.message
-      .. ((err.position or 0) > 0 and (" (%d)"):format(err.position) or "") .. (err.detail and "\n" .. err.detail or "")
-  elseif err.code == "timeout" and err.message:find "^timed out" then
-    return SOCKET_FAILURE .. "timeout"
-  elseif err.code == "connection_lost" or err.code == "closed" then
-    return SOCKET_FAILURE .. "closed"
-  end
-  return err.message
-end
-
 local function fail(self, err, ...)
   self.last_error = err
-  return nil, message_of(err), ...
-end
-
-local function closed()
-  return { code = "closed", message = "the object is not connected", retryable = false, maybe_applied = false }
+  return nil, errors.text(err), ...
 end
 
 -- ---- Connecting ----
@@ -98,7 +77,7 @@ function Postgres:connect()
   local idle_ms = tonumber(config.idle_ms or IDLE_MS)
   local pool, fault = (blocks and pools.private or pools.shared)(config)
   if not pool or not (idle_ms and idle_ms >= 0) then
-    return fail(self, Session.refusal(fault or "config key 'idle_ms' must be a number from 0"))
+    return fail(self, errors.refusal(fault or "config key 'idle_ms' must be a number from 0"))
   end
   local session = Session.new(pool, blocks, (blocks or idle_ms == 0) and math.huge or idle_ms)
   if blocks or self.timeout_ms then
@@ -108,7 +87,7 @@ function Postgres:connect()
   if err then
     session:close()
     self.last_error = err
-    return nil, err.code == "timeout" and "timeout" or message_of(err)
+    return nil, err.code == "timeout" and "timeout" or errors.text(err)
   end
   self.session, self.phase, self.busy = session, blocks and phase or nil, false
   return true
@@ -131,7 +110,7 @@ Postgres.keepalive = Postgres.disconnect
 
 ---@param ms number? 0 or nil is the default
 function Postgres:settimeout(ms)
-  if ms ~= nil and not ((tonumber(ms) or -1) >= 0) then
+  if ms ~= nil and (tonumber(ms) or -1) < 0 then
     error("bad timeout value", 2)
   end
   self.timeout_ms = ms and tonumber(ms) > 0 and tonumber(ms) or nil
@@ -188,9 +167,9 @@ end
 function Postgres:simple_query(sql)
   local session = own_session(self)
   if has_nul(sql) then
-    return fail(self, Session.refusal "invalid null byte in query")
+    return fail(self, errors.refusal "invalid null byte in query")
   elseif not session then
-    return fail(self, closed())
+    return fail(self, errors.new("closed", "the object is not connected"))
   end
   local list = statements.split(sql)
   if #list == 0 then
@@ -225,19 +204,19 @@ end
 function Postgres:extended_query(sql, ...)
   local session, list = own_session(self), split_before[sql]
   if not list and has_nul(sql) then
-    return fail(self, Session.refusal "invalid null byte in query")
+    return fail(self, errors.refusal "invalid null byte in query")
   elseif not session then
-    return fail(self, closed())
+    return fail(self, errors.new("closed", "the object is not connected"))
   end
   list = list or split_and_keep(sql)
   local params = { ... }
   local fault = why_unfit(list, select("#", ...))
   if fault then
-    return fail(self, session:abort(Session.refusal("ERROR: " .. fault)))
+    return fail(self, session:abort(errors.refusal("ERROR: " .. fault)))
   end
   local oids, unfit = values.prepare(self, params, list[1])
   if unfit then
-    return fail(self, session:abort(Session.refusal(unfit)))
+    return fail(self, session:abort(errors.refusal(unfit)))
   end
   return run_one(self, session, list[1], params, oids)
 end
@@ -257,7 +236,7 @@ end
 function Postgres:wait_for_notification()
   local session = own_session(self)
   if not session then
-    return fail(self, closed())
+    return fail(self, errors.new("closed", "the object is not connected"))
   end
   self.busy = true
   local found, err = session:next_notification(self.timeout_ms or session.blocks and math.huge or NOTIFICATION_WAIT_MS)

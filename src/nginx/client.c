@@ -7,7 +7,7 @@
 
 static const pgev_error NO_MEMORY = {.code = PGEV_E_QUERY_FAILED, .message = "out of memory"};
 static const pgev_error CANNOT_YIELD = {.code = PGEV_E_MISUSE,
-                                        .message = "API disabled in a phase that cannot yield"};
+                                        .message = "API disabled where nginx cannot yield"};
 static const pgev_error EXPIRED = {
     .code = PGEV_E_TIMEOUT,
     .message = "an object with session state was idle for idle_ms, and was reset: connect again"};
@@ -108,7 +108,8 @@ int client_await(lua_State *L, client *c, pgev_call *call) {
         (void)!pgev_call_wait(call);
         return 0;
     }
-    return tenant_suspend(&c->tenant) ? lua_yield(L, 0) : fail(c, &CANNOT_YIELD);
+    return lua_isyieldable(L) && tenant_suspend(&c->tenant) ? lua_yield(L, 0)
+                                                            : fail(c, &CANNOT_YIELD);
 }
 
 /* Gives the call's error, or nothing. */

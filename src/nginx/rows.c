@@ -1,10 +1,15 @@
 #include "rows.h"
 
+#include <ctype.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define FIRST_INEXACT 0x1p53 /* 2^53 + 1 has no double */
+#define PAST_128_BITS 1e39
 #define SLICE_MS 1.0
 
 enum {
@@ -45,6 +50,28 @@ static void push_integer(lua_State *L, int64_t integer, place where) {
         lua_pushnumber(L, (double)integer);
     else
         lua_pushlstring(L, text, (size_t)snprintf(text, sizeof text, "%" PRId64, integer));
+}
+
+/* The engine gives a large JSON integer as a float if that float's shortest form is the same. */
+static void push_json_float(lua_State *L, double real) {
+    if (fabs(real) < FIRST_INEXACT || fabs(real) >= PAST_128_BITS) {
+        lua_pushnumber(L, real);
+        return;
+    }
+    char shortest[32], digits[48], *end = digits;
+    for (int places = DBL_DIG - 1; places < DBL_DECIMAL_DIG; places++)
+        if (snprintf(shortest, sizeof shortest, "%.*e", places, real) &&
+            strtod(shortest, NULL) == real)
+            break;
+    const char *from = shortest, *exponent = strchr(shortest, 'e');
+    if (real < 0)
+        *end++ = *from++;
+    for (long left = strtol(exponent + 1, NULL, 10); left >= 0; left--) {
+        while (from < exponent && !isdigit((unsigned char)*from))
+            from++;
+        *end++ = (char)(from < exponent ? *from++ : '0');
+    }
+    lua_pushlstring(L, digits, (size_t)(end - digits));
 }
 
 void rows_push_json(reader *r, const char *text, size_t size) {
@@ -105,7 +132,10 @@ static const pgev_value *push_value(reader *r, const pgev_value *value, place wh
         push_integer(L, value->as.integer, where);
         break;
     case PGEV_FLOAT:
-        lua_pushnumber(L, value->as.real);
+        if (where == IN_JSON)
+            push_json_float(L, value->as.real);
+        else
+            lua_pushnumber(L, value->as.real);
         break;
     case PGEV_NUMBER:
         rows_push_decimal(L, value->as.bytes, value->size);

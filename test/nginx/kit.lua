@@ -25,7 +25,7 @@ end
 
 local function show(value)
   if type(value) ~= "table" then
-    return type(value) == "number" and ("%.17g"):format(value) or ("%q"):format(tostring(value)) .. type(value):sub(1, 1)
+    return type(value) == "number" and ("%.17g"):format(value) or type(value) .. " <" .. tostring(value) .. ">"
   end
   local parts = {}
   for key, item in pairs(value) do

@@ -28,8 +28,8 @@ end
 
 local function await_backends(count, condition)
   t.eventually(function()
-    return t.sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgmoon' AND " .. (condition or "true"))
-      == tostring(count)
+    local sql = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgmoon' AND " .. (condition or "true")
+    return t.sql(sql) == tostring(count)
   end)
 end
 
@@ -65,7 +65,7 @@ t.main_thread("calls block before requests are served, suspend where they can, a
       }]]) .. handler("/seen", 'kit.value(kit.connect(), "SELECT 1"); ngx.print(table.concat(kit.seen, ", "))'),
   }
   nginx:get "/phases"
-  t.equal(nginx:get "/seen", "init, init_worker, rewrite, access, content, API disabled in a phase that cannot yield, "
+  t.equal(nginx:get "/seen", "init, init_worker, rewrite, access, content, API disabled where nginx cannot yield, "
     .. "API disabled in the context of header_filter_by_lua*")
   await_nothing_left()
 end)

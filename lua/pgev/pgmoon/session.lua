@@ -1,6 +1,8 @@
 -- A connected object. To its user it is one connection; this decides where each statement really runs.
 -- A method that fails gives nil and an error, as a table.
+local commands = require "pgev.pgmoon.commands"
 local core = require "pgev.pgmoon.core"
+local errors = require "pgev.pgmoon.errors"
 local new_table = require "table.new"
 local statements = require "pgev.pgmoon.statements"
 local values = require "pgev.pgmoon.values"
@@ -23,16 +25,6 @@ local values = require "pgev.pgmoon.values"
 ---@field broken table? the error of every further statement
 local Session = {}
 Session.__index = Session
-
-local function server_error(sqlstate, message)
-  return { code = "db_query_failed", sqlstate = sqlstate, message = message, retryable = false, maybe_applied = false }
-end
-
-local function refusal(message)
-  return { code = "misuse", message = message, retryable = false, maybe_applied = false }
-end
-
-Session.refusal = refusal
 
 local ABORTED = "current transaction is aborted, commands ignored until end of transaction block"
 local STATE_LOST = "the session state that was made in the middle of a transaction ended with it: "
@@ -71,6 +63,15 @@ function Session:abort(err)
   return err
 end
 
+function Session:has_failed()
+  for _, level in ipairs(self.levels) do
+    if level.failed then
+      return true
+    end
+  end
+  return false
+end
+
 -- ---- Leases ----
 
 ---@return table? err
@@ -78,7 +79,7 @@ function Session:hold()
   self.client:acquire()
   local err = self.client:outcome()
   self.held = not err
-  return err and err.code == "misuse" and refusal(NO_SESSION) or err
+  return err and err.code == "misuse" and errors.refusal(NO_SESSION) or err
 end
 
 function Session:finish_lease(commits)
@@ -117,127 +118,11 @@ function Session:end_levels(outermost, commits)
       if i > 1 then
         levels[i - 1].changed_session = true
       else
-        self.broken = refusal(STATE_LOST)
+        self.broken = errors.refusal(STATE_LOST)
       end
     end
   end
   return failure
-end
-
--- ---- Commands that the adapter carries out itself. Each gives an error or nothing. ----
-
----@type table<string, fun(self: pgev.pgmoon.Session, words: string[]): table?>
-local commands = {}
-
-local function syntax_error(words)
-  return server_error("42601", "syntax error in " .. words[1]:upper())
-end
-
--- Takes out the words at this place that are in the list.
-local function drop_noise(words, place, ...)
-  for _, noise in ipairs { ... } do
-    if words[place] == noise and (noise ~= "savepoint" or words[place + 1]) then
-      table.remove(words, place)
-    end
-  end
-end
-
-function commands.begin(self, words)
-  drop_noise(words, 2, "work", "transaction")
-  local level = self.levels[1] or {}
-  self.levels[1], level.implicit = level, nil
-  level.modes = words[2] and table.concat(words, " ", 2) or level.modes
-  if words[2] and level.leased then
-    self.client:query("SET TRANSACTION " .. level.modes)
-    return self.client:outcome()
-  end
-end
-
-local function find_savepoint(self, words, command)
-  local name = statements.name(words[#words])
-  if not self.levels[1] or self.levels[1].implicit then
-    return nil, server_error("25P01", command .. " can only be used in transaction blocks")
-  elseif not name or #words ~= (words[1] == "rollback" and 3 or 2) then
-    return nil, syntax_error(words)
-  end
-  for i = #self.levels, 2, -1 do
-    if self.levels[i].name == name then
-      return i
-    end
-  end
-  return nil, server_error("3B001", ('savepoint "%s" does not exist'):format(name))
-end
-
-function commands.savepoint(self, words)
-  local _, err = find_savepoint(self, words, "SAVEPOINT")
-  if err and err.sqlstate ~= "3B001" then
-    return err
-  end
-  table.insert(self.levels, { name = statements.name(words[2]) })
-end
-
-function commands.release(self, words)
-  drop_noise(words, 2, "savepoint")
-  local index, err = find_savepoint(self, words, "RELEASE SAVEPOINT")
-  return err or self:end_levels(index, true)
-end
-
-local function roll_back_to(self, words)
-  drop_noise(words, 3, "savepoint")
-  local index, err = find_savepoint(self, words, "ROLLBACK TO SAVEPOINT")
-  if index then
-    local name = self.levels[index].name
-    self:end_levels(index, false)
-    self.levels[index] = { name = name }
-  end
-  return err
-end
-
-local function has_failed(levels)
-  for _, level in ipairs(levels) do
-    if level.failed then
-      return true
-    end
-  end
-  return false
-end
-
-function commands.commit(self, words)
-  drop_noise(words, 2, "work", "transaction")
-  if words[1] == "rollback" and words[2] == "to" then
-    return roll_back_to(self, words)
-  end
-  local rest = table.concat(words, " ", 2)
-  if rest ~= "" and rest ~= "and no chain" then
-    return rest == "and chain" and refusal "AND CHAIN is not supported: use BEGIN" or syntax_error(words)
-  end
-  local commits, failed = words[1] == "commit" or words[1] == "end", has_failed(self.levels)
-  local err = self:end_levels(1, commits and not failed)
-  if commits and failed then
-    err = refusal "the transaction had failed, so COMMIT rolled it back"
-    err.code = "transaction_rolled_back"
-  end
-  return err
-end
-
-commands.start, commands["end"] = commands.begin, commands.commit
-commands.rollback, commands.abort = commands.commit, commands.commit
-
-function commands.listen(self, words)
-  local channel = statements.name(words[2])
-  if not channel or words[3] then
-    return syntax_error(words)
-  end
-  self.client:listen(channel)
-  self.client:keep_channel(channel)
-  return self.client:outcome()
-end
-
-function commands.unlisten(self, words)
-  if words[3] or not (words[2] == "*" or statements.name(words[2])) then
-    return syntax_error(words)
-  end
-  self.client:unlisten(statements.name(words[2]))
 end
 
 -- ---- Statements ----
@@ -296,7 +181,7 @@ function Session:text_with_casts(pg, statement, oids)
   for i, oid in pairs(oids) do
     local found, err = self:look_up_type(pg, oid)
     if not found then
-      return nil, err or server_error("42704", ("type with OID %d does not exist"):format(oid))
+      return nil, err or errors.server("42704", ("type with OID %d does not exist"):format(oid))
     end
     casts["$" .. i] = ("($%d::%s)"):format(i, found.sql)
   end
@@ -342,7 +227,7 @@ function Session:send(pg, statement, params, oids, raw_results)
   if not rows then
     err = affected --[[@as table]]
     if err.code == "misuse" and statement.verb == "copy" then
-      return nil, refusal "COPY with STDIN or STDOUT is not supported"
+      return nil, errors.refusal "COPY with STDIN or STDOUT is not supported"
     end
     -- It counts in what was sent.
     err.position = text == statement.source and err.position > 0 and err.position + statement.characters_before or nil
@@ -359,7 +244,7 @@ function Session:route(pg, statement, params, oids, raw_results)
   local takes_session = not self.held and (leaves_state or needs_session and not transaction)
     and not (transaction and transaction.leased)
   if statement.reads_sequence and not self.held and not transaction then
-    return nil, refusal(NO_SEQUENCE)
+    return nil, errors.refusal(NO_SEQUENCE)
   end
   local err = takes_session and self:hold() or transaction and self:lease_levels()
   if err then
@@ -385,7 +270,7 @@ end
 ---@return table|true|nil result
 ---@return table? err
 function Session:run(pg, statement, params, oids, raw_results)
-  local levels, command = self.levels, commands[statement.verb]
+  local command = commands[statement.verb]
   local words = command and statements.words(statement)
   if words and command == commands.commit and words[2] == "prepared" then
     command = nil
@@ -393,8 +278,8 @@ function Session:run(pg, statement, params, oids, raw_results)
   local result, err
   if self.broken then
     err = self.broken
-  elseif command ~= commands.commit and has_failed(levels) then
-    err = server_error("25P02", ABORTED)
+  elseif command ~= commands.commit and self:has_failed() then
+    err = errors.server("25P02", ABORTED)
   elseif command then
     err = command(self, words)
     result = not err or nil
@@ -411,7 +296,7 @@ end
 ---@return table results of those that succeeded
 ---@return table? err
 function Session:run_all(pg, list, raw_results)
-  local levels, results, err = self.levels, {}, nil
+  local levels, results, has_committed, err = self.levels, {}, false, nil
   for _, statement in ipairs(list) do
     if not self.held and not (levels[1] and levels[1].leased) and select(2, self:needs_of(statement)) then
       err = self:hold()
@@ -425,9 +310,13 @@ function Session:run_all(pg, list, raw_results)
     if err then
       break
     end
+    has_committed = has_committed or list[i].verb == "commit" or list[i].verb == "end"
   end
   if levels[1] and levels[1].implicit then
     err = self:end_levels(1, not err) or err
+  end
+  if err and has_committed then
+    err.maybe_applied = true
   end
   return results, err
 end
@@ -443,9 +332,9 @@ function Session:next_notification(timeout_ms)
     if payload then
       return { operation = "notification", channel = channel, payload = payload, pid = pid }
     elseif payload == false then
-      return nil, { code = "gap", message = "notifications may be missing: " .. channel }
+      return nil, errors.new("gap", "notifications may be missing: " .. channel)
     elseif left <= 0 then
-      return nil, { code = "timeout", message = "timed out" }
+      return nil, errors.new("timeout", "timed out")
     end
     self.client:await_message(math.min(left, 60000))
     local err = self.client:outcome()

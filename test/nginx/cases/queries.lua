@@ -32,6 +32,7 @@ case("errors have pgmoon's text, and last_error has pgev's fields", function(pg)
   fails("invalid null byte", pg:query "SELECT 1\0; DROP TABLE t")
   fails("invalid null byte", pg:query("SELECT $1\0", 1))
   fails("unterminated", pg:query "SELECT 1; SELECT 'a")
+  fails("syntax error", pg:query "BEGIN; INSERT INTO t VALUES ('a")
   fails("COPY with STDIN or STDOUT is not supported", pg:query "COPY t TO STDOUT")
   same(pg:keepalive(), 1)
   fails("closed", pg:query "SELECT 1")
@@ -50,8 +51,8 @@ end)
 case("pgev's keys are passed on, and unknown ones ignored", function()
   local pg = kit.connect { settings = { ["app.realm"] = 7 }, decode = { numeric = "text" }, backend = "pgmoon",
     pool_size = 1000, socket_path = ("%s/.s.PGSQL.%s"):format(os.getenv "PGEV_SERVER", os.getenv "PGPORT") }
-  same(pg:query "SELECT current_setting('app.realm') r, current_setting('application_name') a, inet_client_addr(), 1.50 n",
-    { { r = "7", a = "pgmoon", n = "1.50" } })
+  same(pg:query [[SELECT current_setting('app.realm') r, current_setting('application_name') a, inet_client_addr(),
+    1.50 n]], { { r = "7", a = "pgmoon", n = "1.50" } })
 end)
 
 case("parameters are bound", function(pg)
@@ -83,6 +84,7 @@ case("several statements are one transaction, with a result each", function(pg)
   same({ pg:query "INSERT INTO t (n) VALUES (2); SELECT 'é' FROM nowhere" },
     { nil, 'ERROR: relation "nowhere" does not exist (47)', { affected_rows = 1 }, 1 })
   fails("division by zero", pg:query "INSERT INTO t (n) VALUES (3); COMMIT; INSERT INTO t (n) VALUES (4); SELECT 1/0")
+  same(pg.last_error.maybe_applied, true)
   assert(pg:query "INSERT INTO t (n) VALUES (5); BEGIN; INSERT INTO t (n) VALUES (6)")
   assert(pg:query "ROLLBACK")
   same(value(pg, "SELECT array_agg(n ORDER BY n) FROM t"), { 1, 3 })
@@ -121,6 +123,8 @@ case("an integer past 2^53 keeps every digit", function(pg)
     same(pg:query("SELECT $1::int8 a, -$1::int8::numeric b, ARRAY[$1::int8, 1] c, jsonb_build_array($1::int8) d, "
       .. "$1::int8 - 2 e", big), { { a = big, b = "-" .. big, c = { big, 1 }, d = { big }, e = 2 ^ 53 - 1 } })
   end
+  same(value(pg, "SELECT '[12345678901234567000, 18446744073709551616, -100000000000000000000, 1e300]'::jsonb"),
+    { "12345678901234567000", "18446744073709551616", "-100000000000000000000", 1e300 })
   same(value(pg, "SELECT $1", int64), big)
   same(value(pg, "SELECT " .. pg:escape_literal(int64)), big)
   same(pg:escape_literal(2 ^ 53 - 1), "9007199254740991")

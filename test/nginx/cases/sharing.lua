@@ -159,6 +159,11 @@ case("calls suspend in a timer and in a coroutine, and a timer's end rolls back"
   fails("closed", left:query "COMMIT")
 end)
 
+case("a call that cannot yield is not run", function(pg)
+  string.gsub("x", "x", function() fails("cannot yield", pg:query "INSERT INTO t (n) VALUES (1)") end)
+  same(value(pg, "SELECT count(*) FROM t"), 0)
+end)
+
 case("another request cannot use an object's transaction", function(pg)
   assert(pg:query "BEGIN; INSERT INTO t (n) VALUES (1)")
   local seen
