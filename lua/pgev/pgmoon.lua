@@ -29,9 +29,9 @@ local function current_phase()
   return ngx and ngx.get_phase() or "init"
 end
 
-local function fail(self, err, ...)
+local function fail(self, err)
   self.last_error = err
-  return nil, errors.text(err), ...
+  return nil, errors.text(err)
 end
 
 -- ---- Connecting ----
@@ -145,7 +145,7 @@ local function run_one(self, session, statement, params, oids)
   local result, err = session:run(self, statement, params, oids, raw_results)
   self.busy = false
   if err then
-    return fail(self, err, nil, 0)
+    return nil, select(2, fail(self, err)), nil, 0
   elseif raw_results then
     run_deserializers(self, raw_results)
   end
@@ -183,7 +183,7 @@ function Postgres:simple_query(sql)
   self.busy = false
   run_deserializers(self, raw_results)
   if err then
-    return fail(self, err, results[2] and results or results[1], #results)
+    return nil, select(2, fail(self, err)), results[2] and results or results[1], #results
   end
   return results, #results
 end
@@ -201,6 +201,7 @@ end
 ---@param ... any
 ---@return any result nil after a failure
 ---@return integer|string count 1, or the error
+---@return any ...
 function Postgres:extended_query(sql, ...)
   local session, list = own_session(self), split_before[sql]
   if not list and has_nul(sql) then

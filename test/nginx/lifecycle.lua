@@ -55,7 +55,8 @@ t.main_thread("calls block before requests are served, suspend where they can, a
         pg:keepalive()
       end
       kit.note()]],
-    http = "init_worker_by_lua_block { kit.note() }",
+    http = [[init_worker_by_lua_block { kit.note() }
+      exit_worker_by_lua_block { kit.connect():query "INSERT INTO t VALUES (2)" }]],
     server = handler("/phases", "kit.note(); ngx.ctx.pg = kit.connect()", [[
       rewrite_by_lua_block { kit.note() }
       access_by_lua_block { kit.note() }
@@ -67,7 +68,8 @@ t.main_thread("calls block before requests are served, suspend where they can, a
   nginx:get "/phases"
   t.equal(nginx:get "/seen", "init, init_worker, rewrite, access, content, API disabled where nginx cannot yield, "
     .. "API disabled in the context of header_filter_by_lua*")
-  await_nothing_left()
+  nginx:stop()
+  t.equal(t.sql "SELECT n FROM t", "2")
 end)
 
 t.main_thread("a worker neither uses nor ends a connection that was left open in init_by_lua", function()

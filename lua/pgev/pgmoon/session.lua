@@ -272,15 +272,13 @@ end
 function Session:run(pg, statement, params, oids, raw_results)
   local command = commands[statement.verb]
   local words = command and statements.words(statement)
-  if words and command == commands.commit and words[2] == "prepared" then
-    command = nil
-  end
+  local is_two_phase = words and command == commands.commit and words[2] == "prepared"
   local result, err
   if self.broken then
     err = self.broken
   elseif command ~= commands.commit and self:has_failed() then
     err = errors.server("25P02", ABORTED)
-  elseif command then
+  elseif command and not is_two_phase then
     err = command(self, words)
     result = not err or nil
   else

@@ -165,8 +165,8 @@ end
 
 -- A function's body of BEGIN ATOMIC ... END has semicolons of its own.
 local function is_in_body(source)
-  local lower = word_at(source, 1) == "create" and source:lower()
-  local opened = lower and lower:match "%f[%w_]begin%s+atomic%f[^%w_]()"
+  local lower = word_at(source, 1) == "create" and source:lower() or ""
+  local opened = lower:match "%f[%w_]begin%s+atomic%f[^%w_]()"
   return opened and word_at(lower, lower:match ".*;()" or opened) ~= "end"
 end
 

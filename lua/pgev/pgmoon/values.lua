@@ -129,7 +129,10 @@ end
 function serialize(value, pg)
   if type(value) ~= "table" then
     local text = scalar_text(value)
-    return text and (type(value) == "cdata" and NUMERIC_OID or 0), text or "failed to serialize type: " .. type(value)
+    if not text then
+      return nil, "failed to serialize type: " .. type(value)
+    end
+    return 0, text
   end
   local metatable = getmetatable(value)
   if not (metatable and metatable.pgmoon_serialize) then
@@ -151,19 +154,20 @@ end
 function values.prepare(pg, params, statement)
   local oids
   for i = 1, statement.parameters do
-    local value, oid = params[i], 0
-    local kind = type(value)
+    local value, kind, oid = params[i], type(params[i]), nil
     if rawequal(value, pg.NULL) then
       params[i] = nil
     elseif kind == "number" then
-      oid = statement.divides and NUMERIC_OID or 0 -- to pgmoon, 7 / $1 is no integer division
+      oid = statement.divides and NUMERIC_OID -- to pgmoon, 7 / $1 is no integer division
     elseif kind ~= "string" and kind ~= "boolean" and kind ~= "nil" then
       oid, params[i] = serialize(value, pg)
       if not oid then
         return nil, ("pgmoon: param %d: %s"):format(i, params[i])
+      elseif kind == "cdata" then
+        oid = statement.divides and NUMERIC_OID
       end
     end
-    if oid ~= 0 then
+    if oid and oid ~= 0 then
       oids = oids or {}
       oids[i] = oid
     end

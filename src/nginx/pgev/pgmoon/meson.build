@@ -4,7 +4,7 @@ pgmoon_module = shared_module(
   name_prefix: '',
   dependencies: [
     pgev_dep.partial_dependency(includes: true),
-    luajit.partial_dependency(compile_args: true, includes: true),
+    luajit.partial_dependency(compile_args: true, includes: true).as_system(),
     libm,
   ],
   link_with: libpgev,
