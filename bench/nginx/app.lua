@@ -1,4 +1,4 @@
--- The handlers that are measured, and the same for both drivers: connect, read, keepalive.
+-- The handlers that are measured, the same for both drivers: connect, read, keepalive.
 local app = {}
 
 local SELECT = "SELECT id, nickname, gold, level FROM players WHERE id = "
@@ -14,7 +14,7 @@ local forms = {
   prepared = function(pg, id) return pg:query("EXECUTE by_id(" .. id .. ")") end,
 }
 
-function app.handler(driver, form, reads)
+function app.handler(driver, form, reads, in_transaction)
   local new, config, read = require(driver).new, driver == "pgmoon" and PGMOON_CONFIG or CONFIG, forms[form]
   return function()
     local pg, rows = new(config), nil
@@ -22,11 +22,13 @@ function app.handler(driver, form, reads)
     if driver == "pgmoon" and pg.sock:getreusedtimes() == 0 then
       assert(pg:query("PREPARE by_id AS " .. WITH_PARAMETER))
     end
+    assert(not in_transaction or pg:query "BEGIN")
     for _ = 1, reads do
       local id = math.random(100000)
       rows = assert(read(pg, id))
       assert(#rows == 1 and rows[1].id == id and rows[1].gold == id * 7919 % 1000003)
     end
+    assert(not in_transaction or pg:query "COMMIT")
     pg:keepalive()
     ngx.header.content_length = #rows[1].nickname
     ngx.print(rows[1].nickname)

@@ -12,6 +12,7 @@ local WORKLOADS = {
   { name = "20 reads in turn", clients = 64, reads = 20, target = 6, pgev = "parameters", "prepared", "cast" },
   { name = "1 read, with literals", clients = 64, reads = 1, target = 0.95, pgev = "literals", "literals" },
   { name = "1 read, 1 client", clients = 1, reads = 1, target = 0.95, pgev = "parameters", "prepared", "cast" },
+  { name = "2 reads in a transaction", clients = 64, reads = 2, transaction = true, pgev = "parameters", "prepared" },
 }
 
 local locations = {}
@@ -21,9 +22,10 @@ for _, workload in ipairs(WORKLOADS) do
     local path = "/" .. #locations
     workload.runs[i] = { path = path, form = form }
     table.insert(locations, ([[location = %s { content_by_lua_block {
-      handlers[%q] = handlers[%q] or require("app").handler(%q, %q, %d)
+      handlers[%q] = handlers[%q] or require("app").handler(%q, %q, %d, %s)
       handlers[%q]()
-    } }]]):format(path, path, path, i == 1 and "pgev.pgmoon" or "pgmoon", form, workload.reads, path))
+    } }]]):format(path, path, path, i == 1 and "pgev.pgmoon" or "pgmoon", form, workload.reads,
+      workload.transaction, path))
   end
 end
 
@@ -60,8 +62,9 @@ for _, workload in ipairs(WORKLOADS) do
     best = best and median(best) > median(run) and best or run
   end
   local ratio = median(ours) / median(best)
-  missed = missed or ratio < workload.target
+  local is_missed = ratio < (workload.target or 0)
+  missed = missed or is_missed
   print(("| %s | %.0f | %.0f (%s) | %.2f | %s%s |"):format(workload.name, median(ours), median(best), best.form, ratio,
-    workload.target, ratio < workload.target and " MISSED" or ""))
+    workload.target or "", is_missed and " MISSED" or ""))
 end
 os.exit(not missed, true)
