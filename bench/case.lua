@@ -62,6 +62,7 @@ local function start(case, name, setting)
         callers = case.callers,
         rtt = case.rtt,
     })
+    job.url = job.login and job.url:gsub("//[^@]+", "//" .. job.login, 1) or job.url
     job.input = job.source and cjson.decode(setting.db:run(job.source))
     local command = drivers.command(contender.driver, job)
     if setting.under then

@@ -24,6 +24,7 @@ return {
         driver = "pgev",
         changes = { config = { pipeline = false } },
     },
+    ["pgev-no-settings"] = { title = "no settings", driver = "pgev", changes = { login = false, role = false } },
     ["pgev-c"] = { title = "from C", driver = "pgev-c" },
     ["pgev-small-prefetch"] = { title = "1,000 children", driver = "pgev", changes = workloads["prefetch-small"] },
 
@@ -32,6 +33,13 @@ return {
         title = "postgres.js `begin`",
         driver = "postgres.js",
         changes = { kind = "transaction" },
+        jit = true,
+        peer = true,
+    },
+    ["postgres.js-batch"] = {
+        title = "postgres.js `batch`",
+        driver = "postgres.js",
+        changes = { via = "batch" },
         jit = true,
         peer = true,
     },

@@ -35,6 +35,7 @@ local PUBLIC = {
     "ycsb-a", "ycsb-b",
 }
 local SERVICE = { "session", "statements-200", "statements-1000", "statements-20000", "statements-cold", "leaderboard" }
+local TENANTS = { "tenant-read-4", "tenant-read-1000", "tenant-write-4", "tenant-write-1000" }
 
 -- 64 callers with one call each are near the limit that a 1 ms round trip sets.
 local function crowded(workloads)
@@ -119,6 +120,10 @@ return {
     { "durable", callers = 64, ours = "pgev-group", against = "postgres.js", at_least = 8, chart = true },
     { "durable-hot", callers = 64, ours = { "pgev", "pgev-group" }, against = "postgres.js" },
     { "durable-failing", callers = 64, ours = "pgev-group", against = "pgev", at_least = 0.95 },
+
+    { TENANTS, callers = 64, rtt = 1, against = "pgev-no-settings", at_least = 0.8 },
+    at_1_ms(TENANTS, 5, true),
+    { TENANTS, callers = 64, rtt = 1, against = "postgres.js-batch" },
 
     { "transaction", callers = 64, rtt = 1, against = "postgres.js", at_least = 1.8, chart = true },
     { "transaction", callers = 64, rtt = 1, against = "asyncpg" },

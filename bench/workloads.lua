@@ -18,13 +18,14 @@
 --   queries  how many statements a call makes, if that is not its `rows`
 --   warm_up  seconds, where the usual warm-up would not reach every statement
 --   cold     each round has a new pool
+--   login    the user to connect as, if not the tables' owner
 --   once     one run in a fresh process, with no warm-up
 --   probe    instead of `kind`: a function of bench/drivers/lua/probes.lua
 --   group    the file of bench/workloads that it is in, which the command line takes as a name too
 local merge = require "bench.merge"
 
 local workloads = {}
-for _, group in ipairs { "public", "service", "game", "opaque" } do
+for _, group in ipairs { "public", "service", "game", "opaque", "tenants" } do
     for name, work in pairs(require("bench.workloads." .. group)) do
         workloads[name] = merge(work, { group = group })
     end

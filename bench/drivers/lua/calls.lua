@@ -2,7 +2,10 @@
 local cjson = require "cjson"
 local pg = require "pgev"
 local merge = require "bench.merge"
+local public_kinds = require "bench.drivers.lua.public"
+local service_kinds = require "bench.drivers.lua.service"
 local tally = require "bench.drivers.lua.tally"
+local tenant_kinds = require "bench.drivers.lua.tenants"
 
 local must, wrote = tally.must, tally.wrote
 
@@ -66,7 +69,7 @@ local function fetch_all(db, work)
     end
 end
 
-local kinds = merge(require "bench.drivers.lua.public", (require "bench.drivers.lua.service"))
+local kinds = merge(public_kinds, service_kinds, tenant_kinds)
 
 function kinds.query(db, work)
     local single = work.rows == 1

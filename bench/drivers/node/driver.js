@@ -7,9 +7,10 @@ import { openPool, sql } from './pool.js'
 import publicKinds from './public.js'
 import serviceKinds from './service.js'
 import * as tally from './tally.js'
+import tenantKinds from './tenants.js'
 
 const job = JSON.parse(readFileSync(process.argv[2]))
-const kinds = { ...callKinds, ...publicKinds, ...serviceKinds }
+const kinds = { ...callKinds, ...publicKinds, ...serviceKinds, ...tenantKinds }
 openPool(job)
 
 let lastRows
