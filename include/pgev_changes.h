@@ -19,7 +19,13 @@ typedef struct pgev_stream_options {
     bool allow_gaps;
     void (*lost)(void *data); /* the connection dropped; runs from the loop, and may be NULL */
     void *data;
-    void *reserved[6];
+    /* What pgev_stream_position gave, for a named slot. It goes on from there, or fails with `gap`.
+     */
+    const char *after;
+    bool snapshot; /* a slot that pgev_changes makes has a pgev_stream_snapshot, as a gap's does */
+    bool failover; /* standbys keep the named slot; from PostgreSQL 17 on */
+    bool synchronous; /* the stream may count as a synchronous standby */
+    void *reserved[4];
 } pgev_stream_options;
 
 typedef enum pgev_op {
@@ -36,12 +42,15 @@ typedef struct pgev_row_change {
     const char *schema, *table;
     /* Each has one row, or is NULL. In old, what the replica identity does not give is NULL. */
     const pgev_result *row, *old;
-    /* The large columns that the server left out. They read as NULL in row, but are not. */
+    /* The large columns that the server left out of both. They read as NULL in row, but are not. */
     const char *const *unchanged;
     size_t unchanged_count;
-    uint64_t lsn;       /* of its transaction's commit */
-    bool last;          /* of its transaction */
-    const char *reason; /* "reconnect" or "slot" */
+    uint64_t lsn;        /* of its transaction's commit */
+    bool last;           /* of its transaction */
+    const char *reason;  /* "reconnect" or "slot" */
+    bool first;          /* of its transaction */
+    uint64_t xid;        /* as txid_current() gave it */
+    double committed_at; /* Unix seconds */
 } pgev_row_change;
 
 /* Ends once the stream has begun. */
@@ -51,6 +60,17 @@ PGEV_API pgev_call *pgev_changes(pgev_pool *pool, const pgev_stream_options *set
 PGEV_API pgev_stream *pgev_call_take_stream(pgev_call *call);
 /* Whether pgev_changes made the slot, so that nothing from before then will come. */
 PGEV_API bool pgev_stream_is_new(const pgev_stream *stream);
+/* After a gap was taken, or a new stream was opened with `snapshot`: the name, for SET TRANSACTION
+ * SNAPSHOT, of what came before the next change. It can be imported until the next take, confirm or
+ * wait; a stream that ends before then removes its slot. NULL otherwise, and once the connection
+ * has dropped, after which another gap comes if gaps are allowed. */
+PGEV_API const char *pgev_stream_snapshot(const pgev_stream *stream);
+/* Text that stands for all that was taken up to the last whole transaction, or gap, and that holds
+ * across failovers. Valid until it is next asked for. */
+PGEV_API const char *pgev_stream_position(pgev_stream *stream);
+/* Whether more is to come of the transaction whose change was last taken. If that is cut short,
+ * this turns false and waits end, ahead of the gap: the new slot waits for open transactions. */
+PGEV_API bool pgev_stream_in_transaction(const pgev_stream *stream);
 
 /* The next change, valid until the next take or the stream is freed; NULL when there is none yet.
  * Until changes are taken, the server is held back. */
@@ -58,7 +78,7 @@ PGEV_API const pgev_row_change *pgev_stream_take(pgev_stream *stream);
 /* Says that all that was taken has been handled. The server may then forget the transactions whose
  * last change is among that. */
 PGEV_API void pgev_stream_confirm(pgev_stream *stream);
-/* Ends when there is a change to take, or fails with what ended the stream. It has no timeout
+/* Ends when there may be a change to take, or fails with what ended the stream. It has no timeout
  * unless one is given. */
 PGEV_API pgev_call *pgev_stream_wait(pgev_stream *stream, const pgev_options *options);
 

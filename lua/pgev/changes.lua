@@ -1,7 +1,9 @@
 -- Change streams: hands a publication's committed changes to a handler, one at a time.
 local core = require "pgev.core"
 local errors = require "pgev.errors"
+local snapshots = require "pgev.changes.snapshot"
 local task = require "pgev.task"
+local transaction = require "pgev.transaction"
 
 ---@class pgev.Change
 ---@field op "insert"|"update"|"delete"|"truncate"
@@ -11,14 +13,20 @@ local task = require "pgev.task"
 ---@field old table? What the replica identity gives, of a delete or an update.
 ---@field unchanged string[]? Large columns that the server left out of `row`, and that are not NULL.
 ---@field lsn integer The position of its transaction.
+---@field xid integer That transaction's id, as txid_current() gave it.
+---@field committed_at number In Unix seconds.
+---@field first boolean Whether it is that transaction's first change.
 ---@field last boolean Whether it is that transaction's last change.
 
 ---@class pgev.StreamOptions
 ---@field publication string|string[]
 ---@field slot? string Made if missing. Without it, the slot is temporary.
----@field on_start? fun(is_new: boolean) Runs in the caller, before the first change.
+---@field failover? boolean Standbys keep the named slot. It needs PostgreSQL 17.
+---@field synchronous? boolean The stream may count as a synchronous standby.
+---@field after? string What stream:position() gave. It goes on from there, or fails with `gap`.
+---@field on_start? fun(is_new: boolean, snapshot: pgev.Transaction?, position: string) Runs in the caller, first.
 ---@field on_lost? fun() The connection has dropped.
----@field on_gap? fun(reason: "reconnect"|"slot") Changes may be missing; later ones wait for it.
+---@field on_gap? fun(reason: "reconnect"|"slot", snapshot: pgev.Transaction, position: string) Changes wait for it.
 ---@field on_end? fun(err: pgev.Error) The stream has ended, and not by a close.
 ---@field timeout_ms? number For the stream to begin.
 
@@ -37,6 +45,9 @@ local changes = {}
 local OPTIONS = {
   publication = "table",
   slot = "string",
+  failover = "boolean",
+  synchronous = "boolean",
+  after = "string",
   on_start = "function",
   on_lost = "function",
   on_gap = "function",
@@ -56,31 +67,72 @@ local function meet_slot(self, exists)
   return before
 end
 
--- Runs on_start or on_gap. If that fails to catch up with a new slot, the slot goes: the next
--- stream would otherwise take it for one that has missed nothing.
-local function catch_up(self, hook, argument, slot_is_new)
-  local ok, raised, traceback = errors.try(self.options[hook], argument)
-  if ok then
-    return
-  end
+-- A new slot that nothing was loaded for goes: the next stream would take it for one that has missed nothing.
+local function give_up(self, slot_is_new, err)
   core.close_stream(self.source)
   if slot_is_new then
-    local dropped, err = core.drop_stream(self.source)
+    local dropped, why = core.drop_stream(self.source)
     if not dropped then
-      errors.log(self.db, "error", ("the new slot %q could not be dropped: %s"):format(self.slot, err.message))
+      errors.log(self.db, "error", ("the new slot %q could not be dropped: %s"):format(self.slot, why.message))
     end
   end
-  return errors.caused_by("closed", hook .. " raised", raised, traceback)
+  return err
+end
+
+-- Runs on_start or on_gap, and ends its snapshot.
+local function catch_up(self, hook, argument, slot_is_new, snapshot)
+  local _ <close> = snapshot
+  local ok, raised, traceback = errors.try(self.options[hook], argument, snapshot, self:position())
+  if not ok then
+    return give_up(self, slot_is_new, errors.caused_by("closed", hook .. " raised", raised, traceback))
+  elseif snapshot and core.is_open(snapshot) then
+    transaction.rollback(snapshot)
+  end
+end
+
+local function report_start(self, is_new, gap_follows)
+  local snapshot, err
+  if is_new and snapshots.is_wanted_by(self.options.on_start) then
+    snapshot, err = snapshots.import(self.db, self.source)
+    if not snapshot then
+      return give_up(self, true, err)
+    end
+  end
+  if not (gap_follows and snapshots.is_wanted_by(self.options.on_gap)) then
+    core.release_snapshot(self.source)
+  end
+  return self.options.on_start and catch_up(self, "on_start", is_new, is_new, snapshot)
 end
 
 local function report_gap(self, reason)
+  local snapshot
+  if snapshots.is_wanted_by(self.options.on_gap) then
+    snapshot = snapshots.await(self.db, self.source)
+    if not snapshot then
+      return
+    end
+  end
+  core.release_snapshot(self.source)
   if self.options.on_gap then
-    return catch_up(self, "on_gap", reason, true)
+    return catch_up(self, "on_gap", reason, true, snapshot)
   end
   errors.log(self.db, "warn", ("changes may have been missed (a gap: %s)"):format(reason))
 end
 
+-- A named slot comes back to this change at every start, so the error says how to get past it.
+local function explain_unreadable(self, err, change)
+  local advice = "read its type as text, with the pool's `decode` option"
+  if self.slot then
+    local past = change.lsn + 1
+    advice = ("%s, or skip the whole transaction with SELECT pg_replication_slot_advance('%s', '%X/%X')")
+      :format(advice, self.slot, past >> 32, past & 0xFFFFFFFF)
+  end
+  err.schema, err.table, err.column = change.schema, change.table, err.message:match '^column "(.-)": '
+  err.message = ('table "%s"."%s", %s. To get past it, %s'):format(change.schema, change.table, err.message, advice)
+end
+
 -- Gives the error that ends the stream, or nothing after a close. Asking for more confirms what has been handled.
+-- A transaction that the handler leaves open lasts until the end of the one that is being streamed.
 local function deliver(self, handler, replaces_slot)
   local unhandled_gap = replaces_slot and report_gap(self, "slot")
   if unhandled_gap then
@@ -89,21 +141,31 @@ local function deliver(self, handler, replaces_slot)
   local db, source, this = self.db, self.source, coroutine.running()
   local next_change, release_owned, now, try = core.next_change, core.release_owned, core.now, errors.try
   while true do
+    if not core.stream_in_transaction(source) then
+      release_owned(this)
+    end
     local ready, err = core.await_change(source)
     if not ready then
       return err.code ~= "closed" and err or nil
     end
     local rest_at = now() + SLICE_MS
     repeat
-      local change
-      change, err = next_change(db, source)
+      local change, unreadable
+      change, err, unreadable = next_change(db, source)
       if type(change) == "table" then
+        local last = change.last
         local ok, raised, traceback = try(handler, change)
         err = not ok and errors.caused_by("closed", "the handler raised", raised, traceback)
+        if last then
+          release_owned(this)
+        end
       elseif change then
+        release_owned(this)
         err = report_gap(self, change)
+        release_owned(this)
+      elseif err then
+        explain_unreadable(self, err, unreadable)
       end
-      release_owned(this)
       if err then
         return err
       end
@@ -115,6 +177,7 @@ local function run(self, ...)
   local ok, err = pcall(deliver, self, ...)
   local was_open = not self.closed
   self:close()
+  core.release_owned(coroutine.running())
   if not ok then
     err = errors.caused_by("closed", "reading a change raised", err)
   elseif not err then
@@ -163,11 +226,12 @@ function changes.open(db, options, handler)
   errors.check(handler, "function", "in changes(options, handler), the handler")
   local self = setmetatable({ db = db, slot = options.slot, options = options, source = nil }, Stream)
   local opening <close> = setmetatable({ self }, Opening)
-  local ok, source, is_new = core.open_stream(db, options.publication, options.slot, options.on_gap ~= nil, function()
+  local wants_snapshot = snapshots.is_wanted_by(options.on_start) or snapshots.is_wanted_by(options.on_gap)
+  local ok, source, is_new = core.open_stream(db, options, wants_snapshot, function()
     if options.on_lost then
       task.launch(errors.call_logged, self.db, "on_lost", options.on_lost)
     end
-  end, options.timeout_ms)
+  end)
   if not ok then
     if source.code == "gap" then
       meet_slot(self, true)
@@ -175,14 +239,20 @@ function changes.open(db, options, handler)
     return false, source
   end
   self.source = source
-  local met_before = self.slot and meet_slot(self, true)
-  local err = options.on_start and catch_up(self, "on_start", is_new, is_new)
+  local replaces_slot = self.slot and meet_slot(self, true) and is_new
+  local err = report_start(self, is_new, replaces_slot)
   if err then
     return false, err
   end
-  task.launch(run, self, handler, is_new and met_before)
+  task.launch(run, self, handler, replaces_slot)
   opening[1] = nil
   return true, self
+end
+
+---Text that stands for all up to the latest `last` change that the handler was given, for option `after`.
+---@return string
+function Stream:position()
+  return core.stream_position(self.source)
 end
 
 ---Ends the stream, and keeps a named slot. It can be repeated.

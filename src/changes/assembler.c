@@ -44,10 +44,11 @@ static pgev_error *describe(assembler *a, const pgoutput_message *m) {
 
 /* ---- Changes ---- */
 
-static size_t list_unchanged(const relation *r, pgoutput_list cells, const char **names) {
+static size_t list_unchanged(const relation *r, pgoutput_list cells, pgoutput_list old,
+                             const char **names) {
     size_t count = 0;
     for (int column = 0; cells.count; column++)
-        if (pgoutput_next_cell(&cells).unchanged)
+        if (pgoutput_next_filled_cell(&cells, &old).unchanged)
             names[count++] = PQfname(r->shape, column);
     return count;
 }
@@ -64,10 +65,12 @@ static change *change_new(const assembler *a, pgev_op op, relation *r, const pgo
                                 .row = m->row.at ? &c->row : NULL,
                                 .old = m->old.at ? &c->old : NULL,
                                 .unchanged = c->unchanged,
-                                .lsn = a->lsn};
-    c->view.unchanged_count = list_unchanged(r, m->row, c->unchanged);
-    if ((m->row.at && !relation_make_row(r, m->row, &c->row)) ||
-        (m->old.at && !relation_make_row(r, m->old, &c->old))) {
+                                .lsn = a->lsn,
+                                .xid = a->xid,
+                                .committed_at = a->committed_ms / 1000};
+    c->view.unchanged_count = list_unchanged(r, m->row, m->old, c->unchanged);
+    if ((m->row.at && !relation_make_row(r, m->row, m->old, &c->row)) ||
+        (m->old.at && !relation_make_row(r, m->old, (pgoutput_list){0}, &c->old))) {
         change_free(c);
         return NULL;
     }
@@ -119,6 +122,7 @@ static pgev_error *begin(assembler *a, const pgoutput_message *m) {
     if (a->lsn)
         return out_of_order();
     a->lsn = m->lsn;
+    a->xid = m->xid;
     a->committed_ms = m->committed_ms;
     a->arrived = 0;
     return NULL;
@@ -191,10 +195,17 @@ change *assembler_take(assembler *a) {
     if (!c)
         return NULL;
     list_remove(&c->link);
-    a->partial_count = c->view.lsn == a->partial_lsn ? a->partial_count + 1 : 1;
+    c->view.first = a->partial_count == 0;
+    a->partial_count = c->view.last ? 0 : a->partial_count + 1;
     a->partial_lsn = c->view.lsn;
+    if (c->view.last)
+        a->completed = c->end_lsn;
     advance(a, c->end_lsn);
     return c;
+}
+
+uint64_t assembler_reached(const assembler *a) {
+    return a->partial_count ? a->partial_lsn + 1 : a->completed;
 }
 
 /* ---- Connections ---- */
@@ -204,9 +215,12 @@ void assembler_init(assembler *a) {
     list_init(&a->changes);
 }
 
+void assembler_restart(assembler *a, uint64_t lsn) {
+    a->position = a->completed = lsn;
+    a->partial_count = 0;
+}
+
 bool assembler_start(assembler *a, uint64_t position, const type_rules *rules) {
-    if (position != a->position)
-        a->partial_count = 0;
     a->position = position;
     a->rules = rules;
     a->known = types_new(rules);

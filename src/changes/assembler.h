@@ -30,16 +30,20 @@ typedef struct assembler {
 
     /* The transaction that is arriving; lsn is 0 between two. */
     uint64_t lsn;
+    uint32_t xid;
     double committed_ms; /* on the server's clock */
     size_t arrived;
 
     /* All changes before `position` have been taken, and so have the first few of the transaction
      * at partial_lsn. After a reconnect the server sends those few again, and they are skipped. */
     uint64_t position, partial_lsn;
-    size_t partial_count;
+    size_t partial_count; /* 0 between two transactions */
+    uint64_t completed;   /* the end of the last transaction that was taken whole */
 } assembler;
 
 void assembler_init(assembler *a);
+/* Forgets what was taken, and counts all that was committed before lsn as taken. */
+void assembler_restart(assembler *a, uint64_t lsn);
 /* Starts on a new connection, which sends all from position on. False when memory ran out. */
 bool assembler_start(assembler *a, uint64_t position, const type_rules *rules);
 /* Forgets the connection, and the changes that were not taken. */
@@ -56,6 +60,8 @@ change *assembler_peek(const assembler *a);
 change *assembler_take(assembler *a);
 /* The commit of the oldest transaction that it holds or is receiving; INFINITY if there is none. */
 double assembler_oldest_ms(const assembler *a);
+/* Nothing that was committed from here on has been taken, even in part. */
+uint64_t assembler_reached(const assembler *a);
 
 /* NULL is allowed. */
 void change_free(change *c);

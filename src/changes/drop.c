@@ -63,7 +63,8 @@ static void expire(pgev_call *call) {
                      call->deadline - call->submitted));
 }
 
-pgev_call *drop_slot(context *ctx, pgev_loop *loop, const char *slot, const pgev_options *options) {
+pgev_call *drop_slot(context *ctx, pgev_loop *loop, const char *slot, bool on_primary,
+                     const pgev_options *options) {
     static const call_kind kind = {
         .expire = expire, .detail_size = sizeof(dropping), .free_detail = stop};
     static const walsender_events events = {.ready = on_ready, .failed = on_failed};
@@ -78,7 +79,7 @@ pgev_call *drop_slot(context *ctx, pgev_loop *loop, const char *slot, const pgev
     d->call = call;
     d->companion.close = on_pool_closing;
     (void)snprintf(d->command, sizeof d->command, "DROP_REPLICATION_SLOT \"%s\" WAIT", slot);
-    d->walsender = walsender_open(ctx, loop, INT32_MAX, &events, d);
+    d->walsender = walsender_open(ctx, loop, INT32_MAX, on_primary, &events, d);
     if (!d->walsender) {
         call_finish(call, error_no_memory());
         return call;

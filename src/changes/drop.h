@@ -6,6 +6,7 @@
 
 /* It waits while the slot is in use, and succeeds if there is no such slot. A NULL slot is a
  * temporary one, which goes by itself. ctx is NULL if the pool has closed. */
-pgev_call *drop_slot(context *ctx, pgev_loop *loop, const char *slot, const pgev_options *options);
+pgev_call *drop_slot(context *ctx, pgev_loop *loop, const char *slot, bool on_primary,
+                     const pgev_options *options);
 
 #endif

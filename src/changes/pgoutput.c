@@ -60,6 +60,14 @@ pgoutput_cell pgoutput_next_cell(pgoutput_list *cells) {
     return cell;
 }
 
+pgoutput_cell pgoutput_next_filled_cell(pgoutput_list *cells, pgoutput_list *old) {
+    pgoutput_cell cell = pgoutput_next_cell(cells);
+    if (!old->count)
+        return cell;
+    pgoutput_cell before = pgoutput_next_cell(old);
+    return cell.unchanged && before.text ? before : cell;
+}
+
 uint32_t pgoutput_next_oid(pgoutput_list *oids) {
     oids->count--;
     return (uint32_t)read_number(oids, 4);
@@ -116,7 +124,8 @@ static bool read_plugin_message(reader *r, pgoutput_message *m) {
     case PGOUTPUT_BEGIN:
         m->lsn = read_number(r, 8);
         m->committed_ms = read_time(r);
-        return read_bytes(r, 4); /* the xid */
+        m->xid = (uint32_t)read_number(r, 4);
+        return true;
     case PGOUTPUT_COMMIT:
         read_bytes(r, 1 + 8); /* flags, and the position that BEGIN gave */
         m->lsn = read_number(r, 8);

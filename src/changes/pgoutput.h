@@ -34,7 +34,7 @@ typedef struct pgoutput_message {
     uint64_t lsn;
     double sent_ms, committed_ms; /* Unix time, on the server's clock */
     bool wants_reply;
-    uint32_t relation;
+    uint32_t xid, relation;
     const char *schema, *table;
     pgoutput_list columns;   /* of a RELATION */
     pgoutput_list row, old;  /* cells */
@@ -56,6 +56,9 @@ typedef struct pgoutput_cell {
 bool pgoutput_parse(const char *bytes, size_t size, pgoutput_message *message);
 pgoutput_column pgoutput_next_column(pgoutput_list *columns);
 pgoutput_cell pgoutput_next_cell(pgoutput_list *cells);
+/* Takes a cell off both, and gives the old one in place of an unchanged one, if the server sent it.
+ * `old` may be empty. */
+pgoutput_cell pgoutput_next_filled_cell(pgoutput_list *cells, pgoutput_list *old);
 uint32_t pgoutput_next_oid(pgoutput_list *oids);
 
 enum {

@@ -117,12 +117,13 @@ static bool keep_misfits_as_text(pgev_result *result) {
 
 /* ---- Rows ---- */
 
-bool relation_make_row(const relation *r, pgoutput_list cells, pgev_result *result) {
+bool relation_make_row(const relation *r, pgoutput_list cells, pgoutput_list old,
+                       pgev_result *result) {
     PGresult *rows = PQcopyResult(r->shape, PG_COPYRES_ATTRS);
     bool copied = rows;
     size_t bytes = 0;
     for (int column = 0; copied && cells.count; column++) {
-        pgoutput_cell next = pgoutput_next_cell(&cells);
+        pgoutput_cell next = pgoutput_next_filled_cell(&cells, &old);
         copied = PQsetvalue(rows, 0, column, (char *)next.text, next.text ? (int)next.size : -1);
         bytes += next.size;
     }

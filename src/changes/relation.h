@@ -38,7 +38,9 @@ bool relation_is_typed(const relation *r);
 bool relation_prepare(relation *r, const type_rules *rules, double committed_ms, double now_ms,
                       bool *lacks_types);
 /* Copies a tuple of a ready relation into a result with one row, which points into r->known, and is
- * to be cleared either way. False when memory ran out. */
-bool relation_make_row(const relation *r, pgoutput_list cells, pgev_result *result);
+ * to be cleared either way. `old` fills in the cells that are unchanged. False when memory ran
+ * out. */
+bool relation_make_row(const relation *r, pgoutput_list cells, pgoutput_list old,
+                       pgev_result *result);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "call/call.h"
 #include "changes/assembler.h"
+#include "changes/commands.h"
 #include "changes/drop.h"
 #include "changes/startup.h"
 #include "changes/type_lookup.h"
@@ -19,6 +20,7 @@ enum {
 
 typedef enum stream_state {
     STREAM_OPENING,
+    STREAM_STARTING, /* the user may know of its new slot, which sends nothing yet */
     STREAM_FLOWING,
     STREAM_RECONNECTING,
     STREAM_ENDED
@@ -39,12 +41,16 @@ struct pgev_stream {
     walsender *walsender;
     assembler assembler;
     type_lookup lookup;
+    survey survey;
+    uint64_t surveyed; /* the position at the last survey */
+    bool waits_for_import;
     loop_timer retry;
     unsigned failures, silences;
     uint64_t position_at_silence;
 
     change *taken;
     pgev_row_change gap;
+    char position[POSITION_SIZE];
     double unconfirmed_since; /* the commit of the oldest change taken and not confirmed; or
                                  INFINITY */
     double down_since;
@@ -58,8 +64,27 @@ static const pgev_error closed = {.code = PGEV_E_CLOSED, .message = "the stream 
 
 /* ---- Reading ---- */
 
+static bool is_connected(const pgev_stream *s) {
+    return s->state == STREAM_STARTING || s->state == STREAM_FLOWING;
+}
+
 static bool has_news(const pgev_stream *s) {
-    return s->state == STREAM_FLOWING && (s->startup.gap || assembler_peek(&s->assembler));
+    return is_connected(s) && (s->startup.gap || assembler_peek(&s->assembler));
+}
+
+static void end_waits(pgev_stream *s) {
+    for (pgev_call *call; (call = call_first(&s->waits.calls));)
+        call_finish(call, NULL);
+}
+
+const char *pgev_stream_snapshot(const pgev_stream *s) {
+    bool is_paused = s->state == STREAM_STARTING && s->startup.step == STARTUP_PAUSED;
+    return is_paused && !s->startup.gap ? s->startup.snapshot : NULL;
+}
+
+static void release_snapshot(pgev_stream *s) {
+    if (pgev_stream_snapshot(s))
+        startup_resume(&s->startup, s->walsender);
 }
 
 static double oldest_untaken(const pgev_stream *s) {
@@ -84,8 +109,8 @@ static void read_ahead(pgev_stream *s) {
     if (s->assembler.untyped)
         type_lookup_start(&s->lookup, s->assembler.untyped);
     confirm_if_handled(s);
-    for (pgev_call *call; (call = call_first(&s->waits.calls)) && has_news(s);)
-        call_finish(call, NULL);
+    if (has_news(s))
+        end_waits(s);
 }
 
 static void on_readable(void *data) {
@@ -103,6 +128,7 @@ static void on_typed(type_lookup *lookup) {
 const pgev_row_change *pgev_stream_take(pgev_stream *s) {
     change_free(s->taken);
     s->taken = NULL;
+    release_snapshot(s);
     if (!has_news(s))
         return NULL;
     s->failures = 0;
@@ -112,14 +138,25 @@ const pgev_row_change *pgev_stream_take(pgev_stream *s) {
     if (s->unconfirmed_since == INFINITY)
         s->unconfirmed_since = oldest_untaken(s);
     s->taken = assembler_take(&s->assembler);
+    s->taken->view.xid = survey_widen_xid(&s->survey, (uint32_t)s->taken->view.xid);
     CONTEXT_COUNT(s->context, change_total);
     read_ahead(s);
     return &s->taken->view;
 }
 
 void pgev_stream_confirm(pgev_stream *s) {
+    release_snapshot(s);
     s->unconfirmed_since = INFINITY;
     confirm_if_handled(s);
+}
+
+bool pgev_stream_in_transaction(const pgev_stream *s) {
+    return s->assembler.partial_count > 0;
+}
+
+const char *pgev_stream_position(pgev_stream *s) {
+    position_write(s->position, &s->startup.followed, s->assembler.completed);
+    return s->position;
 }
 
 static void expire_wait(pgev_call *call) {
@@ -132,6 +169,7 @@ pgev_call *pgev_stream_wait(pgev_stream *s, const pgev_options *options) {
     pgev_call *call = call_new(s->loop, &waiting, options, 0, (extent){0}, NULL);
     if (!call)
         return NULL;
+    release_snapshot(s);
     if (has_news(s) || s->state == STREAM_ENDED) {
         call_finish(call, has_news(s) ? NULL : error_copy(s->failure));
     } else {
@@ -144,10 +182,9 @@ pgev_call *pgev_stream_wait(pgev_stream *s, const pgev_options *options) {
 
 static void add_stats(const companion *c, pgev_stats *stats) {
     const pgev_stream *s = OWNER(c, pgev_stream, companion);
-    if (s->state != STREAM_FLOWING && s->state != STREAM_RECONNECTING)
+    if (s->state == STREAM_OPENING || s->state == STREAM_ENDED)
         return;
-    double since =
-        fmin(s->unconfirmed_since, s->state == STREAM_FLOWING ? oldest_untaken(s) : s->down_since);
+    double since = fmin(s->unconfirmed_since, is_connected(s) ? oldest_untaken(s) : s->down_since);
     stats->streams++;
     stats->stream_lag_ms = (int64_t)fmax((double)stats->stream_lag_ms, pgev_now() - since);
 }
@@ -157,8 +194,12 @@ static void add_stats(const companion *c, pgev_stats *stats) {
 /* Takes why. */
 static void hang_up(pgev_stream *s, pgev_error *why) {
     type_lookup_stop(&s->lookup);
+    survey_stop(&s->survey);
     assembler_stop(&s->assembler);
-    walsender_close(s->walsender);
+    buf farewell = {0};
+    if (s->state == STREAM_ENDED)
+        commands_write_farewell(&s->startup, &farewell);
+    walsender_close_after(s->walsender, &farewell);
     s->walsender = NULL;
     pgev_error_free(s->failure);
     s->failure = why;
@@ -197,7 +238,8 @@ void pgev_stream_close(pgev_stream *s) {
 
 pgev_call *pgev_stream_drop(pgev_stream *s, const pgev_options *options) {
     pgev_stream_close(s);
-    return drop_slot(s->context, s->loop, s->startup.temporary ? NULL : s->startup.slot, options);
+    return drop_slot(s->context, s->loop, s->startup.temporary ? NULL : s->startup.slot,
+                     s->startup.needs_primary, options);
 }
 
 void pgev_stream_free(pgev_stream *s) {
@@ -222,8 +264,8 @@ static bool may_pass(const pgev_stream *s, const pgev_error *why) {
     if (s->state == STREAM_OPENING)
         return pgev_code_retryable(why->code) && !error_is(why, "53");
     /* The next inspection will tell what has become of the slot. */
-    bool slot_has_changed = error_is(why, "58") || (s->state == STREAM_RECONNECTING &&
-                                                    s->startup.step == STARTUP_STARTING);
+    bool slot_has_changed =
+        error_is(why, "58") || (s->state != STREAM_FLOWING && s->startup.step == STARTUP_STARTING);
     bool lacks_memory = why == error_no_memory() || why->code == PGEV_E_RESULT_TOO_LARGE;
     return pgev_code_retryable(why->code) || slot_is_busy || slot_has_changed || lacks_memory;
 }
@@ -237,9 +279,10 @@ static void tell_of_loss(loop_task *task) {
 /* Takes why. */
 static void try_again(pgev_stream *s, pgev_error *why) {
     context_count_connection_failure(s->context);
-    if (s->state == STREAM_FLOWING || (s->failures == 0 && !error_is(why, "55006")))
+    if (is_connected(s) || (s->failures == 0 && !error_is(why, "55006")))
         log_warn(s->logger, LOG_CONNECT, "a change stream's connection is down: %s", why->message);
-    if (s->state == STREAM_FLOWING) {
+    if (is_connected(s)) {
+        startup_note_progress(&s->startup, s->assembler.position, assembler_reached(&s->assembler));
         CONTEXT_COUNT(s->context, health_check_failures_total);
         s->state = STREAM_RECONNECTING;
         s->down_since = fmin(oldest_untaken(s), pgev_now());
@@ -263,25 +306,54 @@ static void on_failed(void *data, pgev_error *why, bool refused) {
         end(s, why);
 }
 
+/* Making the slot waits for a transaction that the user may have open for the one that was cut
+ * short, so the user is woken to end it. */
+static void on_making_slot(pgev_stream *s) {
+    if (!pgev_stream_in_transaction(s))
+        return;
+    assembler_restart(&s->assembler, s->assembler.completed);
+    end_waits(s);
+}
+
+static void on_slot_made(pgev_stream *s) {
+    if (s->state == STREAM_OPENING && !s->waits_for_import) {
+        startup_resume(&s->startup, s->walsender);
+        return;
+    }
+    s->state = STREAM_STARTING;
+    assembler_restart(&s->assembler, s->startup.position);
+    startup_note_begun(&s->startup);
+    finish_opening(s, NULL);
+    end_waits(s);
+}
+
 static void on_ready(void *data, const PGresult *answer) {
     pgev_stream *s = data;
     pgev_error *error = NULL;
     if (answer)
         error = startup_continue(&s->startup, s->walsender, s->context->config, answer);
     else
-        startup_begin(&s->startup, s->walsender, s->assembler.position);
+        startup_begin(&s->startup, s->walsender);
     if (error)
         on_failed(s, error, false);
+    else if (s->startup.step == STARTUP_BEGINNING)
+        on_making_slot(s);
+    else if (s->startup.step == STARTUP_PAUSED)
+        on_slot_made(s);
 }
 
 static void on_started(void *data) {
     pgev_stream *s = data;
+    if (s->state == STREAM_OPENING)
+        assembler_restart(&s->assembler, s->startup.reached);
     if (!assembler_start(&s->assembler, s->startup.position, &s->context->config->rules)) {
         on_failed(s, error_no_memory(), false);
         return;
     }
     s->state = STREAM_FLOWING;
-    startup_note_started(&s->startup);
+    startup_note_begun(&s->startup);
+    s->surveyed = s->assembler.position;
+    survey_start(&s->survey);
     finish_opening(s, NULL);
     read_ahead(s);
 }
@@ -298,9 +370,24 @@ static void connect_now(loop_timer *timer) {
      * slot. So each silence at the same place doubles the patience. */
     double patience_ms = ldexp(config_call_budget(s->context->config),
                                s->silences < MOST_DOUBLINGS ? (int)s->silences : MOST_DOUBLINGS);
-    s->walsender = walsender_open(s->context, s->loop, patience_ms, &events, s);
+    s->walsender =
+        walsender_open(s->context, s->loop, patience_ms, s->startup.needs_primary, &events, s);
     if (!s->walsender)
         on_failed(s, error_no_memory(), false);
+}
+
+/* ---- Surveys ---- */
+
+/* A handler that is stuck may be waiting for its own commit. */
+static bool survey_is_due(survey *facts) {
+    pgev_stream *s = OWNER(facts, pgev_stream, survey);
+    bool has_moved = s->surveyed != s->assembler.position;
+    s->surveyed = s->assembler.position;
+    return has_moved || s->unconfirmed_since < INFINITY;
+}
+
+static void on_survey_refused(survey *facts, pgev_error *why) {
+    end(OWNER(facts, pgev_stream, survey), why);
 }
 
 /* ---- Opening ---- */
@@ -311,7 +398,7 @@ static void discard(void *stream) {
 
 static void expire_opening(pgev_call *call) {
     pgev_stream *s = call->product;
-    bool creating = s->startup.step == STARTUP_CREATING;
+    bool creating = s->startup.step == STARTUP_CREATING || s->startup.step == STARTUP_SETTLING;
     end(s, s->failure && !creating
                ? error_copy(s->failure)
                : error_new(PGEV_E_TIMEOUT, "the change stream did not begin within %.0f ms%s",
@@ -324,6 +411,7 @@ static void expire_opening(pgev_call *call) {
 static const call_kind opening = {.expire = expire_opening, .discard = discard};
 
 static pgev_stream *stream_new(pgev_pool *pool, const pgev_stream_options *settings) {
+    static const survey_events events = {.is_due = survey_is_due, .refused = on_survey_refused};
     pgev_stream *s = malloc(sizeof *s);
     if (!s)
         return NULL;
@@ -334,6 +422,7 @@ static pgev_stream *stream_new(pgev_pool *pool, const pgev_stream_options *setti
                        .loop = loop_retain(log->loop),
                        .generation = loop_generation(log->loop),
                        .retry.fire = connect_now,
+                       .waits_for_import = settings->snapshot,
                        .gap.op = PGEV_GAP,
                        .unconfirmed_since = INFINITY,
                        .lost = settings->lost,
@@ -341,6 +430,7 @@ static pgev_stream *stream_new(pgev_pool *pool, const pgev_stream_options *setti
     queue_init(&s->waits);
     assembler_init(&s->assembler);
     type_lookup_init(&s->lookup, pool, log, on_typed);
+    survey_init(&s->survey, pool, s->loop, settings->synchronous, &events);
     loop_task_init(&s->teller, tell_of_loss);
     list_init(&s->companion.link);
     loop_hold(s->loop);
@@ -353,7 +443,7 @@ static pgev_error *prepare(pgev_stream *s, const pgev_stream_options *settings) 
     context_add_companion(s->context, &s->companion);
     if (!(s->context->allows & MAY_KEEP_SESSION) && !s->context->config->listen_url)
         return walsender_pooler_refusal();
-    return startup_init(&s->startup, settings);
+    return startup_init(&s->startup, settings, &s->survey);
 }
 
 pgev_call *pgev_changes(pgev_pool *pool, const pgev_stream_options *settings,

@@ -14,6 +14,7 @@ enum {
     DELAY_PER_REST = 8,
     PROBE_PERIOD_MS = 3000,
     GOODBYE_MS = 250,
+    FAREWELL_MS = 2000,
     CANCEL_MS = 2000
 };
 
@@ -21,7 +22,8 @@ typedef enum walsender_state {
     WALSENDER_DIALING,
     WALSENDER_COMMANDING,
     WALSENDER_STREAMING,
-    WALSENDER_LEAVING, /* closed by its user, and waiting for the server to end the stream */
+    WALSENDER_LEAVING, /* closed by its user, and waiting for the end of the stream or the farewell
+                        */
     WALSENDER_GONE     /* freed by its timer, since an event may still be running */
 } walsender_state;
 
@@ -39,6 +41,7 @@ struct walsender {
 
     bool awaits_answer;
     PGresult *answer;
+    buf farewell; /* a last command, until it is sent */
     char *message;
     pgev_error *warning; /* that changes are skipped from here on */
     double committed_ms; /* of the latest transaction, on the server's clock */
@@ -76,6 +79,7 @@ static void destroy(background_job *job) {
     conn_close(&w->conn);
     conn_options_free(&w->options);
     PQclear(w->answer);
+    buf_free(&w->farewell);
     PQfreemem(w->message);
     pgev_error_free(w->warning);
     free(w);
@@ -108,6 +112,19 @@ static void beat(loop_timer *timer) {
     loop_timer_start(loop_for_blocking(w->loop), timer, pgev_now() + w->status_period_ms);
 }
 
+static void send_farewell(walsender *w) {
+    conn_plain(&w->conn, w->farewell.data);
+    buf_free(&w->farewell);
+}
+
+void walsender_close_after(walsender *w, buf *sql) {
+    if (w && sql->size && buf_string(sql))
+        w->farewell = *sql;
+    else
+        buf_free(sql);
+    walsender_close(w);
+}
+
 void walsender_close(walsender *w) {
     if (!w)
         return;
@@ -123,6 +140,13 @@ void walsender_close(walsender *w) {
         conn_copy_leave(&w->conn);
         set_timer(w, GOODBYE_MS);
         discard_messages(w);
+        return;
+    }
+    if (is_ours && w->farewell.size && !w->conn.failure) {
+        w->state = WALSENDER_LEAVING;
+        set_timer(w, FAREWELL_MS);
+        if (!w->awaits_answer)
+            send_farewell(w);
         return;
     }
     /* A slot that is waiting to be made would be made after all, with no one to read it. */
@@ -243,6 +267,11 @@ int walsender_pid(const walsender *w) {
     return PQbackendPID(w->conn.link.pq);
 }
 
+bool walsender_began_on_standby(const walsender *w) {
+    const char *reported = PQparameterStatus(w->conn.link.pq, "in_hot_standby");
+    return reported && strcmp(reported, "on") == 0;
+}
+
 static void take_answer(walsender *w, PGresult *result) {
     PGresult *before = w->answer;
     w->answer = result;
@@ -256,6 +285,7 @@ static void take_answer(walsender *w, PGresult *result) {
         w->events->started(w->data);
     } else if (!result) {
         w->awaits_answer = false;
+        loop_timer_stop(w->loop, &w->timer);
         w->events->ready(w->data, before);
     }
     PQclear(before);
@@ -269,7 +299,9 @@ static void on_result(conn *c, PGresult *result) {
         take_answer(w, result);
         return;
     }
-    if (w->state == WALSENDER_LEAVING && !result)
+    if (w->state == WALSENDER_LEAVING && !result && w->farewell.size)
+        send_farewell(w);
+    else if (w->state == WALSENDER_LEAVING && !result)
         hang_up(w);
     else if (w->state == WALSENDER_STREAMING && result &&
              PQresultStatus(result) == PGRES_FATAL_ERROR)
@@ -364,15 +396,18 @@ static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
     }
 }
 
-static bool copy_options(conn_options *options, const pgev_config *config) {
+static bool copy_options(conn_options *options, const pgev_config *config, bool needs_primary) {
     const conn_options *given = config->listen_url ? &config->listen_options : &config->options;
     bool copied = true;
     for (size_t i = 0; copied && i < given->count; i++)
         copied = conn_options_put(options, given->keys[i], given->values[i]);
+    const char *target = conn_options_get(given, "target_session_attrs");
+    if (needs_primary && (!target || strcmp(target, "any") == 0))
+        copied = copied && conn_options_put(options, "target_session_attrs", "primary");
     return copied && conn_options_put(options, "replication", "database");
 }
 
-walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms,
+walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms, bool needs_primary,
                           const walsender_events *events, void *data) {
     walsender *w = malloc(sizeof *w);
     if (!w)
@@ -385,7 +420,7 @@ walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms,
                      .heartbeat.fire = beat,
                      .patience_ms = patience_ms,
                      .status_period_ms = fmin(LONGEST_STATUS_PERIOD_MS, patience_ms / 2)};
-    if (!copy_options(&w->options, ctx->config)) {
+    if (!copy_options(&w->options, ctx->config, needs_primary)) {
         conn_options_free(&w->options);
         free(w);
         return NULL;

@@ -24,16 +24,21 @@ typedef struct walsender_events {
     void (*failed)(void *data, pgev_error *why, bool refused);
 } walsender_events;
 
-/* A server that is silent for patience_ms when it owes an answer fails with `timeout`. NULL when
- * memory ran out. */
-walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms,
+/* A server that is silent for patience_ms when it owes an answer fails with `timeout`. With
+ * needs_primary it passes standbys over, unless the user chose a kind of server. NULL when memory
+ * ran out. */
+walsender *walsender_open(context *ctx, pgev_loop *loop, double patience_ms, bool needs_primary,
                           const walsender_events *events, void *data);
 /* No event comes after this. It stops a command that is running, or tells the server the last
  * position, in the background. NULL is allowed. */
 void walsender_close(walsender *w);
+/* Closes one that is not streaming, once its command and then this one have run. Takes sql. */
+void walsender_close_after(walsender *w, buf *sql);
 
 /* What the server gave as its process id, which a pooler makes up. */
 int walsender_pid(const walsender *w);
+/* Whether the server was in recovery when it connected. Ask before the first command. */
+bool walsender_began_on_standby(const walsender *w);
 /* Tells it the server's wal_sender_timeout, and the Unix time on the server's clock. */
 void walsender_calibrate(walsender *w, double timeout_ms, double server_time_ms);
 /* A time of the server's, on pgev_now's clock. */

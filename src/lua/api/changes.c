@@ -8,16 +8,18 @@
 
 /* Stack slots of open_stream. */
 enum {
-    PUBLICATIONS = 2,
-    SLOT,
-    ALLOW_GAPS,
+    OPTIONS = 2,
+    WANTS_SNAPSHOT,
     LOST,
+    PUBLICATIONS,
+    SLOT,
+    AFTER,
     TIMEOUT,
     SOURCE
 };
 
 enum {
-    CHANGE_FIELDS = 8
+    CHANGE_FIELDS = 11
 };
 
 /* Only the collector frees the stream, since a decode function may close it in mid-row. */
@@ -76,20 +78,37 @@ static const char **push_publications(lua_State *L, wait *w) {
     return names;
 }
 
-/* open_stream(db, publications, slot?, allow_gaps, lost, timeout_ms?): `true, source, is_new`.
- * lost must refer to that source. */
+static bool has_option(lua_State *L, const char *key) {
+    lua_getfield(L, OPTIONS, key);
+    bool given = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return given;
+}
+
+/* open_stream(db, options, wants_snapshot, lost): `true, source, is_new`. The Lua half has checked
+ * the options. lost must refer to that source. */
 static int open_stream(lua_State *L) {
     handle *db = handle_route(L, handle_check(L));
-    lua_settop(L, TIMEOUT);
+    lua_settop(L, LOST);
+    lua_getfield(L, OPTIONS, "publication");
+    lua_getfield(L, OPTIONS, "slot");
+    lua_getfield(L, OPTIONS, "after");
+    lua_getfield(L, OPTIONS, "timeout_ms");
     int timeout_ms = handle_read_timeout(L, "option 'timeout_ms'");
     manner how = wait_manner_for_loop(L, db->b, "db:changes");
     source *from = lua_newuserdatauv(L, sizeof *from, 0);
     *from = (source){.b = db->b, .lost = LUA_NOREF};
     luaL_setmetatable(L, SOURCE_TYPE);
     wait *w = handle_wait(L, db);
-    pgev_stream_options settings = {
-        .allow_gaps = lua_toboolean(L, ALLOW_GAPS), .lost = on_lost, .data = from};
+    pgev_stream_options settings = {.allow_gaps = has_option(L, "on_gap"),
+                                    .snapshot = lua_toboolean(L, WANTS_SNAPSHOT),
+                                    .failover = has_option(L, "failover"),
+                                    .synchronous = has_option(L, "synchronous"),
+                                    .lost = on_lost,
+                                    .data = from};
     if (!w || (!lua_isnil(L, SLOT) && !(settings.slot = statement_text(L, w, SLOT, "the slot"))) ||
+        (!lua_isnil(L, AFTER) &&
+         !(settings.after = statement_text(L, w, AFTER, "option 'after'"))) ||
         !(settings.publications = push_publications(L, w)))
         return 2;
     w->manner = db->blocking && !db->b->hosted ? RUN_LOOP : how;
@@ -129,6 +148,12 @@ static void push_all_but_rows(lua_State *L, const pgev_row_change *change) {
     lua_setfield(L, -2, "lsn");
     lua_pushboolean(L, change->last);
     lua_setfield(L, -2, "last");
+    lua_pushboolean(L, change->first);
+    lua_setfield(L, -2, "first");
+    lua_pushinteger(L, (lua_Integer)change->xid);
+    lua_setfield(L, -2, "xid");
+    lua_pushnumber(L, change->committed_at);
+    lua_setfield(L, -2, "committed_at");
     if (!change->unchanged_count)
         return;
     lua_createtable(L, (int)change->unchanged_count, 0);
@@ -140,7 +165,7 @@ static void push_all_but_rows(lua_State *L, const pgev_row_change *change) {
 }
 
 /* next_change(db, source): confirms the change before. Gives a change; or a gap's reason; or
- * nothing; or `false, err` for a row that cannot be decoded. */
+ * nothing; or `false, err, change` for a row that cannot be decoded, which that change lacks. */
 static int next_change(lua_State *L) {
     handle *db = handle_check(L);
     const source *from = check_source(L, 2);
@@ -155,11 +180,13 @@ static int next_change(lua_State *L) {
     wait *w = wait_push(L, db->b);
     w->handle = db;
     push_all_but_rows(L, change);
+    int table = lua_gettop(L);
     if (set_row(L, w, "row", change->row) && set_row(L, w, "old", change->old))
         return 1;
     lua_pushboolean(L, false);
     lua_pushvalue(L, -2);
-    return 2;
+    lua_pushvalue(L, table);
+    return 3;
 }
 
 /* await_change(source): confirms the change before. Fails with what ended the stream. */
@@ -170,6 +197,39 @@ static int await_change(lua_State *L) {
     wait *w = wait_push(L, from->b);
     w->manner = how;
     return wait_for(L, w, pgev_stream_wait(from->stream, &w->options), wait_finish_plainly);
+}
+
+static int in_transaction(lua_State *L) {
+    lua_pushboolean(L, pgev_stream_in_transaction(check_source(L, 1)->stream));
+    return 1;
+}
+
+static int position(lua_State *L) {
+    lua_pushstring(L, pgev_stream_position(check_source(L, 1)->stream));
+    return 1;
+}
+
+/* ---- Snapshots ---- */
+
+static int snapshot_name(lua_State *L) {
+    lua_pushstring(L, pgev_stream_snapshot(check_source(L, 1)->stream));
+    return 1;
+}
+
+static int release_snapshot(lua_State *L) {
+    pgev_stream_confirm(check_source(L, 1)->stream);
+    return 0;
+}
+
+/* can_see_argument(fn, n): whether the function has a way to read its nth argument. */
+static int can_see_argument(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_Integer n = luaL_checkinteger(L, 2);
+    lua_Debug function;
+    lua_settop(L, 1);
+    lua_getinfo(L, ">u", &function);
+    lua_pushboolean(L, function.isvararg || function.nparams >= n);
+    return 1;
 }
 
 /* ---- Ending ---- */
@@ -203,10 +263,17 @@ static int collect(lua_State *L) {
 }
 
 void changes_open(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"open_stream", open_stream},   {"next_change", next_change},
-        {"await_change", await_change}, {"close_stream", close_stream},
-        {"drop_stream", drop_stream},   {0}};
+    static const luaL_Reg functions[] = {{"open_stream", open_stream},
+                                         {"next_change", next_change},
+                                         {"await_change", await_change},
+                                         {"close_stream", close_stream},
+                                         {"drop_stream", drop_stream},
+                                         {"stream_in_transaction", in_transaction},
+                                         {"stream_position", position},
+                                         {"snapshot_name", snapshot_name},
+                                         {"release_snapshot", release_snapshot},
+                                         {"can_see_argument", can_see_argument},
+                                         {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, SOURCE_TYPE);
     lua_pushcfunction(L, collect);
