@@ -1,5 +1,7 @@
 /* pgev_changes.h, on each kind of loop. */
 #include <pgev_changes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "../flows/fixture.h"
 
@@ -94,6 +96,57 @@ static void a_reconnect_is_told_and_marked_in_the_stream(void **state) {
     await_sql(SLOTS, "0");
 }
 
+static void assert_snapshot_has(const pgev_stream *stream, const char *ids) {
+    char sql[128];
+    assert_non_null(pgev_stream_snapshot(stream));
+    (void)snprintf(sql, sizeof sql, "SET TRANSACTION SNAPSHOT '%s'", pgev_stream_snapshot(stream));
+    const pgev_transaction modes = {.isolation = PGEV_REPEATABLE_READ, .read_only = true};
+    pgev_lease *lease = pgev_call_take_lease(succeed(pgev_begin(pool, &modes, on(NULL))));
+    succeed(pgev_script(pool, sql, on(lease)));
+    assert_string_equal(text_of(lease, "SELECT string_agg(id::text, ',' ORDER BY id) FROM ledger"),
+                        ids);
+    succeed(pgev_commit(pool, on(lease)));
+    pgev_lease_free(lease);
+}
+
+static void a_new_slot_and_a_gap_have_a_snapshot_until_the_stream_is_read(void **state) {
+    (void)state;
+    test_sql("INSERT INTO ledger (id) VALUES (1)");
+    pgev_stream *stream = follow((pgev_stream_options){.snapshot = true});
+    test_sql("INSERT INTO ledger (id) VALUES (2), (3)");
+    assert_snapshot_has(stream, "1");
+    const pgev_row_change *change = next_change(stream);
+    assert_true(change->first && id_of(change->row) == 2 && pgev_stream_in_transaction(stream));
+    assert_int_equal(change->xid,
+                     strtoull(test_sql("SELECT xmin FROM ledger WHERE id = 2"), NULL, 10));
+    assert_null(pgev_stream_snapshot(stream));
+    assert_false(next_change(stream)->first || pgev_stream_in_transaction(stream));
+
+    test_sql("SELECT pg_terminate_backend(pid) FROM pg_stat_replication");
+    assert_int_equal(next_change(stream)->op, PGEV_GAP);
+    test_sql("INSERT INTO ledger (id) VALUES (4)");
+    assert_snapshot_has(stream, "1,2,3");
+    assert_int_equal(id_of(next_change(stream)->row), 4);
+    pgev_stream_free(stream);
+    await_sql(SLOTS, "0");
+}
+
+static void a_position_skips_what_was_taken_and_never_confirmed(void **state) {
+    (void)state;
+    pgev_stream_options named = {.publications = publications, .slot = "books"};
+    pgev_stream *first = follow(named);
+    test_sql("INSERT INTO ledger (id) VALUES (1)");
+    test_sql("INSERT INTO ledger (id) VALUES (2)");
+    next_change(first);
+    pgev_stream_close(first);
+    named.after = pgev_stream_position(first);
+    pgev_stream *second = pgev_call_take_stream(succeed(pgev_changes(pool, &named, on(NULL))));
+    assert_int_equal(id_of(next_change(second)->row), 2);
+    succeed(pgev_stream_drop(second, on(NULL)));
+    pgev_stream_free(first);
+    pgev_stream_free(second);
+}
+
 static void a_stream_and_its_change_outlast_the_pool(void **state) {
     (void)state;
     pgev_stream *stream = follow((pgev_stream_options){.slot = "books"});
@@ -137,6 +190,8 @@ int main(void) {
         TEST(changes_come_with_their_rows),
         TEST(only_what_was_confirmed_is_forgotten),
         TEST(a_reconnect_is_told_and_marked_in_the_stream),
+        TEST(a_new_slot_and_a_gap_have_a_snapshot_until_the_stream_is_read),
+        TEST(a_position_skips_what_was_taken_and_never_confirmed),
         TEST(a_stream_and_its_change_outlast_the_pool),
         TEST(an_opening_may_be_refused_freed_or_left_untaken),
         cmocka_unit_test(the_structs_keep_their_layout),

@@ -44,6 +44,41 @@ t.test("a large column that did not change is named, and is not taken for NULL",
   t.equal({ seen[3].row, seen[3].unchanged }, { { uid = 1, gold = 2 } })
 end)
 
+t.test("a large value that did not change is filled in where old has it", function(db)
+  t.sql [[CREATE TABLE notes (title text PRIMARY KEY, body text, n int); ALTER PUBLICATION game ADD TABLE notes;
+    ALTER TABLE notes ALTER title SET STORAGE EXTERNAL, ALTER body SET STORAGE EXTERNAL;
+    INSERT INTO notes VALUES (repeat('t', 2500), repeat('b', 9000), 0)]]
+  local _, seen = changes.follow(db)
+  t.sql "UPDATE notes SET n = 1; ALTER TABLE notes REPLICA IDENTITY FULL; UPDATE notes SET n = 2"
+  changes.await(seen, 2)
+  local title, body = ("t"):rep(2500), ("b"):rep(9000)
+  t.equal({ seen[1].row, seen[1].unchanged }, { { title = title, n = 1 }, { "body" } })
+  t.equal({ seen[2].row, seen[2].unchanged }, { { title = title, body = body, n = 2 } })
+end)
+
+t.test("a stream ignores grants and row security, and its snapshot obeys them", function()
+  t.sql [[CREATE ROLE eve LOGIN REPLICATION; GRANT SELECT (uid) ON players TO eve; INSERT INTO players VALUES (1, 1);
+    ALTER TABLE players ENABLE ROW LEVEL SECURITY]]
+  local _, seen = changes.follow(t.pool { user = "eve" }, {
+    on_start = function(_, snapshot)
+      t.equal(#t.ok(snapshot:query "SELECT uid FROM players"), 0)
+      t.equal(select(2, snapshot:query "SELECT gold FROM players").sqlstate, "42501")
+    end,
+  })
+  t.sql "INSERT INTO players VALUES (2, 7)"
+  changes.await(seen, 1)
+  t.equal(seen[1].row, { uid = 2, gold = 7 })
+end)
+
+t.test("under publish_via_partition_root, truncating one partition sends nothing", function(db)
+  t.sql [[CREATE TABLE logs (n int) PARTITION BY LIST (n); CREATE TABLE log_1 PARTITION OF logs DEFAULT;
+    ALTER PUBLICATION game ADD TABLE logs; ALTER PUBLICATION game SET (publish_via_partition_root)]]
+  local _, seen = changes.follow(db)
+  t.sql "TRUNCATE log_1; INSERT INTO log_1 VALUES (1)"
+  changes.await(seen, 1)
+  t.equal({ seen[1].op, seen[1].table }, { "insert", "logs" })
+end)
+
 t.test("transactions come in commit order, and what was rolled back never does", function(db)
   local _, seen = changes.follow(db)
   local slow <close> = t.ok(t.pool():begin())
@@ -198,10 +233,4 @@ t.test("stats and metrics give the lag of a stream that is behind", function()
   t.equal({ db:stats().stream_lag_ms, db:stats().change_total }, { 0, 2 })
   stream:close()
   t.equal(db:stats().streams, 0)
-end)
-
-t.main_thread("the example's cache follows changes, and one that it missed", function()
-  local output = t.shell.run { "timeout", "25", t.shell.env "PGEV_LUA", "docs/examples/live_cache.lua" }
-  t.equal((output:gsub("pgev: warning[^\n]*\n", "")),
-    "at first:\t60\nafter an update:\t70\nafter a missed update:\t80\nafter a new name:\tnil\t80")
 end)

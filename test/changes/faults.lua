@@ -168,26 +168,6 @@ t.test("a publication that is dropped ends the stream, with no change skipped in
   t.equal(#seen, 1)
 end)
 
-t.test("after a failover to a server without the slot, the gap is reported", function()
-  local primary = t.new_server()
-  changes.set_up(primary)
-  local standby = primary:standby()
-  local _, seen = changes.follow(t.pool {
-    host = "127.0.0.1,127.0.0.1",
-    port = primary.port .. "," .. standby.port,
-    target_session_attrs = "read-write",
-  }, NAMED)
-  primary:crash()
-  standby:promote()
-  t.eventually(function()
-    return seen.gaps[1]
-  end)
-  changes.insert(1, 1, standby)
-  changes.await_uids(seen, "1")
-  t.equal(seen.gaps, { "slot" })
-  standby:crash()
-end)
-
 t.main_thread("the child of a fork leaves its parent's stream and slot alone", function(db)
   local _, seen = changes.follow(db, NAMED)
   for uid, runs_loop in ipairs { false, true } do

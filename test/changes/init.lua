@@ -85,7 +85,7 @@ end
 -- Waits until the server knows that all written so far has been handled.
 function changes.await_confirmed(server)
   server = server or t.server
-  local sql = "SELECT bool_and(confirmed_flush_lsn >= '%s') FROM pg_replication_slots"
+  local sql = "SELECT bool_and(confirmed_flush_lsn >= '%s') FROM pg_replication_slots WHERE plugin = 'pgoutput'"
   sql = sql:format(server:sql "SELECT pg_current_wal_lsn()")
   t.eventually(function()
     return server:sql(sql) == "t"
@@ -93,7 +93,7 @@ function changes.await_confirmed(server)
 end
 
 function changes.kill_walsenders()
-  t.sql "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_replication"
+  t.sql "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE backend_type = 'walsender'"
 end
 
 return changes

@@ -16,6 +16,8 @@ t.test("misuse raises", function(db)
   t.raises("'publication' must be", db.changes, db, { publication = {} }, print)
   t.raises("must be a string", db.changes, db, { publication = { true } }, print)
   t.raises("unknown option 'slots'", db.changes, db, { publication = "game", slots = "a" }, print)
+  t.raises("'failover' needs a named slot", db.changes, db, { publication = "game", failover = true }, print)
+  t.raises("'after' needs a named slot", db.changes, db, { publication = "game", after = "" }, print)
   t.ok(db:transaction(function()
     t.raises("inside a transaction", db.changes, db, { publication = "game" }, print)
   end))
@@ -74,6 +76,11 @@ t.test("a slot of another kind or database is refused", function(db)
   for _, slot in ipairs { "standby", "theirs" } do
     t.contains(refused("db_query_failed", db, { slot = slot }).message, "not a pgoutput slot of this database")
   end
+end)
+
+t.test("a slot that was made with two_phase is refused", function(db)
+  t.sql "SELECT pg_create_logical_replication_slot('world', 'pgoutput', false, true)"
+  t.contains(refused("db_query_failed", db, { slot = "world" }).message, "two_phase")
 end)
 
 t.test("a server with no slot to spare says so", function(db)

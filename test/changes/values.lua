@@ -133,6 +133,24 @@ t.test("a decode function that raises ends the stream, and its change comes agai
   changes.await_uids(select(2, changes.follow(db, { slot = "world" })), "1")
 end)
 
+t.test("a value that cannot be read is named, with two ways past it that work", function(db)
+  t.sql "ALTER TABLE players ADD save json"
+  local _, seen = changes.follow(db, { slot = "world" })
+  t.sql [[INSERT INTO players (uid, save) VALUES (1, '"\ud83d"')]]
+  changes.insert(2)
+  local err = changes.await_end(seen)
+  t.equal({ err.code, err.schema, err.table, err.column }, { "decode_failed", "public", "players", "save" })
+  t.contains(err.message, 'table "public"."players", column "save"')
+  t.contains(err.message, "`decode`")
+  t.eventually(function()
+    return t.sql "SELECT active FROM pg_replication_slots" == "f"
+  end)
+  t.sql "SELECT pg_copy_logical_replication_slot('world', 'copy')"
+  changes.await_uids(select(2, changes.follow(t.pool { decode = { json = "text" } }, { slot = "copy" })), "1 2")
+  t.sql(err.message:match "SELECT pg_replication_slot_advance%b()")
+  changes.await_uids(select(2, changes.follow(db, { slot = "world" })), "2")
+end)
+
 t.test("a decode function may close the stream in mid-row", function()
   local stream, seen
   local function close(text)

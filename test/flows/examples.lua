@@ -1,5 +1,6 @@
 -- The programs in docs/examples.
 local flows = require "flows"
+local pg = require "pgev"
 local t = require "support"
 
 local FOLDER = t.root .. "/docs/examples/"
@@ -59,6 +60,37 @@ t.main_thread("the cache follows a change, and one that it missed", function()
   local output = run "cache.lua"
   t.contains(output, "at first:\t60\nafter a change:\t70\n")
   t.contains(output, "after a missed change:\t80")
+end)
+
+t.main_thread("the live cache follows changes, one that it missed, and its own writes", function()
+  t.sql "DROP TABLE IF EXISTS prices"
+  t.equal((run "live_cache.lua":gsub("pgev: warning[^\n]*\n", "")), "at first:\t60\nafter an update:\t70\n"
+    .. "after a missed update:\t80\nafter a new name:\tnil\t80\nafter 300 increments:\t380")
+end)
+
+t.main_thread("the live cache keeps its increments over late echoes and gaps", function()
+  t.sql "DROP TABLE IF EXISTS prices; DROP PUBLICATION IF EXISTS shop"
+  local price_cache = assert(loadfile(FOLDER .. "live_cache.lua", "t", setmetatable({ print = type }, { __index = _G })))()
+  local proxy = t.proxy()
+  proxy:delay(10)
+  t.together(1, function()
+    local cache = price_cache(t.pool { listen_url = proxy.url })
+    for i = 1, 300 do
+      cache.set("blade", cache.get "blade" + 1)
+      if i % 100 == 50 then
+        proxy:reset()
+      end
+      if i % 5 == 0 then
+        t.ok(cache.save():await())
+      end
+      pg.sleep(2)
+    end
+    t.equal({ cache.get "blade", t.sql "SELECT gold FROM prices" }, { 680, "680" })
+    t.sql "UPDATE prices SET gold = 1"
+    t.eventually(function()
+      return cache.get "blade" == 1
+    end)
+  end)
 end)
 
 t.main_thread("the C program moves the gold", function()

@@ -23,8 +23,8 @@ function Server.new(...)
   return Server.at(postgres("new", ...))
 end
 
-function Server:standby()
-  return Server.at(postgres("standby", self.folder))
+function Server:standby(...)
+  return Server.at(postgres("standby", self.folder, ...))
 end
 
 for _, action in ipairs { "start", "stop", "crash", "restart", "reload", "promote" } do

@@ -48,7 +48,8 @@ function snapshot.import(db, source)
     guard.tx = nil
     return tx
   elseif UNKNOWN_SNAPSHOT[err.sqlstate] then
-    err.hint = "The stream's connection has dropped, or the pool reaches another server than the stream does."
+    local why = "the change stream's connection dropped, or the pool reaches another server than the stream does"
+    return nil, errors.caused_by("connection_lost", why, err)
   end
   return nil, err
 end
