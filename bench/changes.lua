@@ -1,7 +1,8 @@
 -- Change streams: changes a second, and the delay from a commit to its handler.
 --
---   ./run lua bench/changes.lua [ROUNDS]
+--   ./run lua bench/changes.lua [ROUNDS [TEXT]]
 --
+-- With TEXT, it measures only the backlogs whose names contain that.
 -- A reader is a process that takes a slot and a count. It prints "ready" once its stream has begun,
 -- and after that many changes a line: its seconds and CPU seconds since it asked for the stream,
 -- then the delay in ms of each row that has a `sent` time. It ends when it is stopped, or
@@ -13,7 +14,7 @@ local Server = require "support.server"
 local shell = require "support.shell"
 local uv = require "luv"
 
-local ROUNDS = tonumber(arg[1]) or 3
+local ROUNDS, ONLY = tonumber(arg[1]) or 3, arg[2]
 local TICKS_PER_SECOND = tonumber(shell.run "getconf CLK_TCK")
 local server = Server.at(shell.env "PGEV_SERVER")
 
@@ -158,7 +159,11 @@ server:sql [[
 
 print "| backlog | reader | changes a second | its CPU, µs a change | the walsender is busy |\n|---|---|--:|--:|--:|"
 for _, backlog in ipairs(BACKLOGS) do
-    measure_backlog(backlog)
+    if backlog.name:find(ONLY or "", 1, true) then
+        measure_backlog(backlog)
+    end
 end
-print "\n| reader | ms from the write to the handler: median | 99th percentile |\n|---|--:|--:|"
-measure_delay()
+if not ONLY then
+    print "\n| reader | ms from the write to the handler: median | 99th percentile |\n|---|--:|--:|"
+    measure_delay()
+end
