@@ -39,20 +39,18 @@ local function price_cache(db)
     end
   end
 
-  -- The stream ends if a load fails. A cache that no longer follows its table must not answer.
-  local failure
-  assert(db:changes({
-    publication = "shop",
-    on_start = load,
-    on_gap = load,
-    on_end = function(err)
-      failure = err
-    end,
-  }, apply))
+  -- A load that fails ends the stream, so another is opened, until the pool closes.
+  local options = { publication = "shop", on_start = load, on_gap = load }
+  function options.on_end()
+    repeat
+      pg.sleep(250)
+      local ok, err = db:changes(options, apply)
+    until ok or err.code == "closed" and not err.cause
+  end
+  assert(db:changes(options, apply))
 
   -- Neither of these two waits.
   function cache.get(item)
-    assert(not failure, failure)
     return prices[item] and prices[item].gold
   end
 

@@ -287,13 +287,13 @@ void startup_note_begun(startup *s) {
     s->has_begun = s->has_past = true;
     s->followed = s->timeline;
     s->needs_primary |= !s->on_standby;
-    /* A user who can be told of no gap learns of a lost snapshot by failing to import it. */
-    s->slot_is_unclaimed &= s->allow_gaps;
 }
 
 void startup_note_progress(startup *s, uint64_t position, uint64_t reached) {
     s->position = position;
     s->reached = reached;
+    /* A user who can be told of no gap learns of a lost snapshot by failing to import it. */
+    s->slot_is_unclaimed &= s->allow_gaps;
 }
 
 const char *startup_take_gap(startup *s) {

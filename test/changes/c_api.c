@@ -131,6 +131,12 @@ static void a_new_slot_and_a_gap_have_a_snapshot_until_the_stream_is_read(void *
     await_sql(SLOTS, "0");
 }
 
+static void a_named_slot_goes_if_its_stream_ends_before_the_snapshot_is_used(void **state) {
+    (void)state;
+    pgev_stream_free(follow((pgev_stream_options){.slot = "books", .snapshot = true}));
+    await_sql(SLOTS, "0");
+}
+
 static void a_position_skips_what_was_taken_and_never_confirmed(void **state) {
     (void)state;
     pgev_stream_options named = {.publications = publications, .slot = "books"};
@@ -191,6 +197,7 @@ int main(void) {
         TEST(only_what_was_confirmed_is_forgotten),
         TEST(a_reconnect_is_told_and_marked_in_the_stream),
         TEST(a_new_slot_and_a_gap_have_a_snapshot_until_the_stream_is_read),
+        TEST(a_named_slot_goes_if_its_stream_ends_before_the_snapshot_is_used),
         TEST(a_position_skips_what_was_taken_and_never_confirmed),
         TEST(a_stream_and_its_change_outlast_the_pool),
         TEST(an_opening_may_be_refused_freed_or_left_untaken),

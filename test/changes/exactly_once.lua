@@ -111,7 +111,7 @@ local FAILOVERS = {
 
 for when, run in pairs(FAILOVERS) do
   for _, killed in ipairs { false, true } do
-    t.test(("a promotion %s, of which the consumer %s"):format(when, killed and "sees nothing" or "is aware"), function()
+    t.test(("a promotion %s, while the consumer is %s"):format(when, killed and "down" or "running"), function()
       local cluster = Cluster.new()
       local consumer = new_consumer(cluster.url, KEEPS_SLOTS)
       changes.insert(1, 10, cluster.primary)

@@ -88,7 +88,7 @@ t.test("a standby that lacks only other tables' writes misses none of its own", 
 end)
 
 for _, has_it in ipairs { true, false } do
-  t.test(("a promotion in the middle of a transaction that the standby %s"):format(has_it and "has" or "lacks"), function()
+  t.test(("a promotion amid a transaction that the standby %s"):format(has_it and "has" or "lacks"), function()
     local cluster, held, firsts = Cluster.new(), true, 0
     local copy = follow(cluster, function(change)
       firsts = firsts + (change.first and change.row.uid < 1000000 and 1 or 0)
@@ -166,6 +166,32 @@ t.test("a new stream goes on from a position that the promoted standby has, and 
     t.fails("gap", db:changes(options_after(1), print))
     t.equal(cluster.standby:sql "SELECT count(*) FROM pg_replication_slots", "0")
   end
+end)
+
+t.test("a standby serves a stream and its snapshot, from PostgreSQL 16 on", function()
+  local cluster, loaded = Cluster.new(), nil
+  changes.insert(1, 1, cluster.primary)
+  cluster:await_replay()
+  local db = t.pool { port = cluster.standby.port }
+  if tonumber(t.sql "SHOW server_version_num") < 160000 then
+    t.contains(t.fails("connection_failed", db:changes({ publication = "game", timeout_ms = 1500 }, print)).message,
+      "standby")
+    return
+  end
+  local opening = pg.async(changes.follow, db, {
+    timeout_ms = 30000,
+    on_start = function(_, snapshot)
+      changes.insert(2, 2, cluster.primary)
+      cluster:await_replay()
+      loaded = t.ok(snapshot:query "SELECT uid FROM players")
+    end,
+  })
+  t.eventually(function()
+    cluster.primary:sql "SELECT pg_log_standby_snapshot()" -- which the new slot waits for
+    return loaded
+  end)
+  changes.await_uids(select(-1, opening:await()), "2")
+  t.equal(loaded, { { uid = 1 } })
 end)
 
 t.test("failover is set on a slot that lacked it, or refused by a server that is too old", function(db)

@@ -94,6 +94,23 @@ t.test("a snapshot works behind a pooler, and under the pool's settings", functi
   changes.await_uids(seen, "2")
 end)
 
+t.test("a cut at any point of the snapshot's import is tried again", function()
+  changes.insert(1)
+  for bytes = 1, 200, 23 do
+    local proxy, loaded = t.proxy(), nil
+    local db <close> = t.pool { port = proxy.port, listen_url = t.server.url, sslmode = "disable" }
+    t.ok(db:ping())
+    proxy:cut_up(bytes)
+    changes.follow(db, {
+      on_start = function(_, snapshot)
+        proxy:cut_up(1 << 30)
+        loaded = uids_in(snapshot)
+      end,
+    })
+    t.equal(loaded, "1")
+  end
+end)
+
 t.test("a slot that is made again gives both functions the same snapshot", function(db)
   changes.follow(db, { slot = "world" }):close()
   changes.drop_slots(t.server)

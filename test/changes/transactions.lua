@@ -22,7 +22,7 @@ t.test("first, xid and committed_at are those of its transaction, and xid has it
   local _, seen = changes.follow(db)
   local want = {}
   for _, rows in ipairs { "(1), (2)", "(3)" } do
-    local xid = server:sql(("BEGIN; SAVEPOINT s; INSERT INTO players VALUES %s; SELECT txid_current(); COMMIT"):format(rows))
+    local xid = server:sql("BEGIN; SAVEPOINT s; INSERT INTO players VALUES " .. rows .. "; SELECT txid_current(); END")
     local at = server:sql(("SELECT extract(epoch FROM pg_xact_commit_timestamp(xid('%s'::xid8)))"):format(xid))
     want[#want + 1] = { xid = math.tointeger(tonumber(xid)), at = tonumber(at) }
   end
@@ -71,7 +71,7 @@ t.test("one that is left open at `last` is rolled back", function(db)
 end)
 
 for _, slot in ipairs { false, "world" } do
-  local name = slot and "it lasts over a reconnect" or "it is rolled back ahead of a gap, whose new slot would wait for it"
+  local name = slot and "it lasts over a reconnect" or "it is rolled back ahead of a gap, whose slot would wait for it"
   t.test(name, function(db)
     local proxy = t.proxy()
     local _, seen = changes.follow(t.pool { port = proxy.port }, { slot = slot }, mirror_to_others(db))

@@ -14,10 +14,14 @@ t.main_thread("the wallet tells a debit, a duplicate and too little gold apart",
     "a sword for 60:\tdebited\nthe same order:\tduplicate\na shield for 60:\ttoo_little_gold\ngold left:\t40")
 end)
 
+local function load_quietly(name)
+  return assert(loadfile(FOLDER .. name, "t", setmetatable({ print = tostring }, { __index = _G })))()
+end
+
 -- Leaves 40 gold in wallet 1.
 local function load_debit()
   t.sql "DROP TABLE IF EXISTS wallets, debits"
-  return assert(loadfile(FOLDER .. "wallet.lua", "t", setmetatable({ print = tostring }, { __index = _G })))()
+  return load_quietly "wallet.lua"
 end
 
 t.main_thread("a debit whose outcome was unknown is settled by repeating it", function()
@@ -68,9 +72,9 @@ t.main_thread("the live cache follows changes, one that it missed, and its own w
     .. "after a missed update:\t80\nafter a new name:\tnil\t80\nafter 300 increments:\t380")
 end)
 
-t.main_thread("the live cache keeps its increments over late echoes and gaps", function()
+t.main_thread("the live cache keeps its increments over late echoes, gaps and a load that fails", function()
   t.sql "DROP TABLE IF EXISTS prices; DROP PUBLICATION IF EXISTS shop"
-  local price_cache = assert(loadfile(FOLDER .. "live_cache.lua", "t", setmetatable({ print = type }, { __index = _G })))()
+  local price_cache = load_quietly "live_cache.lua"
   local proxy = t.proxy()
   proxy:delay(10)
   t.together(1, function()
@@ -86,7 +90,10 @@ t.main_thread("the live cache keeps its increments over late echoes and gaps", f
       pg.sleep(2)
     end
     t.equal({ cache.get "blade", t.sql "SELECT gold FROM prices" }, { 680, "680" })
-    t.sql "UPDATE prices SET gold = 1"
+    t.sql "ALTER TABLE prices RENAME gold TO silver"
+    proxy:reset()
+    t.logged "on_gap raised"
+    t.sql "ALTER TABLE prices RENAME silver TO gold; UPDATE prices SET gold = 1"
     t.eventually(function()
       return cache.get "blade" == 1
     end)

@@ -59,14 +59,18 @@ local function open(self, on_end)
   end)))
 end
 
+-- A raise in the handler or in the load comes as the cause of another error.
+local function code_of(err)
+  while type(err) == "table" and err.cause do
+    err = err.cause
+  end
+  return type(err) == "table" and err.code
+end
+
 local function keep_open(self, err)
-  while true do
+  while code_of(err) ~= "closed" do
     if err then
-      local cause = err.cause or err
-      if cause.code == "closed" then
-        return
-      end
-      self.has_gap = self.has_gap or err.code == "gap"
+      self.has_gap = self.has_gap or code_of(err) == "gap"
       self.on_error(err)
       pg.sleep(RETRY_MS)
     end

@@ -9,6 +9,7 @@ local REPEATABLE_READ = 2
 -- It is shared, so that a load may use the pool beside it, and other coroutines.
 local TRANSACTION = { isolation = REPEATABLE_READ, read_only = true, idle_ms = 0, shared = true }
 local UNKNOWN_SNAPSHOT = { ["22023"] = true, ["42704"] = true }
+local TRIES = 3
 local FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 20, 2000
 
 ---A function that cannot see a snapshot is given none. It loads through the pool, which may have no
@@ -28,11 +29,7 @@ local Guard = {
   end,
 }
 
----@param db userdata
----@param source userdata
----@return pgev.Transaction?
----@return pgev.Error?
-function snapshot.import(db, source)
+local function try_import(db, source)
   local name = core.snapshot_name(source)
   if not name then
     return nil, errors.new("connection_lost", "the change stream's connection dropped, and its snapshot with it")
@@ -54,6 +51,22 @@ function snapshot.import(db, source)
   return nil, err
 end
 
+---Tries again only if a connection drops, as the rest of a stream's start does.
+---@param db userdata
+---@param source userdata
+---@return pgev.Transaction?
+---@return pgev.Error?
+function snapshot.import(db, source)
+  local tx, err
+  for _ = 1, TRIES do
+    tx, err = try_import(db, source)
+    if tx or err and err.code ~= "connection_lost" then
+      break
+    end
+  end
+  return tx, err
+end
+
 ---Keeps trying. Gives nil if the snapshot goes first: the stream has then ended, or has another gap to come.
 ---@param db userdata
 ---@param source userdata
@@ -61,7 +74,7 @@ end
 function snapshot.await(db, source)
   local backoff_ms = FIRST_BACKOFF_MS
   while true do
-    local tx, err = snapshot.import(db, source)
+    local tx, err = try_import(db, source)
     if tx or not core.snapshot_name(source) then
       return tx
     elseif backoff_ms == FIRST_BACKOFF_MS then
