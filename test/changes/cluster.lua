@@ -22,14 +22,14 @@ function Cluster.new()
   return setmetatable({ primary = primary, standby = standby, url = url }, Cluster)
 end
 
+-- It commits a marker, since the WAL may have been written up to the middle of a record.
 function Cluster:await_replay()
-  local sql = ("SELECT pg_last_wal_replay_lsn() >= '%s'"):format(self.primary:sql "SELECT pg_current_wal_lsn()")
-  kit.until_sql(sql, "t", self.standby)
+  local marker = self.primary:sql "SELECT pg_logical_emit_message(true, '', '')"
+  kit.until_sql(("SELECT pg_last_wal_replay_lsn() >= '%s'"):format(marker), "t", self.standby)
 end
 
 -- The standby takes a copy only once the slot has moved past what the standby had when it looked.
 function Cluster:copy_slots()
-  self:await_replay()
   if not Cluster.KEEPS_SLOTS then
     return
   end
