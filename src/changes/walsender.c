@@ -1,6 +1,7 @@
 #include "changes/walsender.h"
 
 #include <math.h>
+#include <sys/ioctl.h>
 
 #include "base/error.h"
 #include "conn/cancel.h"
@@ -12,6 +13,8 @@ enum {
     CONFIRM_DELAY_MS = 20, /* gathers the confirmations of a busy stream */
     LONGEST_REST_MS = 8,
     DELAY_PER_REST = 8,
+    BUSY_BATCH_BYTES = 4 << 10,
+    FULL_BATCH_BYTES = 256 << 10,
     PROBE_PERIOD_MS = 3000,
     GOODBYE_MS = 250,
     FAREWELL_MS = 2000,
@@ -46,6 +49,7 @@ struct walsender {
     pgev_error *warning; /* that changes are skipped from here on */
     double committed_ms; /* of the latest transaction, on the server's clock */
     double behind_ms;    /* how long after that the latest message was sent; 0 after a rest */
+    size_t batch, largest_batch; /* the bytes of messages that libpq held at one time */
 
     uint64_t confirmed;
     double patience_ms, status_period_ms;
@@ -220,10 +224,24 @@ static void end_rest(loop_timer *timer) {
     w->events->readable(w->data);
 }
 
+/* A reader that takes a little from the socket all the time costs the server more for each message
+ * than one that takes much at once. libpq reads only as much as fits its buffer, which it doubles
+ * if asked to read while that is full. */
+static void enlarge_batches(walsender *w) {
+    int waiting = 0;
+    PGconn *pq = w->conn.link.pq;
+    if (w->largest_batch >= BUSY_BATCH_BYTES && w->largest_batch < FULL_BATCH_BYTES &&
+        ioctl(PQsocket(pq), FIONREAD, &waiting) == 0 && waiting > 0)
+        (void)PQconsumeInput(pq); /* a failure shows at the next use of the connection */
+}
+
 bool walsender_read(walsender *w, pgoutput_message *message) {
     size_t size;
     PQfreemem(w->message);
     w->message = conn_copy_get(&w->conn, &size);
+    w->batch = w->message ? w->batch + size : 0;
+    if (w->batch > w->largest_batch)
+        w->largest_batch = w->batch;
     if (w->warning)
         walsender_break(w, error_copy(w->warning));
     if (!w->message)
@@ -315,10 +333,12 @@ static void on_progress(conn *c) {
     walsender *w = OWNER(c, walsender, conn);
     w->heard = pgev_now();
     w->pinged = 0;
-    if (w->state == WALSENDER_STREAMING)
+    if (w->state == WALSENDER_STREAMING) {
+        enlarge_batches(w);
         w->events->readable(w->data);
-    else if (w->state == WALSENDER_LEAVING)
+    } else if (w->state == WALSENDER_LEAVING) {
         discard_messages(w);
+    }
 }
 
 /* From version 18 on the server only warns of a publication that is missing, and skips changes. */
