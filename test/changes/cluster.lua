@@ -22,9 +22,11 @@ function Cluster.new()
   return setmetatable({ primary = primary, standby = standby, url = url }, Cluster)
 end
 
--- It commits a marker, since the WAL may have been written up to the middle of a record.
+-- It flushes a marker, since the WAL may have been written up to the middle of a record. Older servers flush
+-- one only in a transaction, whose id would keep a standby from copying slots.
 function Cluster:await_replay()
-  local marker = self.primary:sql "SELECT pg_logical_emit_message(true, '', '')"
+  local arguments = Cluster.KEEPS_SLOTS and "false, '', '', flush => true" or "true, '', ''"
+  local marker = self.primary:sql(("SELECT pg_logical_emit_message(%s)"):format(arguments))
   kit.until_sql(("SELECT pg_last_wal_replay_lsn() >= '%s'"):format(marker), "t", self.standby)
 end
 

@@ -289,7 +289,7 @@ end)
 t.test("under writers and a synchronous standby, loads through the pool miss no row", function()
   local cluster = Cluster.new()
   local primary, proxy = cluster.primary, t.proxy(cluster.primary)
-  proxy:delay(1)
+  proxy:delay(5)
   cluster.standby:sql(("ALTER SYSTEM SET primary_conninfo = 'host=127.0.0.1 port=%d user=pgev'"):format(proxy.port))
   cluster.standby:reload()
   primary:sql "ALTER SYSTEM SET synchronous_standby_names = standby"
