@@ -11,7 +11,7 @@
 enum {
     LONGEST_STATUS_PERIOD_MS = 1000,
     CONFIRM_DELAY_MS = 20, /* gathers the confirmations of a busy stream */
-    LONGEST_REST_MS = 8,
+    LONGEST_REST_MS = 20,
     DELAY_PER_REST = 8,
     BUSY_BATCH_BYTES = 4 << 10,
     FULL_BATCH_BYTES = 256 << 10,
@@ -210,10 +210,11 @@ void walsender_confirm(walsender *w, uint64_t lsn) {
 }
 
 /* The server sends each message by itself, and waking a reader for each takes most of its time. So
- * while it is behind, messages are left to gather, for a small part of the delay that they have. */
+ * while it is behind, messages are left to gather, for a small part of the delay that they have. A
+ * Unix socket holds too few of them for that, and the server would stand still. */
 static void rest_if_behind(walsender *w) {
     double rest_ms = fmin(w->behind_ms / DELAY_PER_REST, LONGEST_REST_MS);
-    if (rest_ms >= 1 && conn_copy_rest(&w->conn)) {
+    if (rest_ms >= 1 && *PQhostaddr(w->conn.link.pq) && conn_copy_rest(&w->conn)) {
         w->behind_ms = 0;
         loop_timer_start(w->loop, &w->rest, pgev_now() + rest_ms);
     }
