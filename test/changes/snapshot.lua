@@ -299,9 +299,11 @@ t.test("under writers and a synchronous standby, loads through the pool miss no 
   for _ = 1, 20 do
     local cache, first_uid, stream = {}, uid + 1, nil
     under_writers(6, function()
+      pg.sleep(math.random() * 5) -- or one answer of the standby's would release them all
       uid = uid + 1
       t.ok(writers:execute("INSERT INTO players VALUES (?)", { uid }, { pipeline = false }))
     end, function()
+      pg.sleep(10)
       stream = t.ok(db:changes({
         publication = "game",
         timeout_ms = 60000,
