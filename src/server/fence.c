@@ -1,7 +1,6 @@
 #include "server/fence.h"
 
 #include <endian.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/random.h"
@@ -54,11 +53,24 @@ void fence_retake_stops(server *s) {
     if (!server_may(s, MAY_KEEP_SESSION))
         return;
     LIST_EACH (node, &s->set->stopped) {
-        buf sql = {0};
-        buf_printf(&sql, "SELECT pg_catalog.pg_try_advisory_lock_shared('%" PRId64 "'::int8)",
-                   (int64_t)OWNER(node, fence, link)->stop);
-        pending_command_from(s, &sql, NULL);
+        conn_query(&s->conn,
+                   "SELECT pg_catalog.pg_try_advisory_lock_shared($1::pg_catalog.int8),"
+                   " pg_catalog.pg_try_advisory_lock_shared($2::pg_catalog.int8)",
+                   write_numbers(&(numbers){0}, 2, OWNER(node, fence, link)->stops, 2));
+        pending_expect(s, NULL, NULL, 0);
         session_note_stop(s);
+    }
+}
+
+static void choose_stops(server *s) {
+    const pgev_call *stalled = call_first(&s->calls);
+    s->fence.stops[0] = s->fence.stops[1] = stalled->mark + 1;
+    LIST_EACH (node, &s->calls) {
+        const pgev_call *call = OWNER(node, pgev_call, link);
+        if (call->segment != stalled->segment) {
+            s->fence.stops[1] = call->mark;
+            return;
+        }
     }
 }
 
@@ -92,7 +104,7 @@ void fence_probe(server *idle, server *target, void (*withdraw)(server *target),
     idle->fence.target = target;
     idle->fence.asked = call_first(&target->calls)->mark;
     f->probe_after = now + idle->set->round_trip + GUARD_MS;
-    f->stop = idle->fence.asked + 1;
+    choose_stops(target);
     list_append(&idle->set->stopped, &f->link);
     server_move(idle, SERVER_RESETTING);
     fence_retake_stops(idle);

@@ -4,7 +4,9 @@
  * a call's mark still held, the calls behind that one have not run, and never will.
  *
  * That must hold though the server's clock is set back. So a fence also fails if it is early, and
- * the probe takes the next call's mark, its stop, which makes that fence fail whatever the time. */
+ * the probe takes the next call's mark, a stop, which makes that fence fail whatever the time. All
+ * that follows a failed fence is skipped. A commit that fails skips only its own segment, so the
+ * first mark of the next segment is a stop too. */
 #ifndef PGEV_SERVER_FENCE_H
 #define PGEV_SERVER_FENCE_H
 
@@ -15,7 +17,7 @@ typedef struct fence {
     int64_t deadline;   /* the latest that was sent, by the server's clock */
     double probe_after;
     list link; /* on its set's list of those that are stopped */
-    uint64_t stop;
+    uint64_t stops[2];
     /* While it probes another connection. */
     server *target;
     uint64_t asked;
