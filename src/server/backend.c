@@ -102,6 +102,7 @@ static void read_probe(server *s, const step *asked, PGresult **result) {
     b->allows &= truth_at(*result, 7) ? ~0u : ~(unsigned)MAY_FENCE;
     b->reads_fit = truth_at(*result, 8);
     b->jit = truth_at(*result, 9);
+    b->can_unlock = truth_at(*result, 10);
     const char *isolation = config_setting(s->context->config, "default_transaction_isolation");
     context_note_server(
         s->context, b->allows,
@@ -127,7 +128,9 @@ void backend_probe(server *s) {
         " WHERE pg_catalog.has_function_privilege(pg_catalog.to_regprocedure(f), 'EXECUTE')),"
         " pg_catalog.current_setting('standard_conforming_strings')::bool"
         " AND pg_catalog.current_setting('client_encoding') = 'UTF8',"
-        " pg_catalog.current_setting('jit', true)::bool",
+        " pg_catalog.current_setting('jit', true)::bool,"
+        " pg_catalog.has_function_privilege("
+        "pg_catalog.to_regprocedure('pg_advisory_unlock_all()'), 'EXECUTE')",
         NULL);
     pending_expect(s, read_probe, NULL, 0);
 }
@@ -140,15 +143,19 @@ static void keep_pooler_settings(server *s, const step *asked, PGresult **result
         conn_break(&s->conn, error_no_memory());
 }
 
-/* A pooler sets some for each client, and may have a query of its own that sets more. */
+/* A pooler sets some for each client, and may have a query of its own that sets more. The user and
+ * the role come last, since they may take away the right to make the others. */
 void backend_read_pooler_settings(server *s) {
     conn_query(
         &s->conn,
         "SELECT 'SELECT ' || pg_catalog.string_agg(pg_catalog.format("
-        "'pg_catalog.set_config(%L, %L, false)', name, pg_catalog.current_setting(name)), ', ')"
-        " FROM (SELECT name FROM pg_catalog.pg_settings WHERE source = 'session'"
-        " AND name NOT LIKE 'transaction%' UNION ALL"
-        " SELECT 'role' WHERE pg_catalog.current_setting('role') <> 'none') names",
+        "'pg_catalog.set_config(%L, %L, false)', name, pg_catalog.current_setting(name)), ', '"
+        " ORDER BY place) FROM (SELECT name, 1 AS place FROM pg_catalog.pg_settings"
+        " WHERE source = 'session' AND name NOT LIKE 'transaction%'"
+        " UNION ALL SELECT 'session_authorization', 2 FROM"
+        " pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid())"
+        " WHERE pg_catalog.pg_get_userbyid(usesysid) <> session_user"
+        " UNION ALL SELECT 'role', 3 WHERE pg_catalog.current_setting('role') <> 'none') names",
         NULL);
     pending_expect(s, keep_pooler_settings, NULL, 0);
 }

@@ -19,6 +19,7 @@ typedef struct backend {
     bool formats_fit;    /* it writes values as the codec expects, with no setting of ours */
     bool reads_fit;      /* and it reads SQL as the scanner does */
     bool jit;            /* its own setting */
+    bool can_unlock;     /* its role may release advisory locks */
     buf pooler_settings; /* SQL that restores what a pooler has set, after a reset */
     /* The server's clock when a message arrives, less ours when that was sent; and when we looked.
      */
