@@ -79,6 +79,19 @@ t.each_mode("a cancel that is delayed never hits the next caller", function()
   t.ok(db:query("SELECT pg_sleep(0.6)", nil, { timeout_ms = 20000 }))
 end)
 
+-- As the proxies of Neon, Supavisor and PgCat do.
+t.each_mode("a cancel that is hung up on, and delivered later, never hits the next caller", function()
+  local proxy = t.proxy()
+  local db = warm_pool { url = proxy.url, pool_size = 1, query_timeout_ms = 20000, call_timeout_ms = 50 }
+  proxy:detach_cancels()
+  proxy:delay_cancel(150)
+  for _ = 1, 3 do
+    t.fails("timeout", db:query "SELECT pg_sleep(0.1)")
+    t.ok(db:query("SELECT pg_sleep(0.25)", nil, { timeout_ms = 20000 }))
+  end
+  t.between(proxy:stats().cancels, 1, math.huge)
+end)
+
 t.each_mode("a write whose reply is lost is maybe_applied, and is applied once", function()
   local proxy = t.proxy()
   local db = warm_pool { url = proxy.url, pool_size = 1 }

@@ -130,9 +130,31 @@ function kit.certificate(name, issuer)
   return { crt = base .. ".crt", key = base .. ".key" }
 end
 
+-- Restarts the suite's server on a clock of its own, until the test ends. Gives a function that sets that clock: to an
+-- offset in seconds, such as "-2.5", or to a time in UTC, at which it then stands still.
+function kit.fake_clock()
+  local path, server = t.tmp .. "/clock", t.server
+  local function set(time)
+    assert(os.rename(shell.write(path .. ".next", time .. "\n"), path))
+  end
+  set "+0"
+  server:stop()
+  t.defer(function()
+    set "+0"
+    server:restart()
+  end)
+  shell.run { shell.env "PGEV_POSTGRES", "as-owner", "env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1", "TZ=UTC",
+    "FAKETIME_TIMESTAMP_FILE=" .. path, "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1",
+    shell.env "PGEV_PG_BIN" .. "/pg_ctl", "--silent", "--wait", "-D", server.data, "-l", server.folder .. "/log", "start" }
+  set "2001-02-03 04:05:06"
+  t.equal(server:sql "SELECT now()", "2001-02-03 04:05:06+00", "the time under libfaketime")
+  set "+0"
+  return set
+end
+
 local BOUNCER_CONFIG = [[
 [databases]
-pgev = host=127.0.0.1 port=%d
+pgev = host=127.0.0.1 port=%d %s
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = %d
@@ -168,14 +190,16 @@ local function start_bouncer(folder)
 end
 
 -- PgBouncer in front of a server, until the test ends. settings are lines of its configuration. With `supervised` it
--- is started again whenever it ends, as 1.18 can when a cancel request's connection is cut.
+-- is started again whenever it ends, as 1.18 can when a cancel request's connection is cut. `database` is added to
+-- the database's line.
 function kit.bouncer(settings, server)
   local folder = shell.run(("d=$(mktemp -d %s/bouncer.XXXX) && chmod 777 $d && echo $d"):format(t.tmp))
   shell.write(folder .. "/users", '"pgev" "secret"\n')
   local port, output, over
   for _ = 1, 10 do
     port = 10000 + (t.sys.pid * 31 + math.floor(t.now())) % 20000
-    local config = BOUNCER_CONFIG:format((server or t.server).port, port, folder, folder, table.concat(settings, "\n"))
+    local config = BOUNCER_CONFIG:format((server or t.server).port, settings.database or "", port, folder, folder,
+      table.concat(settings, "\n"))
     shell.write(folder .. "/ini", config)
     output = start_bouncer(folder)
     if output then

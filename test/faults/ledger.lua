@@ -8,15 +8,26 @@ local WORKERS, ACCOUNTS, POOL_SIZE = 256, 200, 8
 local QUERY_MS, CALL_MS = 400, 600
 
 local SCHEMA = ([[
-  DROP TABLE IF EXISTS accounts, entries, pairs;
+  DROP TABLE IF EXISTS accounts, entries, pairs, at_commit CASCADE;
   CREATE TABLE accounts AS SELECT g AS id, 0::int8 AS gold FROM generate_series(1, %d) g;
   ALTER TABLE accounts ADD PRIMARY KEY (id);
   CREATE TABLE entries (id int8, account int, amount int);
-  CREATE TABLE pairs (id int8 UNIQUE DEFERRABLE INITIALLY DEFERRED)]]):format(ACCOUNTS)
+  CREATE TABLE pairs (id int8 UNIQUE DEFERRABLE INITIALLY DEFERRED);
+  -- Its EXECUTE makes it opaque.
+  CREATE OR REPLACE FUNCTION stall(ms int) RETURNS int LANGUAGE plpgsql AS $$
+    BEGIN EXECUTE 'SELECT pg_sleep($1 / 1000.0) WHERE $1 > 0' USING ms; RETURN 0; END $$;
+  CREATE OR REPLACE FUNCTION stall_commit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    PERFORM pg_sleep(NEW.ms / 1000.0) WHERE NEW.ms > 0;
+    IF NEW.fails THEN RAISE unique_violation; END IF; RETURN NEW; END $$;
+  CREATE TABLE at_commit (ms int, fails bool);
+  CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON at_commit INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION stall_commit()]]):format(ACCOUNTS)
 local DEBIT = "UPDATE accounts SET gold = gold - :amount WHERE id = :account RETURNING :id::int8 AS id"
 local RECORD = "INSERT INTO entries VALUES (:id, :account, :amount) RETURNING id"
 local BOTH = "WITH debit AS (" .. DEBIT .. ") " .. RECORD
 local BREAK_AT_COMMIT = "INSERT INTO pairs VALUES (:id), (:id)"
+local OPAQUE = BOTH .. " + stall(:ms) AS id"
+local DEFERRED = "WITH later AS (INSERT INTO at_commit VALUES (:ms, :fails)), " .. BOTH:sub(#"WITH " + 1)
 
 local EXPECTED = {}
 for code in ([[timeout connection_failed connection_lost pool_exhausted
@@ -47,6 +58,39 @@ local function transaction(db, entry, ending)
     return ending(tx)
   end)
 end
+
+-- A few stall for about as long as a fence's deadline, and the time until a probe.
+local function stalling(entry)
+  entry.ms = math.random(25) == 1 and math.random(30, 110) or 0
+  return entry
+end
+
+local function one_off(sql, entry)
+  return (sql:gsub("%f[:]:(%a+)", function(name) return tostring(entry[name]) end))
+end
+
+local FENCED_KINDS = {
+  { share = 60, run = function(db, entry)
+    return ask(db, OPAQUE, stalling(entry))
+  end },
+  { share = 60, run = function(db, entry)
+    return ask(db, one_off(OPAQUE, stalling(entry)))
+  end },
+  { share = 60, run = function(db, entry)
+    entry.fails = false
+    return ask(db, DEFERRED, stalling(entry))
+  end },
+  { share = 10, fails = "23505", run = function(db, entry)
+    entry.fails, entry.ms = true, math.random(4) == 1 and math.random(30, 110) or 0
+    return ask(db, one_off(DEFERRED, entry))
+  end },
+  { share = 10, run = function(db, entry)
+    return batch(db, { { "SELECT stall(:ms)", stalling(entry) }, { BOTH, entry } })
+  end },
+  { share = 5, run = function(db, entry)
+    return id_of(db:query_one(one_off(OPAQUE, stalling(entry)), nil, { timeout_ms = math.random(1, 120) }))
+  end },
+}
 
 local KINDS = {
   { share = 400, reads = true, run = function(db, entry)
@@ -111,7 +155,7 @@ local KINDS = {
     return ok, ok and entry.id or err
   end },
   { share = 5, run = function(db, entry)
-    local ok, err = db:script((BOTH:gsub("%f[:]:(%a+)", entry)), { timeout_ms = CALL_MS })
+    local ok, err = db:script(one_off(BOTH, entry), { timeout_ms = CALL_MS })
     return ok, ok and entry.id or err
   end },
   -- Holds a row past the guard, so that its neighbours are rerun.
@@ -123,20 +167,22 @@ local KINDS = {
   end },
 }
 
--- Transactions break up the queue. Without them, pipelines are long and groups are common.
-local DECKS = { {}, {} }
-for _, kind in ipairs(KINDS) do
-  for _ = 1, kind.share do
-    table.insert(DECKS[1], kind)
-    if not kind.leases then
-      table.insert(DECKS[2], kind)
+-- Transactions break up the queue. Without them, pipelines are long and groups are common. With only fenced calls,
+-- a stall always has others behind it.
+local DECKS = { {}, {}, {} }
+for _, kinds in ipairs { KINDS, FENCED_KINDS } do
+  for _, kind in ipairs(kinds) do
+    for deck = 1, kinds == FENCED_KINDS and 3 or kind.leases and 1 or 2 do
+      for _ = 1, kind.share do
+        table.insert(DECKS[deck], kind)
+      end
     end
   end
 end
 
 -- Makes one call, and gives what its outcome says about its entry.
 local function call(db, id, tally)
-  local deck = DECKS[id // 1000 % 2 + 1]
+  local deck = DECKS[id // 700 % #DECKS + 1]
   local kind = deck[math.random(#deck)]
   local ok, got = kind.run(db, { id = id, account = math.random(ACCOUNTS), amount = math.random(100) })
   tally[ok and "ok" or got.code] = (tally[ok and "ok" or got.code] or 0) + 1
@@ -174,6 +220,20 @@ local function cutting(direction)
   end
 end
 
+-- A probing connection is the one that holds a shared advisory lock.
+local function kill_probes()
+  beside [["$PGEV_PG_BIN/psql" -Xc "DO 'BEGIN FOR i IN 1..200 LOOP
+    PERFORM pg_terminate_backend(pid) FROM pg_locks WHERE locktype = ''advisory'' AND mode = ''ShareLock'';
+    PERFORM pg_sleep(0.002); END LOOP; END'"]]
+end
+
+-- What was held arrives after its callers have given up.
+local function silence(proxy)
+  proxy:silence()
+  pg.sleep(CALL_MS + math.random(600))
+  proxy:resume()
+end
+
 local FAULTS = {
   cutting "cut_up",
   cutting "cut_down",
@@ -195,16 +255,12 @@ local FAULTS = {
     proxy:delay(0)
     proxy:delay_cancel(0)
   end,
-  -- What was held arrives after its callers have given up.
-  function(proxy)
-    proxy:silence()
-    pg.sleep(CALL_MS + math.random(600))
-    proxy:resume()
-  end,
+  silence,
   function()
     beside [["$PGEV_PG_BIN/psql" -Xc "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
       WHERE application_name = 'pgev' AND random() < 0.7"]]
   end,
+  kill_probes,
   -- Makes every prepared statement be planned again, after a wait for its lock.
   function()
     beside [["$PGEV_PG_BIN/psql" -Xc "SET lock_timeout = 300; ALTER TABLE accounts ALTER gold SET DEFAULT 0"]]
@@ -274,11 +330,11 @@ local function report(book, stats)
     parts[#parts + 1] = outcome .. "=" .. count
   end
   table.sort(parts)
-  io.stderr:write(("%d calls: %s; %d connections, %d reruns, %d cancels\n"):format(
-    book.count, table.concat(parts, " "), stats.create_total, stats.rerun_total, stats.cancel_total))
+  io.stderr:write(("%d calls: %s; %d connections, %d reruns, %d cancels, %d withdrawn\n"):format(book.count,
+    table.concat(parts, " "), stats.create_total, stats.rerun_total, stats.cancel_total, stats.withdrawn_total or -1))
 end
 
-local function balances(proxy, group_commit)
+local function balances(proxy, group_commit, faults)
   t.sql(SCHEMA)
   local db = t.pool {
     port = proxy.port,
@@ -286,6 +342,7 @@ local function balances(proxy, group_commit)
     query_timeout_ms = QUERY_MS,
     call_timeout_ms = CALL_MS,
     max_lifetime_ms = 20000,
+    statement_cache_size = 100, -- one-off texts fill it before the heap is first measured
     group_commit = group_commit,
     log = function() end,
   }
@@ -298,7 +355,7 @@ local function balances(proxy, group_commit)
 
   storm(db, proxy, book, least // 5, { table.unpack(FAULTS, 1, 3) })
   local heap, descriptors = rest(db, proxy)
-  storm(db, proxy, book, least, FAULTS)
+  storm(db, proxy, book, least, faults or FAULTS)
   local heap_after, descriptors_after = rest(db, proxy)
   report(book, db:stats())
   io.stderr:write(("heap %+d bytes, descriptors %+d\n"):format(heap_after - heap, descriptors_after - descriptors))
@@ -315,6 +372,17 @@ end)
 
 t.test("the ledger balances under chaos with group commit", function()
   t.between(balances(t.proxy(), true).group_commit_total, 100, math.huge, "the writes that shared a commit")
+end)
+
+t.test("the ledger balances while the server's clock is stepped", function()
+  local set_clock, faults = kit.fake_clock(), { kill_probes, silence }
+  for _, offset in ipairs { "+2", "+0", "-2", "+3600", "-3600", "+0" } do
+    faults[#faults + 1] = function()
+      set_clock(offset)
+      pg.sleep(300)
+    end
+  end
+  balances(t.proxy(), false, faults)
 end)
 
 if not CALLS then

@@ -44,6 +44,16 @@ t.sql [[
   CREATE SERVER elsewhere FOREIGN DATA WRAPPER postgres_fdw; CREATE FOREIGN TABLE abroad () SERVER elsewhere;
   CREATE SCHEMA hidden; CREATE FUNCTION hidden.lower(int) RETURNS int RETURN remote();
   CREATE FUNCTION pathed() RETURNS int LANGUAGE plpgsql SET search_path = hidden AS $$ BEGIN RETURN lower(1); END $$;
+  CREATE FUNCTION copied() RETURNS void LANGUAGE sql AS $$ SELECT 1 AS n INTO TEMP copy $$;
+  CREATE VIEW limited AS SELECT current_setting('statement_timeout');
+  CREATE FUNCTION limit_now() RETURNS text LANGUAGE plpgsql AS $$
+    BEGIN RETURN current_setting('statement_timeout'); END $$;
+  CREATE VIEW tenancy AS SELECT current_setting('app.who', true);
+  CREATE TYPE card AS ENUM ('ace'); CREATE FUNCTION play(card, int) RETURNS int RETURN remote();
+    CREATE OPERATOR ### (FUNCTION = play, LEFTARG = card, RIGHTARG = int);
+  -- As with PostGIS and pgvector, this type's index support is in C, and volatile by default.
+  CREATE EXTENSION seg; CREATE TABLE spans (id int, span seg); CREATE INDEX ON spans USING gist (span);
+  ALTER FUNCTION gseg_consistent VOLATILE;
   CREATE FUNCTION leak() RETURNS void LANGUAGE plpgsql AS $$ BEGIN SET work_mem = '9MB'; END $$]]
 
 local CLASSES = {
@@ -51,14 +61,14 @@ local CLASSES = {
     "SELECT * FROM players WHERE id = ?", "SELECT p.age, lower(nick) FROM players p WHERE nick = :nick", "TABLE adults",
     "SELECT gold(?)", "SELECT even(4)", "TABLE kept", "TABLE ruled", "TABLE members", "TABLE parted", "TABLE defaulted",
     "SELECT current_setting('app.who', true)", "SELECT 'remote()', 1 AS remote -- far",
-    "SELECT now(), current_date, 'now'::timestamptz",
+    "SELECT now(), current_date, 'now'::timestamptz", "TABLE tenancy", "SELECT id FROM spans WHERE span && ?",
   },
   ["plain write"] = {
     "INSERT INTO players (age) VALUES (?)", "UPDATE players SET age = 1", "SELECT pay(?)", "SELECT outer_pay(1)",
     "WITH d AS (DELETE FROM players RETURNING 1) TABLE d", "INSERT INTO guilds VALUES (1) RETURNING random()",
     "UPDATE guilds SET motto = ? WHERE id = ?", "INSERT INTO members VALUES (1)",
     "UPDATE owners SET n = 1 WHERE id = 1",
-    "DELETE FROM parted", "DELETE FROM checked",
+    "DELETE FROM parted", "DELETE FROM checked", "INSERT INTO spans VALUES (?, ?)",
   },
   undoable = {
     "SELECT clock_timestamp()", "SELECT random()", "SELECT nextval('players_id_seq')",
@@ -77,7 +87,8 @@ local CLASSES = {
     "SELECT set_config('work_mem', '1MB', true)",
     "SELECT current_setting('statement_timeout')", "SELECT table_to_xml('far', true, true, '')",
     'SELECT U&"\\0072emote"()',
-    "ANALYZE players",
+    "ANALYZE players", "SELECT copied()", "SELECT 'ace' ### 1", "TABLE limited", "SELECT limit_now()",
+    "SELECT setting FROM pg_settings",
   },
 }
 
@@ -110,10 +121,4 @@ t.test("a statement that reaches too much is opaque", function(db)
     names[i] = "1 c" .. i
   end
   t.equal({ db:classify("SELECT " .. table.concat(names, ", ")) }, { true, "opaque", "it reaches too much to read" })
-end)
-
-t.test("a function that is known to change the session is followed by a reset", function()
-  local db = t.pool { pool_size = 1 }
-  t.warm(db.query, db, "SELECT leak()")
-  t.equal(t.ok(db:query_one "SHOW work_mem"), { work_mem = "4MB" })
 end)

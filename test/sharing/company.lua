@@ -1,4 +1,5 @@
 -- What hides in the catalog gives the same result in company as alone.
+local faults = require "faults.kit"
 local kit = require "sharing.kit"
 local t = require "support"
 
@@ -104,4 +105,69 @@ t.test("the role's statement_timeout holds, unless the pool or the call sets one
   t.ok(t.pool { username = "hasty", query_timeout_ms = 60000 }:query(sleep))
   t.sql "ALTER ROLE hasty SET statement_timeout = '1h'"
   t.equal(t.ok(t.pool { username = "hasty" }:query_one "SHOW statement_timeout"), { statement_timeout = "5s" })
+end)
+
+t.test("reads that wait for the lock of DDL which makes them write lose no row, beside one that fails", function()
+  t.sql [[CREATE TABLE doors AS SELECT generate_series(0, 9) AS id; CREATE TABLE visits (id int);
+    CREATE FUNCTION visit(int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN RETURN 1 / $1 >= 0; END $$]]
+  local db, admin = kit.pool { pool_size = 1 }, kit.pool()
+  local sql = "SELECT visit(id) FROM doors WHERE id = ?"
+  kit.warm_together(db, sql, { 1 })
+  -- It commits as soon as the group waits, which is well within the guard.
+  local ddl = admin:async(admin.script, admin, [[ALTER TABLE doors ADD extra int;
+    CREATE OR REPLACE FUNCTION visit(int) RETURNS bool LANGUAGE plpgsql AS $$
+      BEGIN INSERT INTO visits VALUES ($1); RETURN 1 / $1 >= 0; END $$;
+    DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.001); END LOOP; END $$]])
+  faults.until_sleepers(1)
+  t.together(4, function(i)
+    t.equal((db:query(sql, { i % 4 }, { prepare = i % 2 == 0 })), i < 4)
+  end)
+  t.ok(ddl:await())
+  t.equal(t.sql "SELECT string_agg(id::text, ' ' ORDER BY id) FROM visits", "1 2 3")
+end)
+
+t.test("an operator that writes, on an enum that occurs only as a literal, keeps every row", function()
+  t.sql [[CREATE TYPE card AS ENUM ('ace'); CREATE TABLE played (n int);
+    CREATE FUNCTION play(card, int) RETURNS bool LANGUAGE sql AS $$ INSERT INTO played VALUES ($2) RETURNING true $$;
+    CREATE OPERATOR ### (FUNCTION = play, LEFTARG = card, RIGHTARG = int)]]
+  local db = kit.pool()
+  kit.busy(db, function() repeat_together(db, 20, 20, "SELECT 'ace' ### ?::int") end, function(_, id)
+    t.equal((db:query("SELECT 1 / (id - ?) FROM pl", { id % 25 })), id % 25 ~= 1)
+  end)
+  t.equal(t.sql "SELECT count(*), count(DISTINCT n) FROM played", "400|400")
+end)
+
+t.test("a SQL function's SELECT INTO TEMP works for every caller", function()
+  t.sql "CREATE FUNCTION copied(int) RETURNS void LANGUAGE sql AS $$ SELECT 1 AS n INTO TEMP copy $$"
+  repeat_together(kit.pool(), 10, 10, "SELECT copied(?)")
+end)
+
+t.test("the guard shows neither in a text, nor in a view, nor in a function", function()
+  t.sql [[CREATE VIEW limited AS SELECT current_setting('statement_timeout') AS v;
+    CREATE FUNCTION limit_now() RETURNS text LANGUAGE plpgsql AS $$
+      BEGIN RETURN current_setting('statement_timeout'); END $$]]
+  local db = kit.pool()
+  for _, sql in ipairs {
+    "SELECT current_setting('statement_timeout') AS v", "TABLE limited", "SELECT limit_now() AS v",
+    "SELECT setting::int / 60000 || 'min' AS v FROM pg_settings WHERE name = 'statement_timeout'",
+  } do
+    t.together(10, function()
+      for _ = 1, 10 do
+        t.equal(t.ok(db:query_one(sql)), { v = "1min" }, sql)
+      end
+    end)
+  end
+end)
+
+t.test("a literal that only looks like the present keeps no statement from being prepared and merged", function()
+  t.sql [[CREATE TABLE offers AS SELECT 1 AS id, 'Buy now' AS label, '{"today": 5}'::jsonb AS doc]]
+  for _, sql in ipairs {
+    "SELECT id FROM offers WHERE label = 'Buy now' AND id = ?", "SELECT doc->>'today' FROM offers WHERE id = ?",
+  } do
+    local db = kit.pool { pool_size = 1 }
+    kit.warm_together(db, sql, { 1 })
+    kit.until_merged(db, sql, function(i) return { i } end)
+    t.between(t.ok(db:query_one "SELECT count(*) FROM pg_prepared_statements WHERE statement ~ 'FROM [o]ffers'").count,
+      1, 2, sql)
+  end
 end)

@@ -52,6 +52,22 @@ function kit.warm_together(db, sql, params)
   end
 end
 
+function kit.until_merged(db, sql, params)
+  t.eventually(function()
+    local before = db:stats().merged_total
+    t.together(12, function(i) t.ok(db:query(sql, type(params) == "function" and params(i) or params)) end)
+    return db:stats().merged_total > before
+  end, 30000)
+end
+
+-- Gives a function that counts a text in what the server has logged from now on.
+function kit.watch_log()
+  local from = #t.server:log() + 1
+  return function(text)
+    return select(2, t.server:log():sub(from):gsub(text:gsub("%p", "%%%0"), ""))
+  end
+end
+
 -- Runs sql in another session's transaction, which stays open until the returned function is called.
 function kit.hold(sql)
   local held, released, ended = false, false, false

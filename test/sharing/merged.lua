@@ -102,14 +102,6 @@ end)
 
 local READ = "SELECT id, doc FROM heroes WHERE id = ?"
 
-local function until_merged(db, sql, params)
-  t.eventually(function()
-    local before = db:stats().merged_total
-    t.together(12, function() t.ok(db:query(sql, params)) end)
-    return db:stats().merged_total > before
-  end, 30000)
-end
-
 t.sql [[CREATE TABLE odd AS SELECT 1 AS id, 2 AS "from", 'NULL' AS word;
   CREATE TYPE pair AS (a int, b int8); CREATE DOMAIN checked_pair AS pair;
   CREATE FUNCTION size_in_sql(v text) RETURNS int STABLE RETURN pg_column_size(v);
@@ -142,13 +134,13 @@ end
 
 t.test("a NULL stays NULL where array_nulls is off", function()
   local db, sql = kit.pool { settings = { array_nulls = "off" } }, "SELECT id FROM odd WHERE word = ?"
-  until_merged(db, sql, { "other" })
+  kit.until_merged(db, sql, { "other" })
   t.together(12, function(i) t.equal(t.ok(db:query(sql, { i % 3 == 0 and pg.null or "other" })), {}) end)
 end)
 
 t.test("callers with the same parameters share no table", function()
   local db, tables = kit.pool(), {}
-  until_merged(db, READ, { 1 })
+  kit.until_merged(db, READ, { 1 })
   for _, result in ipairs(t.together(12, function() return t.ok(db:query(READ, { 1 })) end)) do
     for _, each in ipairs { result[1], result[1][1], result[1][1].doc, result[1][1].doc.bag } do
       assert(not tables[each], "a table is shared")
@@ -160,7 +152,7 @@ end)
 t.test("a caller that leaves, or wants no rows, changes nothing for the others", function()
   local proxy = t.proxy()
   local db, futures = kit.pool { url = proxy.url, pool_size = 1 }, {}
-  until_merged(db, READ, { 1 })
+  kit.until_merged(db, READ, { 1 })
   proxy:delay(20)
   for id = 1, 12 do
     futures[id] = db[id == 7 and "execute_async" or "query_one_async"](db, READ, { id })
@@ -175,7 +167,7 @@ end)
 t.test("max_result_bytes is for each call, not for all that are merged", function()
   local db, sql = kit.pool { max_result_bytes = 3000, pool_size = 1 },
     "SELECT repeat('x', id * 10) v FROM heroes WHERE id = ?"
-  until_merged(db, sql, { 1 })
+  kit.until_merged(db, sql, { 1 })
   t.together(12, function(i)
     t.equal((db:query(sql, { i == 5 and 300 or 100 })), i ~= 5)
   end)
@@ -191,7 +183,7 @@ t.test("a read that the server plans for each value is never merged", function()
 end)
 
 t.test("a read with more than = is merged once the server has settled on one plan", function()
-  until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", { 1, 0 })
+  kit.until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", { 1, 0 })
 end)
 
 t.test("one burst of a statement that is new to the pool is merged on its way", function()

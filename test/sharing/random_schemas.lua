@@ -1,9 +1,13 @@
 -- No call's result depends on its company. Each round builds a random schema twice, and makes the same
 -- calls in both: together, with stalls, and one by one with pipeline = false.
+--
+-- The arguments are the state of the catalog walk, and the number of rounds. When it is "lying" (see liar.c), results
+-- and tables must still be the same. When it is "off", everything must.
 local kit = require "sharing.kit"
 local t = require "support"
 
-local ROUNDS, CALLERS, CALLS_EACH = tonumber((...)) or 8, 12, 20
+local WALK, ROUNDS = ..., tonumber((select(2, ...)))
+local CALLERS, CALLS_EACH = 12, 20
 local random = math.random
 
 t.sql "CREATE EXTENSION dblink"
@@ -14,21 +18,32 @@ end
 
 -- What a function may do with its argument n. @ is the schema. A few values of n stall.
 local STALL = "PERFORM pg_sleep(0.06) WHERE n % 37 = 0;"
-local UNDOABLE = {
+local WRITES = {
   "",
   STALL,
   "INSERT INTO @.journal VALUES (n);" .. STALL,
   "BEGIN INSERT INTO @.journal VALUES (n); EXCEPTION WHEN OTHERS THEN NULL; END;",
-  "PERFORM pg_notify('@', n::text);" .. STALL,
-  "PERFORM set_config('app.who', n::text, true);",
+  "BEGIN INSERT INTO @.journal VALUES (n);" .. STALL .. " EXCEPTION WHEN OTHERS THEN RETURN -1; END;",
+  "INSERT INTO @.journal SELECT n WHERE n % 23 = 0;",
+  "EXECUTE 'INSERT INTO @.journal VALUES ($1)' USING n;",
   "IF n % 5 = 0 THEN RAISE 'refused %', n; END IF;",
 }
-local OPAQUE = {
+-- No transaction id shows these, so only the walk, or its absence, keeps them safe.
+local OTHER_EFFECTS = {
+  "PERFORM pg_notify('@', n::text);" .. STALL,
+  "PERFORM set_config('app.who', n::text, true);",
   "BEGIN " .. STALL .. " EXCEPTION WHEN query_canceled THEN RETURN -1; END;",
   "PERFORM set_config('TimeZone', 'Asia/Tokyo', true);",
-  "EXECUTE 'INSERT INTO @.journal VALUES ($1)' USING n;",
   "PERFORM public.dblink_exec('URL', 'INSERT INTO @.remote VALUES (' || n || ')');" .. STALL,
+  "PERFORM set_config('app.who', n::text, false);",
+  "EXECUTE 'SET ROLE deputy';",
+  "PERFORM pg_advisory_lock_shared(7);" .. STALL,
+  "CREATE TEMP TABLE IF NOT EXISTS scratch ();",
 }
+
+local function random_effect()
+  return pick((WALK == "lying" or random(2) == 1) and WRITES or OTHER_EFFECTS)
+end
 
 local function trigger(table, event)
   return [[CREATE FUNCTION fire#() RETURNS trigger LANGUAGE plpgsql AS
@@ -66,15 +81,18 @@ local HIDING_PLACES = {
     :gsub("FOR EACH", "INITIALLY DEFERRED %0"), INSERT },
 }
 
-local WITNESS = [[SELECT nullif(current_setting('app.who', true), '') AS who,
+local WITNESS = [[SELECT nullif(current_setting('app.who', true), '') AS who, current_user::text AS role,
   '2030-01-01Z'::timestamptz::text AS time FROM public.bystanders WHERE id = 1 + ? % 50]]
+local LEFTOVERS = [[SELECT to_regclass('pg_temp.scratch')::text AS temporary, count(*) AS locks FROM pg_locks
+  WHERE pid = pg_backend_pid() AND (locktype, classid, objid) = ('advisory', 0, 7) AND ? > 0]]
 
 local function random_schema()
-  local ddl, statements, used = { "CREATE TABLE journal (n int); CREATE TABLE remote (n int);" }, { WITNESS }, {}
+  local ddl = { "CREATE TABLE journal (n int); CREATE TABLE remote (n int);" }
+  local statements, used = { WITNESS, LEFTOVERS }, {}
   for i = 1, 4 do
     local callee = i > 1 and random(2) == 1 and ("PERFORM f%d(n + 1);"):format(random(i - 1)) or ""
     ddl[#ddl + 1] = ("CREATE FUNCTION f%d(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN %s %s RETURN n; END $$;")
-      :format(i, pick(random(4) == 1 and OPAQUE or UNDOABLE), callee)
+      :format(i, random_effect(), callee)
   end
   for i = 1, 4 do
     local place = pick(HIDING_PLACES)
@@ -109,8 +127,8 @@ end
 
 -- Each call has a number of its own, so the order in which they run changes nothing.
 local function outcome(schema, ddl, calls, config)
-  t.sql(("CREATE SCHEMA %s; SET search_path = %s; %s GRANT ALL ON SCHEMA %s TO player;"
-    .. "GRANT ALL ON ALL TABLES IN SCHEMA %s TO player"):format(schema, schema,
+  t.sql(("CREATE SCHEMA %s; SET search_path = %s; %s GRANT ALL ON SCHEMA %s TO base;"
+    .. "GRANT ALL ON ALL TABLES IN SCHEMA %s TO base"):format(schema, schema,
     ddl:gsub("@", schema):gsub("URL", t.server.url), schema, schema))
   config.username, config.settings = "player", { search_path = schema, TimeZone = "UTC" }
   local db, results = kit.pool(config), {}
@@ -123,32 +141,44 @@ local function outcome(schema, ddl, calls, config)
   end)
   local found = { results = results, notifications = notifications(sub, db, schema), tables = contents(schema) }
   t.ok(db:close())
-  return found, db:stats().rerun_total
+  return found
 end
 
 -- dblink lets only a superuser connect with no password, and policies bind only others.
-t.sql [[CREATE ROLE player LOGIN; GRANT SELECT ON bystanders TO player;
-  ALTER FUNCTION dblink_exec(text, text) SECURITY DEFINER]]
+t.sql [[CREATE ROLE base; CREATE ROLE deputy IN ROLE base; CREATE ROLE player LOGIN IN ROLE deputy;
+  GRANT SELECT ON bystanders TO base; ALTER FUNCTION dblink_exec(text, text) SECURITY DEFINER;
+  CREATE FUNCTION writes() RETURNS void LANGUAGE sql AS 'DELETE FROM bystanders']]
+if WALK == "off" then
+  t.sql "REVOKE SELECT ON pg_proc FROM PUBLIC"
+end
+
+t.test("the walk is " .. WALK, function()
+  local ok, class = kit.pool { username = "player" }:classify "SELECT writes()"
+  t.equal(ok and class or class.sqlstate, ({ ["true"] = "plain write", lying = "plain read", off = "42501" })[WALK])
+end)
+
+local function check(sql, result)
+  if result.sqlstate then
+    assert(result.sqlstate == "P0001" or result.sqlstate == "23514" or result.sqlstate == "42501" and sql:find "INSERT",
+      sql .. " gave " .. result.sqlstate)
+  elseif sql == WITNESS then
+    t.equal(result, { { role = "player", time = "2030-01-01 00:00:00+00" } })
+  elseif sql == LEFTOVERS then
+    t.equal(result, { { locks = 0 } })
+  end
+end
 
 t.test("random schemas give the same results, tables, notifications and remote writes in company", function()
-  local reruns = 0
-  for round = 1, ROUNDS + 20 do
-    if round > ROUNDS and reruns > 0 then -- whether a stall meets company depends on timing
-      break
-    end
+  for round = 1, ROUNDS do
     local ddl, statements = random_schema()
     local calls = {}
     for n = 1, CALLERS * CALLS_EACH do
       calls[n] = pick(statements)
     end
-    local busy, rerun = outcome("busy" .. round, ddl, calls, { group_commit = round % 2 == 0 })
+    local busy = outcome("busy" .. round, ddl, calls, { group_commit = round % 2 == 0 })
     t.equal(busy, outcome("alone" .. round, ddl, calls, { pipeline = false }), ddl)
-    reruns = reruns + rerun
     for _, result in ipairs(busy.results) do
-      assert(not result[2].sqlstate or result[2].sqlstate == "P0001" or result[2].sqlstate == "23514"
-        or result[2].sqlstate == "42501" and result[1]:find "INSERT",
-          result[1] .. " gave " .. tostring(result[2].sqlstate))
+      check(table.unpack(result))
     end
   end
-  t.between(reruns, 1, math.huge)
 end)

@@ -22,7 +22,7 @@ local function ask(proxy, line)
 end
 
 local COMMANDS = [[forward refuse hang_up ignore silence resume drop_replies disconnect reset
-  delay delay_cancel cut_up cut_down target clear]]
+  delay delay_cancel detach_cancels cut_up cut_down target clear]]
 
 for name in COMMANDS:gmatch "%S+" do
   Proxy[name] = function(self, number)

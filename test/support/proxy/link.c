@@ -166,6 +166,8 @@ static void flow_push(flow *f, const unsigned char *bytes, size_t size) {
     STAILQ_INSERT_TAIL(&f->queue, c, next);
     f->queued += size;
     f->read_all = cut || size == 0;
+    if (held && p->detaches_cancels)
+        shutdown(f->from.fd, SHUT_WR);
 }
 
 static void on_readable(struct ev_loop *loop, ev_io *io, int events) {

@@ -22,7 +22,8 @@ typedef struct proxy {
     ev_io timer;      /* a timerfd: libev's own timers round up to a millisecond */
     int64_t timer_ns; /* when it is set for, or 0 */
     int64_t delay_ns, cancel_delay_ns;
-    int64_t cut_after[2]; /* bytes, or -1 */
+    bool detaches_cancels; /* the client is hung up on before its request is delivered */
+    int64_t cut_after[2];  /* bytes, or -1 */
     uint64_t open;
     counters count;
 } proxy;

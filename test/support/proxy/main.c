@@ -108,6 +108,8 @@ static bool run_plain(const char *name) {
             return links_apply(&state, (link_action)i), true;
     if (!strcmp(name, "clear"))
         state.count = (counters){0};
+    else if (!strcmp(name, "detach_cancels"))
+        state.detaches_cancels = true;
     else if (!strcmp(name, "quit"))
         ev_break(state.loop, EVBREAK_ALL);
     else
