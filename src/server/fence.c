@@ -105,6 +105,7 @@ void fence_probe(server *idle, server *target, void (*withdraw)(server *target),
     idle->fence.asked = call_first(&target->calls)->mark;
     f->probe_after = now + idle->set->round_trip + GUARD_MS;
     choose_stops(target);
+    server_raise_barrier(target); /* the answer would not hold for a call that is sent later */
     list_append(&idle->set->stopped, &f->link);
     server_move(idle, SERVER_RESETTING);
     fence_retake_stops(idle);
