@@ -94,8 +94,9 @@ UNION ALL SELECT 'r', indrelid::int8, 'tree', 0, 'inserts updates', NULL, 'an in
 UNION ALL SELECT 'r', indrelid::int8, 'effects', 0, NULL, NULL, 'an index', 'unmergeable' FROM pg_catalog.pg_index
  WHERE indrelid = @RELATIONS@ AND (SELECT relam FROM pg_catalog.pg_class WHERE oid = indexrelid) >= @FIRST_USER_OID@
 
--- Triggers.
-UNION ALL SELECT 'r', tgrelid::int8, 'function', tgfoid::int8, event, NULL, NULL, NULL FROM triggers WHERE NOT tgisinternal
+-- Triggers. Version 14 calls those internal that a partition has from its parent.
+UNION ALL SELECT 'r', tgrelid::int8, 'function', tgfoid::int8, event, NULL, NULL, NULL FROM triggers
+ WHERE NOT tgisinternal OR tgfoid >= @FIRST_USER_OID@
 UNION ALL SELECT 'r', tgrelid::int8, 'tree', 0, event, NULL, 'the trigger ' || tgname, tgqual::text FROM triggers WHERE tgqual IS NOT NULL
 UNION ALL SELECT 'r', tgrelid::int8, 'effects', 0, event, key_column, 'a deferred constraint', 'defers' FROM triggers WHERE tginitdeferred
 UNION ALL SELECT 'r', tgrelid::int8, 'relation', tgconstrrelid::int8, event, key_column, NULL, NULL FROM cascades
