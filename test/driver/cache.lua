@@ -38,13 +38,53 @@ t.test("prepare = false, a cache of 0 and pooler mode prepare nothing", function
   end
 end)
 
-t.test("1,000 texts leave about statement_cache_size on the server", function()
-  local db = t.pool { pool_size = 1, statement_cache_size = 100, query_timeout_ms = 60000 }
-  for n = 1, 1000 do
-    warm(db, ("SELECT %d AS numbered"):format(n))
+t.test("a backend keeps at most statement_cache_size statements, merged forms included", function()
+  local db = t.pool { pool_size = 1, statement_cache_size = 20, query_timeout_ms = 60000 }
+  for n = 1, 100 do
+    for _ = 1, 4 do
+      t.together(4, function(i) t.ok(db:query(("SELECT %d AS numbered FROM s WHERE a = ?"):format(n), { i })) end)
+    end
+    t.between(prepared(db, "%AS numbered%"), 0, 20)
   end
-  t.between(prepared(db, "%numbered"), 50, 150)
+  t.between(prepared(db, "%AS numbered%"), 10, 20)
+  t.between(db:stats().merged_total, 1, math.huge)
 end)
+
+local function names_of_regulars(db)
+  local sql = "SELECT array_agg(name ORDER BY name) AS names FROM pg_prepared_statements WHERE statement ~ '[r]egular'"
+  return t.ok(db:query_one(sql, nil, { prepare = false })).names
+end
+
+for name, intrude in pairs {
+  ["the variants of one text"] = function(db)
+    local params = {}
+    for i = 1, 10 do
+      params[i] = math.random(2) == 1 and 5 or 5.5
+    end
+    local sql = "SELECT jsonb_build_object(" .. ("'k', ?"):rep(10, ", ") .. ") AS v"
+    t.equal(t.ok(db:query_one(sql, params)).v, { k = params[10] })
+  end,
+  ["texts that are used once"] = function(db, n)
+    t.ok(db:query(("SELECT a + %d FROM s"):format(n)))
+  end,
+} do
+  t.test(name .. " evict nothing", function()
+    local db = t.pool { pool_size = 1, statement_cache_size = 100 }
+    local function use_regulars()
+      for n = 1, 50 do
+        warm(db, ("SELECT a + %d AS regular FROM s"):format(n))
+      end
+      return names_of_regulars(db)
+    end
+    use_regulars()
+    local before = use_regulars()
+    t.equal(#before, 50)
+    for n = 1, 3000 do
+      intrude(db, n)
+    end
+    t.equal(use_regulars(), before)
+  end)
+end
 
 t.test("a text that is used once costs one round trip, and is not prepared", function()
   local proxy = t.proxy()
@@ -134,4 +174,27 @@ t.test("flush_statements drops what was prepared", function()
   db:flush_statements()
   t.eventually(function() return prepared(db, "%FROM s") == 0 end)
   t.equal(t.ok(db:query "SELECT a FROM s"), { { a = 1 } })
+end)
+
+t.test("after flush_statements a new overload is seen at once, and statements are prepared again", function()
+  t.sql "CREATE FUNCTION echo(int) RETURNS text RETURN $1::text"
+  local db = t.pool { pool_size = 1 }
+  warm(db, "SELECT echo(?)", { "007" })
+  t.sql "CREATE FUNCTION echo(text) RETURNS text RETURN $1"
+  db:flush_statements()
+  t.equal(t.ok(db:query_one("SELECT echo(?)", { "007" })), { echo = "007" })
+  warm(db, "SELECT echo(?)", { "007" })
+  t.equal(prepared(db, "SELECT echo%"), 1)
+end)
+
+t.test("flush_statements fails no call that is under way, and applies none twice", function(db)
+  t.together(20, function(caller)
+    for i = 1, 30 do
+      t.ok(db:execute("INSERT INTO s VALUES (?)", { caller * 100 + i }))
+      t.equal(t.ok(db:query("SELECT a FROM s WHERE a = ?", { caller * 100 + i })), { { a = caller * 100 + i } })
+      if caller == 1 and i % 5 == 0 then
+        db:flush_statements()
+      end
+    end
+  end)
 end)

@@ -196,3 +196,49 @@ t.test("one burst of a statement that is new to the pool is merged on its way", 
   end
   t.between(db:stats().merged_total, 1, 4000)
 end)
+
+t.test("a merged read runs with no JIT, which neither a timeout nor a cancel would stop", function()
+  -- Under another name, current_setting keeps no read from being merged.
+  t.sql "CREATE FUNCTION peek(text) RETURNS text STABLE LANGUAGE internal AS 'show_config_by_name'"
+  local db, sql = kit.pool { settings = { jit = "on" } }, "SELECT peek('jit') FROM heroes WHERE id = ?"
+  local without = 0
+  t.eventually(function()
+    t.together(12, function(id)
+      local jit = t.ok(db:query_one(sql, { id })).peek
+      without = without + (jit == "off" and 1 or 0)
+    end)
+    return db:stats().merged_total >= 100
+  end, 30000)
+  -- A merged run that met the guard is counted, and its calls then go alone.
+  t.between(without, db:stats().merged_total // 2, math.huge, "the calls with no JIT")
+  t.equal(t.ok(db:query_one(sql, { 1 }, { pipeline = false })), { peek = "on" })
+end)
+
+t.test("a table with an extension's index, which may answer approximately, is never merged over", function()
+  t.sql "CREATE EXTENSION bloom; CREATE TABLE items AS SELECT g AS id, g % 9 AS shop FROM generate_series(1, 99) g"
+  local db, sql = kit.pool(), "SELECT id FROM items WHERE shop = ?"
+  kit.until_merged(db, sql, function(i) return { i } end)
+  t.sql "CREATE INDEX ON items USING bloom (shop)"
+  kit.warm_together(db, sql, { 1 })
+  local before = db:stats().merged_total
+  for _ = 1, 10 do
+    t.together(9, function(i) t.equal(#t.ok(db:query(sql, { i - 1 })), 11) end)
+  end
+  t.equal(db:stats().merged_total, before)
+end)
+
+t.test("when one member of a merge fails, the others' notices come once", function()
+  t.sql [[CREATE FUNCTION announce(n int) RETURNS int STABLE LANGUAGE plpgsql AS $$
+    BEGIN RAISE NOTICE '%', n; RETURN 1 / n; END $$]]
+  local seen, sql = {}, "SELECT announce(?)"
+  local db = kit.pool { pool_size = 1, on_notice = function(notice) seen[#seen + 1] = tonumber(notice.message) end }
+  kit.until_merged(db, sql, function(i) return { i } end)
+  t.settle(db)
+  pg.sleep(1)
+  seen = {}
+  t.together(6, function(i) t.equal((db:query(sql, { i % 6 })), i < 6) end)
+  t.eventually(function() return #seen >= 6 end)
+  t.settle(db)
+  table.sort(seen)
+  t.equal(seen, { 0, 1, 2, 3, 4, 5 })
+end)

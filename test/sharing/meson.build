@@ -9,6 +9,7 @@ liar = shared_module(
 )
 
 suites += {'file': 'busy_loop.lua'}
+suites += {'file': 'catalog_cost.lua'}
 suites += {'file': 'classes.lua'}
 suites += {'file': 'company.lua'}
 suites += {'file': 'fence.lua'}
