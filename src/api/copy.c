@@ -141,7 +141,7 @@ static void go(server *s, size_t index, const segment_error *f) {
 
 static void send_command(pgev_call *call, server *s) {
     (void)call;
-    exclusive_enter_plain(s, exclusive_timeout(s), go);
+    exclusive_enter_plain(s, exclusive_timeout(s), false, go);
 }
 
 static pgev_call *start(pgev_pool *pool, const char *sql, unsigned direction,

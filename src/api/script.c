@@ -105,10 +105,29 @@ static int timeout_of(const pgev_call *call) {
     return ((script *)call_detail(call))->has_timeout ? call->server_ms : TIMEOUT_ROLE;
 }
 
+static void end_commit(server *s, size_t index, const segment_error *f) {
+    (void)index;
+    pgev_error *error = f->error && !f->at_sync && f->role != STEP_RESET ? f->error : NULL;
+    if (error)
+        maybe_applied_failed(s->call, error, false);
+    server_conclude(s->call, error ? error_copy(error) : NULL);
+}
+
+static void commit_and_reset(server *s) {
+    prepared_command(s, OWN_COMMIT);
+    session_send_reset(s);
+    pending_sync(s, end_commit, 0);
+    conn_flush(&s->conn);
+}
+
 static void end_script(server *s, size_t index, const segment_error *f) {
     (void)index;
     pgev_call *call = s->call;
     const script *run = call_detail(call);
+    if (s->executor->exclusive.wrapped && !f->error) {
+        commit_and_reset(s);
+        return;
+    }
     bool left_open = !s->executor->exclusive.inside && s->session.in_transaction;
     if (left_open)
         savepoint_undo_later(s, 1);
@@ -146,7 +165,7 @@ static const char *text_to_send(server *s, const pgev_call *call) {
     buf_reset(&run->settings_places);
     const char *sql = run->text.sql.data;
     if (server_may(s, MAY_KEEP_SESSION) || s->executor->exclusive.inside ||
-        settings_are_needless(s, call))
+        s->executor->exclusive.wrapped || settings_are_needless(s, call))
         return sql;
     buf settings = {0};
     settings_write_local(&settings, s, timeout_of(call), call->settings);
@@ -197,8 +216,16 @@ static const char *script_sql(const pgev_call *call) {
     return ((script *)call_detail(call))->text.sql.data;
 }
 
+/* A pooler gives the session to another client once a transaction ends. So a script that is one
+ * transaction anyway gets a block, whose COMMIT the reset can follow at once. */
+static bool wants_block(const pgev_call *call, const server *s) {
+    return !server_may(s, MAY_KEEP_SESSION) && !s->executor->exclusive.inside &&
+           !(call->sql_flags & (SQL_TRANSACTION | SQL_OUTSIDE)) &&
+           (!(call->sql_flags & SQL_COMMITS) || psql_statement_position(script_sql(call), 1));
+}
+
 static void send_script(pgev_call *call, server *s) {
-    exclusive_enter_plain(s, timeout_of(call), go);
+    exclusive_enter_plain(s, timeout_of(call), wants_block(call, s), go);
 }
 
 pgev_call *pgev_script(pgev_pool *pool, const char *sql, const pgev_options *options) {

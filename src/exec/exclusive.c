@@ -156,7 +156,7 @@ static void end_last_stage(server *s, size_t index, const segment_error *f) {
     pgev_call *call = s->call;
     if (!verify_failed(f))
         outcome_time_run(s, call, f);
-    bool has_committed = run_of(s)->wrapped && (f->at_sync || f->role == STEP_RESET);
+    bool has_committed = f->role == STEP_RESET || (run_of(s)->wrapped && f->at_sync);
     if (f->error && !has_committed) {
         exclusive_stopped(s, f);
     } else {
@@ -289,9 +289,15 @@ static void end_sending(server *s) {
         wait_for(s, end_step);
         return;
     }
-    if (run->wrapped)
+    /* A pooler gives the session to another client at the Sync. After a CALL or a DO, which may
+     * commit, the block that lets a reset come before that can only be opened now. */
+    bool wraps_late = !run->wrapped && !run->inside && !server_may(s, MAY_KEEP_SESSION) &&
+                      !(call->sql_flags & SQL_OUTSIDE);
+    if (wraps_late)
+        prepared_command(s, OWN_BEGIN);
+    if (run->wrapped || wraps_late)
         prepared_command(s, OWN_COMMIT);
-    if (run->wrapped && session_reset_is_due(s))
+    if ((run->wrapped || wraps_late) && session_reset_is_due(s))
         session_send_reset(s);
     maybe_applied_sent(call);
     run->phase = PHASE_SENT;
@@ -336,7 +342,8 @@ static bool wants_block_for_reset(const server *s) {
 
 /* In a segment of its own, since VACUUM and its kin must be the first of theirs. */
 static void hide_sequences_from_utility(server *s) {
-    if (s->call->sql_flags & SQL_PLANNED || s->session.in_transaction)
+    if (s->call->sql_flags & SQL_PLANNED || s->session.in_transaction ||
+        !server_may(s, MAY_SEND_AHEAD))
         return;
     session_next_caller(s);
     if (session_hide_sequences(s))
@@ -439,9 +446,12 @@ void exclusive_start_sent(pgev_call *call, server *s) {
     *run_of(s) = (exclusive){.phase = PHASE_SENT, .end = call->count, .inside = true};
 }
 
-void exclusive_enter_plain(server *s, int timeout, segment_end *go) {
+void exclusive_enter_plain(server *s, int timeout, bool wrap, segment_end *go) {
+    run_of(s)->wrapped = wrap;
     if (!run_of(s)->entered || timeout != exclusive_timeout(s))
-        transaction_enter(s, timeout, false);
+        transaction_enter(s, timeout, wrap);
+    if (wrap)
+        overlay_send(s, s->call->settings, NULL, s->call);
     if (!s->call->kind->untimed)
         session_hide_sequences(s);
     if (s->pending.count)

@@ -31,8 +31,9 @@ void exclusive_resume(pgev_call *call, server *s);
 void exclusive_start_sent(pgev_call *call, server *s);
 /* The statement_timeout that the call runs under. */
 int exclusive_timeout(const server *s);
-/* For a call_kind's send: enters the session, then runs go once nothing is in flight. */
-void exclusive_enter_plain(server *s, int timeout, segment_end *go);
+/* For a call_kind's send: enters the session, then runs go once nothing is in flight. With wrap it
+ * opens a transaction block, which the caller commits. */
+void exclusive_enter_plain(server *s, int timeout, bool wrap, segment_end *go);
 /* Whether the statement must be verified ahead of the call, which shares with no other caller. */
 bool exclusive_needs_verifying(const server *s, const pgev_call *call, const stmt *st);
 /* After that has failed in its savepoint. */

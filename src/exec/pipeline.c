@@ -1,6 +1,7 @@
 #include "exec/pipeline.h"
 
 #include "base/error.h"
+#include "catalog/queries.h"
 #include "exec/execute.h"
 #include "exec/outcome.h"
 
@@ -104,7 +105,10 @@ bool pipeline_failed_by_itself(server *s, size_t segment, const segment_error *f
     if (f->call &&
         (f->role == STEP_WORK || f->role == STEP_MERGED || (f->role == STEP_SETTINGS && !skipped)))
         return false;
-    if (skipped || f->role == STEP_DEADLINE || (verify_failed(f) && verify_note_failure(s, f))) {
+    /* A fence that cannot take its mark, for want of a privilege or of memory, would fail again. */
+    bool late = f->role == STEP_DEADLINE &&
+                (error_is(f->error, CHECK_SQLSTATE) || error_is(f->error, "57014"));
+    if (skipped || late || (verify_failed(f) && verify_note_failure(s, f))) {
         pipeline_requeue(s, segment, skipped || !verify_failed(f) ? 0 : CALL_UNPROVEN);
         return true;
     }

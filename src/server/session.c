@@ -212,7 +212,7 @@ void session_send_reset(server *s) {
     s->session.unclean = false;
     keep_overlay(s, NULL);
     send_for_reset(s, "RESET ALL");
-    if (server_may(s, MAY_FENCE))
+    if (s->backend.can_unlock)
         release_locks_by(s, RESET_ROLE " OR " RELEASE_LOCKS);
     else
         send_for_reset(s, RESET_ROLE);
