@@ -11,3 +11,4 @@ suites += {'file': 'random_listens.lua', 'name': 'random_listens_long', 'soak': 
 suites += {'file': 'random_listens.lua'}
 suites += {'file': 'random_tasks.lua', 'name': 'random_tasks_long', 'soak': true, 'args': ['100']}
 suites += {'file': 'random_tasks.lua'}
+subdir('simulation')

@@ -1,0 +1,53 @@
+/* Runs the real engine, through pgev.h and libpq, against a modelled server on a fake clock. The
+ * engine itself takes no time, so every run of a scenario gives the same figures. */
+#ifndef SIMULATION_SIM_H
+#define SIMULATION_SIM_H
+
+#include "callers.h"
+#include "database.h"
+#include "support.h"
+
+/* The manual's: a stall costs calls on other tables less than this. */
+#define PROMISE_MS 150
+
+typedef struct sim_config {
+    int connections;      /* by default 4 */
+    double round_trip_ms; /* by default 1 */
+    uint64_t seed;
+    bool lazy; /* it connects only as calls need it to */
+} sim_config;
+
+/* Around all scenarios. */
+void sim_set_up(void);
+void sim_tear_down(void);
+/* After each test. */
+int sim_clean_up(void **state);
+#define sim_test(test) cmocka_unit_test_teardown(test, sim_clean_up)
+
+/* Starts afresh, with a new pool. The name is for failures. */
+__attribute__((format(printf, 2, 3))) void sim_start(sim_config config, const char *name, ...);
+/* Has the workload's statements classed, prepared and timed. */
+void sim_warm(workload load);
+crowd *sim_add(workload load);
+void sim_run(double ms);
+/* Until the crowd has made all of its calls. Gives how long that took. */
+double sim_await(const crowd *c);
+/* From now on the program holds the loop for this long between its turns. */
+void sim_hold_loop(double ms);
+pgev_stats sim_stats(void);
+/* Lets the calls under way end. Each must have run once, or been rolled back before it ran again,
+ * and only those that were meant to may have failed. */
+void sim_finish(void);
+
+/* A figure that is out of range fails the test once it has ended, so that one run shows them all.
+ */
+#define expect_under(figure, limit) sim_expect(#figure, figure, -1, limit)
+#define expect_over(figure, limit) sim_expect(#figure, figure, limit, 1e18)
+void sim_expect(const char *what, double figure, double over, double under);
+
+int run_stalls(void);
+int run_fairness(void);
+int run_throughput(void);
+int run_mixes(void);
+
+#endif
