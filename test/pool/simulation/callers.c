@@ -30,8 +30,8 @@ static int jobs_of_a_call(const workload *load) {
 /* ---- Outcomes ---- */
 
 static bool is_right(const workload *load, const job *j, const pgev_error *error) {
-    bool runs_once = load->work == FENCED_WRITES || load->work == LONE_WRITES ||
-                     load->work == TRANSACTIONS;
+    bool runs_once =
+        load->work == FENCED_WRITES || load->work == LONE_WRITES || load->work == TRANSACTIONS;
     if (runs_once && j->runs > 1)
         return false;
     if (!j->writes)
@@ -155,7 +155,8 @@ static void write_sql(caller *me, const workload *load, int variant) {
     else
         (void)snprintf(me->sql, sizeof me->sql,
                        "UPDATE table_%d SET n = %s(%d) WHERE id = ? RETURNING id", load->table,
-                       load->work == FENCED_WRITES ? "opaque" : "", variant * WORK_KINDS + (int)load->work);
+                       load->work == FENCED_WRITES ? "opaque" : "",
+                       variant * WORK_KINDS + (int)load->work);
 }
 
 void crowd_start(crowd *c, pgev_loop *loop, pgev_pool *pool, workload load) {
@@ -168,7 +169,7 @@ void crowd_start(crowd *c, pgev_loop *loop, pgev_pool *pool, workload load) {
                  .callers = calloc((size_t)load.callers, sizeof(caller))};
     for (int i = 0; i < load.callers; i++) {
         c->callers[i].crowd = c;
-        write_sql(&c->callers[i], &load, i % load.statements);
+        write_sql(&c->callers[i], &load, load.first_statement + i % load.statements);
         call_next(&c->callers[i]);
     }
 }

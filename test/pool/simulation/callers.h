@@ -9,8 +9,8 @@ typedef enum work {
     WRITES,        /* under the guard */
     FENCED_WRITES, /* their statement is opaque */
     GROUP_COMMITS,
-    LONE_WRITES, /* with PGEV_ALONE */
-    BATCHES,     /* of BATCH_ROWS writes */
+    LONE_WRITES,  /* with PGEV_ALONE */
+    BATCHES,      /* of BATCH_ROWS writes */
     TRANSACTIONS, /* of one write */
     WORK_KINDS
 } work;
@@ -24,10 +24,11 @@ extern const char *const work_names[WORK_KINDS];
 typedef struct workload {
     work work;
     int table;
-    int callers;     /* by default 1 */
-    int statements;  /* different texts, which the callers share out; by default 1 */
-    int calls;       /* of each caller; by default until the scenario ends */
-    double pause_ms; /* between a caller's calls, on average */
+    int callers;         /* by default 1 */
+    int statements;      /* different texts, which the callers share out; by default 1 */
+    int first_statement; /* their numbers start here */
+    int calls;           /* of each caller; by default until the scenario ends */
+    double pause_ms;     /* between a caller's calls, on average */
     int timeout_ms;
     bool on_locked_row, fails;
 } workload;

@@ -4,8 +4,6 @@
 
 #include "support.h"
 
-#define BY_KEY_MS 0.02
-
 database db;
 static job jobs[MOST_JOBS];
 

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#define BY_KEY_MS 0.02
+
 enum {
     TABLES = 8, /* table_0 and so on */
     MOST_JOBS = 1 << 16

@@ -76,10 +76,10 @@ static void cancel(int64_t pid) {
 
 static void start_up(process *p, message m) {
     static const char *const reported[][2] = {
-        {"server_version", "15.0"},    {"client_encoding", "UTF8"},
-        {"DateStyle", "ISO, MDY"},     {"standard_conforming_strings", "on"},
-        {"in_hot_standby", "off"},     {"default_transaction_read_only", "off"},
-        {"integer_datetimes", "on"},   {"server_encoding", "UTF8"}};
+        {"server_version", "15.0"},  {"client_encoding", "UTF8"},
+        {"DateStyle", "ISO, MDY"},   {"standard_conforming_strings", "on"},
+        {"in_hot_standby", "off"},   {"default_transaction_read_only", "off"},
+        {"integer_datetimes", "on"}, {"server_encoding", "UTF8"}};
     wire *w = &p->wire;
     if (message_int(&m, 4) == CANCEL_REQUEST_CODE) {
         cancel(message_int(&m, 4));

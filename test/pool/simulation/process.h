@@ -16,9 +16,9 @@ typedef struct process process;
 
 /* What a kind of statement does. Either function may be NULL. */
 typedef struct command {
-    const char *text;    /* the start of its SQL or, after a '*', any part */
-    const char *columns; /* a letter for each type: i for int4, l for int8, t for text */
-    double (*start)(process *p);  /* gives the time at which it ends */
+    const char *text;               /* the start of its SQL or, after a '*', any part */
+    const char *columns;            /* a letter for each type: i for int4, l for int8, t for text */
+    double (*start)(process *p);    /* gives the time at which it ends */
     const char *(*end)(process *p); /* sends its rows. Gives an error's SQLSTATE, or NULL */
     bool ends_transaction;
 } command;
@@ -32,7 +32,7 @@ typedef struct parsed {
 
 typedef struct portal {
     parsed statement;
-    buf bind; /* a copy of the message */
+    buf bind;                    /* a copy of the message */
     message params[MOST_PARAMS]; /* `at` is NULL for NULL */
     bool binary;
 } portal;
@@ -41,7 +41,7 @@ typedef struct transaction {
     char status; /* as in ReadyForQuery */
     buf jobs;
     int timeout_ms, session_timeout_ms, committed_timeout_ms;
-    int64_t mark; /* its exclusive advisory lock, or 0 */
+    int64_t mark;              /* its exclusive advisory lock, or 0 */
     int64_t stops[MOST_STOPS]; /* the session's shared ones */
     int stop_count;
 } transaction;

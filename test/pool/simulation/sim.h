@@ -17,6 +17,11 @@ typedef struct sim_config {
     bool lazy; /* it connects only as calls need it to */
 } sim_config;
 
+/* Points `name` at each of the values in turn. */
+#define EACH(type, name, ...)                                         \
+    for (const type name##_all[] = {__VA_ARGS__}, *name = name##_all; \
+         name < name##_all + sizeof name##_all / sizeof *name##_all; name++)
+
 /* Around all scenarios. */
 void sim_set_up(void);
 void sim_tear_down(void);
@@ -48,6 +53,6 @@ void sim_expect(const char *what, double figure, double over, double under);
 int run_stalls(void);
 int run_fairness(void);
 int run_throughput(void);
-int run_mixes(void);
+int run_mixes(int count);
 
 #endif

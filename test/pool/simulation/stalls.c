@@ -1,71 +1,199 @@
 /* A stall of any kind stays with its own table's calls. */
+#include <math.h>
+
 #include "sim.h"
 
 enum {
-    TROUBLED,
-    OTHER,
-    STALL_MS = 400
+    STALL_MS = 320,
+    BYSTANDERS = 3
 };
 
-static table *const troubled = &db.tables[TROUBLED];
+static table *const troubled = &db.tables[0];
+static const workload bystanders[BYSTANDERS] = {{READS, 1, .callers = 2, .pause_ms = 20},
+                                                {WRITES, 2, .callers = 2, .pause_ms = 20},
+                                                {FENCED_WRITES, 3, .callers = 2, .pause_ms = 20}};
+static crowd *others[BYSTANDERS];
 
-static void lock_row(void) {
-    troubled->row_locked_until = pgev_now() + STALL_MS;
-}
-
-static void lock_table(void) {
-    troubled->locked_until = pgev_now() + STALL_MS;
-}
-
-static void slow_commits(void) {
-    troubled->commit_ms = STALL_MS;
-}
-
-static void slow_to_just_under_the_guard(void) {
-    troubled->ms = 45;
-}
-
-static void slow_to_over_the_guard(void) {
-    troubled->ms = 200;
-}
-
-static void slow_a_little(void) {
-    troubled->ms = 8;
-}
-
-static void stall_on(int connections, workload load, void (*trouble)(void)) {
-    static const work kinds[] = {READS, WRITES, FENCED_WRITES};
-    crowd *others[3];
-    sim_start((sim_config){.connections = connections}, "%d callers of %s", load.callers,
-              work_names[load.work]);
+static void start_warm(int connections, workload load) {
+    sim_start((sim_config){.connections = connections}, "%s", work_names[load.work]);
     sim_warm(load);
-    for (int i = 0; i < 3; i++) {
-        workload other = {kinds[i], OTHER + i, .callers = 2, .pause_ms = 20};
-        sim_warm(other);
-    }
-    trouble();
-    load.on_locked_row = true;
-    sim_add(load);
-    for (int i = 0; i < 3; i++)
-        others[i] = sim_add((workload){kinds[i], OTHER + i, .callers = 2, .pause_ms = 20});
-    sim_run(STALL_MS);
-    *troubled = (table){.ms = 0.02};
-    sim_finish();
-    expect_under(others[0]->longest_ms, PROMISE_MS);
-    expect_under(others[1]->longest_ms, PROMISE_MS);
-    expect_under(others[2]->longest_ms, PROMISE_MS);
+    for (int i = 0; i < BYSTANDERS; i++)
+        sim_warm(bystanders[i]);
 }
 
-static void stall_each(int statements, void (*trouble)(void)) {
-    static const int pools[] = {2, 4, 32};
-    for (work w = READS; w < TRANSACTIONS; w++)
-        for (int i = 0; i < 3; i++)
-            for (int callers = statements; callers <= 40; callers += 39)
-            stall_on(pools[i], (workload){w, TROUBLED, .callers = callers, .statements = statements, .pause_ms = 10}, trouble);
+/* Their first calls travel with whatever has just been added. */
+static void add_bystanders(void) {
+    for (int i = 0; i < BYSTANDERS; i++)
+        others[i] = sim_add(bystanders[i]);
 }
-#define T(n, s, f) static void n(void **state) { (void)state; stall_each(s, f); }
-T(row,1,lock_row) T(tab,1,lock_table) T(many,20,lock_table) T(commit,1,slow_commits) T(under,1,slow_to_just_under_the_guard) T(over,1,slow_to_over_the_guard) T(little,1,slow_a_little)
+
+static void end_stall(double after_ms) {
+    sim_run(after_ms);
+    for (int i = 0; i < TABLES; i++)
+        db.tables[i] = (table){.ms = BY_KEY_MS};
+    sim_finish();
+}
+
+static void expect_the_promise(void) {
+    const crowd *reads = others[0], *writes = others[1], *fenced = others[2];
+    expect_under(reads->longest_ms, PROMISE_MS);
+    expect_under(writes->longest_ms, PROMISE_MS);
+    expect_under(fenced->longest_ms, PROMISE_MS);
+}
+
+/* The times in `trouble` count from the start of the stall. */
+static void stall(int connections, workload load, table trouble) {
+    start_warm(connections, load);
+    *troubled = trouble;
+    troubled->ms = fmax(trouble.ms, BY_KEY_MS);
+    troubled->locked_until += pgev_now();
+    troubled->row_locked_until += pgev_now();
+    load.pause_ms = 40;
+    sim_add(load);
+    add_bystanders();
+    end_stall(STALL_MS);
+}
+
+static void test_a_locked_row_delays_no_other_table(void **state) {
+    (void)state;
+    EACH(work, w, WRITES, FENCED_WRITES, GROUP_COMMITS, LONE_WRITES, BATCHES) {
+        EACH(int, pool, 2, 4) {
+            stall(*pool, (workload){*w, .callers = 12, .on_locked_row = true},
+                  (table){.row_locked_until = STALL_MS});
+            expect_the_promise();
+        }
+    }
+}
+
+static void test_a_locked_table_delays_no_other(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES) {
+        EACH(int, pool, 2, 4, 32) {
+            stall(*pool, (workload){*w, .callers = 40}, (table){.locked_until = STALL_MS});
+            expect_the_promise();
+        }
+    }
+}
+
+static void test_many_statements_on_a_locked_table_delay_no_other(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES, LONE_WRITES) {
+        EACH(int, pool, 2, 4) {
+            stall(*pool, (workload){*w, .callers = 16, .statements = 16},
+                  (table){.locked_until = STALL_MS});
+            expect_the_promise();
+        }
+    }
+}
+
+/* Each is still thought quick when it comes, and the last find only the reserve free. */
+static void test_statements_that_reach_a_locked_table_one_by_one_delay_no_other(void **state) {
+    (void)state;
+    EACH(work, first, READS, WRITES, FENCED_WRITES) {
+        start_warm(4, (workload){.work = *first});
+        sim_warm((workload){FENCED_WRITES, .statements = 6});
+        troubled->locked_until = pgev_now() + 6 * 70 + STALL_MS;
+        sim_add((workload){*first, .callers = 2});
+        add_bystanders();
+        for (int i = 1; i < 6; i++) {
+            sim_run(70);
+            sim_add((workload){FENCED_WRITES, .first_statement = i, .calls = 1});
+        }
+        end_stall(70 + STALL_MS);
+        expect_the_promise();
+    }
+}
+
+static void test_new_statements_on_a_locked_table_delay_no_other(void **state) {
+    (void)state;
+    EACH(int, pool, 2, 4) {
+        start_warm(*pool, (workload){READS, .table = 4});
+        troubled->locked_until = pgev_now() + STALL_MS;
+        sim_add((workload){WRITES, .callers = 8, .statements = 8, .calls = 1});
+        add_bystanders();
+        end_stall(STALL_MS);
+        expect_the_promise();
+    }
+}
+
+static void test_a_statement_that_turns_slow_delays_no_other_table(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES, BATCHES) {
+        EACH(double, ms, 8, 45, 200) {
+            EACH(int, pool, 2, 4) {
+                stall(*pool, (workload){*w, .callers = 24}, (table){.ms = *ms});
+                expect_the_promise();
+            }
+        }
+    }
+}
+
+/* As for a deferred constraint, which makes a statement opaque. */
+static void test_a_slow_commit_delays_no_other_table(void **state) {
+    (void)state;
+    EACH(int, pool, 2, 4, 32) {
+        stall(*pool, (workload){FENCED_WRITES, .callers = 40}, (table){.commit_ms = STALL_MS});
+        expect_the_promise();
+    }
+}
+
+/* As for a slow disk, or a lost standby. */
+static void test_reads_go_on_while_every_commit_is_slow(void **state) {
+    (void)state;
+    EACH(work, w, WRITES, GROUP_COMMITS, BATCHES) {
+        EACH(int, pool, 2, 4) {
+            start_warm(*pool, (workload){.work = *w});
+            for (int i = 0; i < TABLES; i++)
+                db.tables[i].commit_ms = 2 * STALL_MS;
+            for (int i = 0; i < 6; i++) {
+                sim_add((workload){*w, .callers = 2});
+                if (i == 0)
+                    add_bystanders();
+                sim_run(30);
+            }
+            end_stall(STALL_MS);
+            expect_under(others[0]->longest_ms, PROMISE_MS);
+        }
+    }
+}
+
+static void test_the_fence_needs_no_statement_to_stop(void **state) {
+    (void)state;
+    stall(4, (workload){FENCED_WRITES, .callers = 12}, (table){.ms = STALL_MS, .deaf = true});
+    expect_the_promise();
+}
+
+/* ---- Where the promise cannot hold, calls wait for the stall and no longer ---- */
+
+static void test_work_that_ignores_the_guard_holds_up_its_pipeline(void **state) {
+    (void)state;
+    stall(4, (workload){WRITES, .calls = 1}, (table){.ms = STALL_MS, .deaf = true});
+    expect_under(others[0]->longest_ms, PROMISE_MS);
+    expect_under(others[1]->longest_ms, STALL_MS + 10);
+}
+
+static void test_a_pool_of_one_waits_for_a_stall(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES) {
+        stall(1, (workload){*w, .callers = 12}, (table){.locked_until = STALL_MS});
+        for (int i = 0; i < BYSTANDERS; i++)
+            expect_under(others[i]->longest_ms, STALL_MS + 10);
+    }
+}
+
 int run_stalls(void) {
-    const struct CMUnitTest tests[] = {sim_test(row),sim_test(tab),sim_test(many),sim_test(commit),sim_test(under),sim_test(over),sim_test(little)};
+    const struct CMUnitTest tests[] = {
+        sim_test(test_a_locked_row_delays_no_other_table),
+        sim_test(test_a_locked_table_delays_no_other),
+        sim_test(test_many_statements_on_a_locked_table_delay_no_other),
+        sim_test(test_statements_that_reach_a_locked_table_one_by_one_delay_no_other),
+        sim_test(test_new_statements_on_a_locked_table_delay_no_other),
+        sim_test(test_a_statement_that_turns_slow_delays_no_other_table),
+        sim_test(test_a_slow_commit_delays_no_other_table),
+        sim_test(test_reads_go_on_while_every_commit_is_slow),
+        sim_test(test_the_fence_needs_no_statement_to_stop),
+        sim_test(test_work_that_ignores_the_guard_holds_up_its_pipeline),
+        sim_test(test_a_pool_of_one_waits_for_a_stall),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,13 +2,15 @@
 
 #include "process.h"
 
-#define EACH_JOB(j, t) \
-    for (job **j = (job **)(void *)(t)->jobs.data, **end = (j) ? (j) + (t)->jobs.size / sizeof *(j) : NULL; (j) != end; (j)++)
+#define EACH_JOB(j, t)                                                \
+    for (job **j = (job **)(void *)(t)->jobs.data,                    \
+             **end = (j) ? (j) + (t)->jobs.size / sizeof *(j) : NULL; \
+         (j) != end; (j)++)
 
 double transaction_commit_ms(const transaction *t) {
     double ms = 0;
-    EACH_JOB (j, t)
-        ms = fmax(ms, (*j)->writes ? (*j)->table->commit_ms : 0);
+    EACH_JOB(j, t)
+    ms = fmax(ms, (*j)->writes ? (*j)->table->commit_ms : 0);
     return ms;
 }
 
@@ -18,7 +20,7 @@ void transaction_add_job(transaction *t, job *j) {
 
 void transaction_end(transaction *t, bool commits) {
     bool wrote = false;
-    EACH_JOB (j, t) {
+    EACH_JOB(j, t) {
         job_end(*j, commits);
         wrote |= (*j)->writes;
     }

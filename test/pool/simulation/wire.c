@@ -47,7 +47,8 @@ static bool take(delay_line *line, size_t size) {
 }
 
 bool wire_receive(wire *w) {
-    ssize_t size = recv(w->fd, buf_reserve(&w->in.bytes, WIRE_READ_BYTES), WIRE_READ_BYTES, MSG_DONTWAIT);
+    ssize_t size =
+        recv(w->fd, buf_reserve(&w->in.bytes, WIRE_READ_BYTES), WIRE_READ_BYTES, MSG_DONTWAIT);
     if (size <= 0)
         return false;
     w->in.bytes.size += (size_t)size;

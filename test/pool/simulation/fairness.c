@@ -1,0 +1,210 @@
+/* When there is more to do than connections to do it, no kind of call shuts out another. */
+#include "sim.h"
+
+static const workload reads = {READS, 1, .callers = 2, .pause_ms = 20};
+static const workload writes = {WRITES, 1, .callers = 2, .pause_ms = 20};
+
+static void test_a_backlog_of_one_statement_delays_no_other(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES) {
+        EACH(int, pool, 1, 4) {
+            sim_start((sim_config){.connections = *pool}, "%s", work_names[*w]);
+            db.tables[0].ms = 4;
+            workload other = {*w, 1, .pause_ms = 10};
+            sim_warm((workload){.work = *w});
+            sim_warm(other);
+            const crowd *backlog = sim_add((workload){*w, .callers = 100 * *pool, .calls = 1});
+            const crowd *same_kind = sim_add(other);
+            sim_await(backlog);
+            sim_finish();
+            expect_under(same_kind->longest_ms, 60);
+        }
+    }
+}
+
+static void test_a_backlog_of_many_costly_statements_delays_no_quick_one(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, LONE_WRITES) {
+        sim_start((sim_config){.connections = 2}, "%s", work_names[*w]);
+        db.tables[0].ms = 20;
+        workload other = {*w, 1, .pause_ms = 10};
+        sim_warm((workload){*w, .statements = 20});
+        sim_warm(other);
+        sim_add((workload){*w, .callers = 40, .statements = 20});
+        const crowd *quick = sim_add(other);
+        sim_run(400);
+        sim_finish();
+        expect_under(quick->longest_ms, 70);
+    }
+}
+
+static void test_a_pile_of_one_slow_statement_delays_no_other_slow_one(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "reads");
+    db.tables[0].ms = db.tables[1].ms = 60;
+    sim_warm((workload){READS, .table = 0});
+    sim_warm((workload){READS, .table = 1});
+    sim_add((workload){READS, 0, .callers = 40, .calls = 1});
+    expect_under(sim_await(sim_add((workload){READS, 1, .calls = 1})), 130);
+    sim_finish();
+}
+
+/* ---- The reserve ---- */
+
+static void start_with_slow_table(work w) {
+    sim_start((sim_config){0}, "%s", work_names[w]);
+    db.tables[0].ms = 500;
+    sim_warm((workload){.work = w});
+}
+
+static void test_slow_calls_leave_a_connection_for_a_games_next_tick(void **state) {
+    (void)state;
+    EACH(work, w, READS, FENCED_WRITES, LONE_WRITES, TRANSACTIONS) {
+        start_with_slow_table(FENCED_WRITES);
+        sim_warm((workload){*w, .table = 1});
+        sim_add((workload){FENCED_WRITES, .callers = 8, .calls = 1});
+        sim_run(1);
+        const crowd *ticks = sim_add((workload){*w, 1, .pause_ms = 200});
+        sim_run(1000);
+        sim_finish();
+        expect_under(ticks->longest_ms, 5);
+    }
+}
+
+static void test_slow_calls_with_no_rival_use_every_connection(void **state) {
+    (void)state;
+    start_with_slow_table(READS);
+    expect_under(sim_await(sim_add((workload){READS, .callers = 8, .calls = 1})), 1010);
+    sim_warm(writes);
+    db.tables[0].ms = 5000; /* they get the last one a second later */
+    expect_under(sim_await(sim_add((workload){READS, .callers = 4, .calls = 1})), 6010);
+    sim_finish();
+}
+
+static void test_a_statement_that_stalls_is_not_its_own_rival(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "writes");
+    sim_warm((workload){.work = WRITES});
+    db.tables[0].ms = 500;
+    expect_under(sim_await(sim_add((workload){WRITES, .callers = 4, .calls = 1})), 560);
+    sim_finish();
+}
+
+static void test_a_statement_that_is_quick_again_need_not_wait_for_a_stall_to_end(void **state) {
+    (void)state;
+    start_with_slow_table(WRITES);
+    db.tables[2].ms = 2000;
+    sim_warm(reads);
+    sim_add(reads);
+    sim_add((workload){WRITES, 2, .callers = 3, .calls = 1});
+    sim_run(200);
+    db.tables[0].ms = BY_KEY_MS;
+    expect_under(sim_await(sim_add((workload){WRITES, .callers = 8, .calls = 2})), 10);
+    sim_finish();
+}
+
+static void test_trials_take_a_quarter_of_the_reserve(void **state) {
+    (void)state;
+    start_with_slow_table(WRITES);
+    sim_warm(reads);
+    const crowd *quick = sim_add(reads);
+    sim_add((workload){WRITES, .callers = 16, .calls = 1});
+    int64_t reruns = sim_stats().rerun_total;
+    sim_run(480);
+    expect_under((double)(sim_stats().rerun_total - reruns), 4);
+    expect_under(quick->longest_ms, 55);
+    sim_finish();
+}
+
+static void test_a_locked_row_leaves_the_reads_of_its_table_alone(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "fenced writes");
+    sim_warm((workload){FENCED_WRITES, .table = 1});
+    sim_warm(reads);
+    db.tables[1].row_locked_until = pgev_now() + 300;
+    const crowd *readers = sim_add((workload){READS, 1, .callers = 8, .pause_ms = 20});
+    sim_add((workload){FENCED_WRITES, 1, .callers = 8, .calls = 1, .on_locked_row = true});
+    sim_run(300);
+    sim_finish();
+    expect_under(readers->longest_ms, 3);
+}
+
+/* ---- Transactions ---- */
+
+static void test_transactions_and_reads_take_turns(void **state) {
+    (void)state;
+    EACH(int, pool, 1, 2, 4, 32) {
+        sim_start((sim_config){.connections = *pool}, "transactions and reads");
+        db.tables[0].ms = db.tables[1].ms = 1;
+        sim_warm(reads);
+        const crowd *readers = sim_add((workload){READS, 1, .callers = 8});
+        const crowd *transactions = sim_add((workload){TRANSACTIONS, .callers = *pool + 4});
+        sim_run(*pool == 32 ? 15 : 80);
+        sim_finish();
+        expect_under(readers->longest_ms, 20);
+        expect_under(transactions->longest_ms, 80);
+    }
+}
+
+/* The promise cannot hold here: a lease may have the reserve. */
+static void test_reads_wait_while_every_connection_is_leased(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "transactions");
+    sim_warm(reads);
+    db.tables[0].row_locked_until = pgev_now() + 300;
+    sim_add((workload){TRANSACTIONS, .callers = 4, .calls = 1, .on_locked_row = true});
+    sim_run(1);
+    const crowd *readers = sim_add(reads);
+    sim_finish();
+    expect_over(readers->longest_ms, 299);
+    expect_under(readers->longest_ms, 305);
+}
+
+/* ---- A busy loop, where answers wait in their sockets ---- */
+
+static void test_calls_share_round_trips_on_a_busy_loop(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, FENCED_WRITES) {
+        EACH(double, tick, 15, 60, 100) {
+            sim_start((sim_config){0}, "%s, ticks of %g ms", work_names[*w], *tick);
+            sim_warm((workload){.work = *w});
+            sim_hold_loop(*tick);
+            sim_await(sim_add((workload){*w, .calls = 8})); /* each has a whole tick to itself */
+            double ticks = sim_await(sim_add((workload){*w, .callers = 50, .calls = 1})) / *tick;
+            expect_under(ticks, 2.1);
+            expect_under(db.errors + db.cancels, 1);
+            sim_finish();
+        }
+    }
+}
+
+static void test_a_slow_statement_is_seen_to_be_on_a_busy_loop(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "reads");
+    db.tables[0].ms = 150;
+    sim_hold_loop(15);
+    sim_warm((workload){.work = READS});
+    int errors = db.errors;
+    sim_await(sim_add((workload){READS, .callers = 8, .calls = 1}));
+    expect_under(db.errors - errors, 1);
+    sim_finish();
+}
+
+int run_fairness(void) {
+    const struct CMUnitTest tests[] = {
+        sim_test(test_a_backlog_of_one_statement_delays_no_other),
+        sim_test(test_a_backlog_of_many_costly_statements_delays_no_quick_one),
+        sim_test(test_a_pile_of_one_slow_statement_delays_no_other_slow_one),
+        sim_test(test_slow_calls_leave_a_connection_for_a_games_next_tick),
+        sim_test(test_slow_calls_with_no_rival_use_every_connection),
+        sim_test(test_a_statement_that_stalls_is_not_its_own_rival),
+        sim_test(test_a_statement_that_is_quick_again_need_not_wait_for_a_stall_to_end),
+        sim_test(test_trials_take_a_quarter_of_the_reserve),
+        sim_test(test_a_locked_row_leaves_the_reads_of_its_table_alone),
+        sim_test(test_transactions_and_reads_take_turns),
+        sim_test(test_reads_wait_while_every_connection_is_leased),
+        sim_test(test_calls_share_round_trips_on_a_busy_loop),
+        sim_test(test_a_slow_statement_is_seen_to_be_on_a_busy_loop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
