@@ -294,6 +294,11 @@ void call_note_slow(const pgev_call *call) {
         history_note_slow(&call->parts[i].stmt->history);
 }
 
+void call_note_stall(const pgev_call *call) {
+    for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
+        history_note_stall(call->parts[i].stmt, &call->context->cache);
+}
+
 static bool forget_composites(pgev_call *call) {
     context_forget_composites(call->context);
     types_release(call->known);

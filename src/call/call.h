@@ -193,6 +193,8 @@ bool call_may_trust(const pgev_call *call, double now);
 bool call_needs_description(const pgev_call *call, size_t index, bool trusts);
 /* Its statements may be what holds up a connection. */
 void call_note_slow(const pgev_call *call);
+/* They are; see history_note_stall. */
+void call_note_stall(const pgev_call *call);
 
 /* A proof covers the fields of a statement's composite types. With none, they hold only for calls
  * that were made before they were learned. These forget them if they are too old for the parameters

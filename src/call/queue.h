@@ -17,7 +17,7 @@ typedef struct queue {
 void queue_init(queue *q);
 void queue_init_fair(queue *q, int lane);
 void queue_push(queue *q, pgev_call *call);
-/* Its lane moves to the front with it. */
+/* A lane that has calls already keeps its place. */
 void queue_push_front(queue *q, pgev_call *call);
 /* Sends the lane that this call heads to the back. */
 void queue_rotate(pgev_call *first);

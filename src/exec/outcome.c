@@ -5,6 +5,8 @@
 #include "call/report.h"
 
 void outcome_note_run(const pgev_call *call, double ms) {
+    if (ms > PIPELINE_MS && call->count == 1 && call->parts[0].stmt->history.ms < ms / 4)
+        call_note_stall(call);
     for (size_t i = 0; i < call->count && i < PIPELINE_STATEMENTS; i++)
         history_add(&call->parts[i].stmt->history, ms, call->result_bytes / call->count);
 }
@@ -146,7 +148,7 @@ void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
     if (stalled)
         call_learn(call, CALL_CUT);
     if (outcome_hit_guard(s, f) && stmt_at_fault(call, f))
-        history_note_slow(&stmt_at_fault(call, f)->history);
+        history_note_stall(stmt_at_fault(call, f), &call->context->cache);
     else if (stmt_at_fault(call, f))
         history_add_failure(&stmt_at_fault(call, f)->history);
     if (stmt_at_fault(call, f) && stmt_at_fault(call, f)->proof && error_is(f->error, "42"))

@@ -73,14 +73,6 @@ pgev_call *pipeline_first_of(const server *s, size_t segment) {
     return call && call->segment == segment ? call : NULL;
 }
 
-void pipeline_suspect_neighbours(server *s, const pgev_call *stalled) {
-    LIST_EACH (node, &s->calls) {
-        const pgev_call *call = OWNER(node, pgev_call, link);
-        if (stmt_shares_a_table(call->parts[0].stmt, stalled->parts[0].stmt))
-            call_note_slow(call);
-    }
-}
-
 void pipeline_put_back(server *s, pgev_call *call) {
     if (pgev_now() - call->sent > s->set->round_trip + PIPELINE_MS)
         call_learn(call, CALL_HELD_UP);

@@ -32,8 +32,6 @@ pgev_call *pipeline_first_of(const server *s, size_t segment);
 /* Deals with the segment's calls after a failure that is no statement's own. False if it is one's.
  */
 bool pipeline_failed_by_itself(server *s, size_t segment, const segment_error *f);
-/* The call has stalled. Those on the connection that have a table of its may well do so too. */
-void pipeline_suspect_neighbours(server *s, const pgev_call *stalled);
 /* Puts a call back that has had no effect; all of the segment's, with these lessons. */
 void pipeline_put_back(server *s, pgev_call *call);
 void pipeline_requeue(server *s, size_t segment, unsigned lessons);

@@ -61,7 +61,7 @@ static void conclude_all(server *s, size_t segment) {
 
 /* If more than one guard's time has gone, any statement up to the culprit may have become slow. */
 static void blame_for_stall(server *s, size_t segment, const pgev_call *culprit) {
-    pipeline_suspect_neighbours(s, culprit);
+    call_note_stall(culprit);
     if (s->heard - culprit->sent < s->set->round_trip + OVERDUE_MS)
         return;
     EACH_MEMBER (call, s, segment) {

@@ -56,12 +56,13 @@ static void blame_for_lateness(server *s, const segment_error *f) {
     backend_doubt_clock(s);
     if (!f->call)
         return;
+    if (f->index > 0) /* a batch that is slow by itself */
+        call_learn(f->call, CALL_CUT);
+    const list *last = f->index > 0 ? &f->call->link : f->call->link.prev;
+    if (last != &s->calls)
+        call_note_stall(OWNER(last, pgev_call, link));
     for (list *node = s->calls.next; node != &f->call->link; node = node->next)
         call_note_slow(OWNER(node, pgev_call, link));
-    if (f->index == 0)
-        return;
-    call_note_slow(f->call); /* a batch that is slow by itself */
-    call_learn(f->call, CALL_CUT);
 }
 
 /* In a group commit its error may be due to a neighbour's row, which has now been rolled back. */
@@ -69,8 +70,6 @@ static void blame(server *s, size_t segment, const segment_error *f) {
     pgev_call *culprit = f->call;
     history *h = &culprit->parts[f->index == NO_PART ? 0 : f->index].stmt->history;
     bool stalled = outcome_hit_guard(s, f), in_group = s->carries == PIPELINE_GROUP_COMMIT;
-    if (stalled)
-        pipeline_suspect_neighbours(s, culprit);
     if (in_group)
         (stalled ? history_note_group_stall : history_add_failure)(h);
     if (in_group && !stalled) {
@@ -111,7 +110,6 @@ static void end_single(server *s, size_t segment, const segment_error *f) {
 
 void write_chain_withdraw(server *s) {
     const pgev_call *stalled = call_first(&s->calls);
-    pipeline_suspect_neighbours(s, stalled);
     pending_forget_calls(s, stalled);
     server_raise_barrier(s);
     while (s->calls.prev != &stalled->link) {

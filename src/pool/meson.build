@@ -1,4 +1,5 @@
 engine_sources += files(
+  'boarding.c',
   'dispatch.c',
   'growth.c',
   'policy.c',

@@ -6,10 +6,11 @@
 typedef struct situation {
     const subpool *sub;
     double now;
-    server *idle;     /* the one to use next, or NULL */
-    size_t unbounded; /* they run something that nothing will stop soon */
-    size_t moving;    /* those of them that have not stalled */
-    size_t writing;   /* they carry guarded writes, whose commits may yet stall */
+    server *idle;        /* the one to use next, or NULL */
+    size_t unbounded;    /* they run something that nothing will stop soon */
+    size_t moving;       /* those of them that have not stalled */
+    size_t writing;      /* they carry guarded writes, whose commits may yet stall */
+    bool commit_stalled; /* guarded writes are overdue, so the disk or a standby is slow */
     server *group_committer;
     server *to_probe; /* of those that hold calls up, the one that is due first */
 } situation;
@@ -22,6 +23,7 @@ static void count_server(situation *at, server *s) {
     at->unbounded += s->stalled || !s->guarded;
     at->moving += !s->stalled && !s->guarded;
     at->writing += !s->stalled && s->guarded;
+    at->commit_stalled |= s->stalled && s->guarded;
     if (pipelined && s->carries == PIPELINE_GROUP_COMMIT)
         at->group_committer = s;
     if (s->stalled && fence_holds_calls_up(s) &&
@@ -44,18 +46,21 @@ static situation survey(const subpool *sub, double now) {
 /* Until when the call may not have the last connection; a time that is past if it may.
  *
  * Slow calls leave it to short ones. So do others that nothing bounds, while any of their kind is
- * still moving and will make room. A slow disk or a lost standby stalls every write, so guarded
- * writes leave it to reads in the same way. */
+ * still moving and will make room. A slow disk or a lost standby stalls every commit, so all that
+ * may write leave it to reads while guarded writes are under way. */
 static double reserved_until(const situation *at, const candidate *c) {
     const subpool *sub = at->sub;
     size_t others = sub->size - 1;
     bool is_slow = c->mode == SEND_SLOW || c->mode == SEND_TRIAL;
-    if (c->mode == SEND_WRITE || c->mode == SEND_GROUP_COMMIT)
-        return at->writing && at->unbounded + at->writing >= others ? sub->last_read + RESERVE_MS
-                                                                    : 0;
-    if (!is_slow && (!at->moving || (c->mode != SEND_FENCED && c->mode != SEND_ALONE)))
+    bool is_unbounded = c->mode == SEND_FENCED || c->mode == SEND_ALONE;
+    bool is_guarded_write = c->mode == SEND_WRITE || c->mode == SEND_GROUP_COMMIT;
+    if (!others || at->unbounded + at->writing < others ||
+        !(is_slow || is_unbounded || is_guarded_write))
         return 0;
-    return others && at->unbounded >= others ? subpool_last_rival(sub, c->call) + RESERVE_MS : 0;
+    double for_reads = at->writing || at->commit_stalled ? sub->last_read + RESERVE_MS : 0;
+    if (at->unbounded >= others && (is_slow || (is_unbounded && at->moving)))
+        return fmax(for_reads, subpool_last_rival(sub, c->call) + RESERVE_MS);
+    return for_reads;
 }
 
 /* ---- Pipelines ---- */
@@ -164,9 +169,17 @@ static void retry_by(double *retry_at, double at) {
     *retry_at = *retry_at > 0 ? fmin(*retry_at, at) : at;
 }
 
+/* A trial may cost them another guard's time. */
+static bool short_calls_are_late(const lineup *next, double now) {
+    for (const candidate *c = next->firsts; c < next->firsts + QUEUES; c++)
+        if (c->call && c->mode > SEND_TRIAL && now - c->call->submitted > PIPELINE_MS)
+            return true;
+    return false;
+}
+
 /* Sets *yields if the call cannot start for a reason of its own, so that other queues may.
  * Otherwise they wait too, and the connections that they would have kept busy become idle. */
-static decision decide_for(const situation *at, const candidate *c, const candidate *trial,
+static decision decide_for(const situation *at, const candidate *c, const lineup *next,
                            bool *yields) {
     double until = reserved_until(at, c);
     server *idle = until > at->now ? NULL : at->idle;
@@ -176,14 +189,15 @@ static decision decide_for(const situation *at, const candidate *c, const candid
                                                 : alone_on(idle, c);
     *yields = until > at->now || (c->mode == SEND_GROUP_COMMIT && at->group_committer);
     d.retry_at = until > at->now ? until : 0;
-    if (until <= at->now || c->mode > SEND_TRIAL || !trial->call)
+    if (until <= at->now || c->mode > SEND_TRIAL || !next->trial.call || at->commit_stalled ||
+        at->moving || short_calls_are_late(next, at->now))
         return d;
     /* Its statement may be quick again, and the other connections may be held for long. */
     *yields = at->now < at->sub->trial_after;
     if (*yields)
         retry_by(&d.retry_at, at->sub->trial_after);
     else if (at->idle)
-        return (decision){.action = ACTION_TRIAL, .server = at->idle, .first = *trial};
+        return (decision){.action = ACTION_TRIAL, .server = at->idle, .first = next->trial};
     return d;
 }
 
@@ -201,11 +215,11 @@ decision policy_decide(const subpool *sub, const lineup *next, double now) {
     if (isfinite(fmin(probe_at, inspect_at)))
         retry_at = fmin(probe_at, inspect_at);
     for (size_t i = 0; i < QUEUES; i++) {
-        const candidate *c = &next->firsts[(sub->next_queue + i) % QUEUES];
+        const candidate *c = &next->firsts[sub->turn_order[i] - sub->queues];
         bool yields = false;
         if (!c->call)
             continue;
-        decision d = decide_for(&at, c, &next->trial, &yields);
+        decision d = decide_for(&at, c, next, &yields);
         if (d.action != ACTION_WAIT)
             return d;
         if (d.retry_at > now)

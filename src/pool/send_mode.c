@@ -75,7 +75,8 @@ static send_mode choose(candidate *c, const server_set *set, double now) {
     if (!undoable && (failing || !(ctx->allows & MAY_FENCE)))
         return SEND_ALONE;
     if (t.undescribed) {
-        c->cost.ms = UNMEASURED_MS * (double)call->count;
+        /* Nothing shows which table it needs, so it may be the one that is locked. */
+        c->cost.ms = call->lessons & CALL_HELD_UP ? PIPELINE_MS : UNMEASURED_MS;
         return SEND_DESCRIBE;
     }
     if (!undoable)

@@ -33,7 +33,7 @@ static queue *queue_for(subpool *sub, send_mode mode) {
 }
 
 static void note_short_call(subpool *sub, const candidate *c, double now) {
-    uint64_t id = c->call->parts[0].stmt->id;
+    uint64_t id = c->call->count ? c->call->parts[0].stmt->id : UINT64_MAX;
     if (id != sub->last_short_id)
         sub->last_other_short = sub->last_short;
     sub->last_short_id = id;
@@ -54,7 +54,7 @@ static void enqueue(pgev_call *call, void (*push)(queue *q, pgev_call *call), do
         return;
     }
     candidate c = send_mode_of(call, &sub->servers, now);
-    if (send_mode_shares(c.mode))
+    if (c.mode > SEND_TRIAL && sub->context->config->pipeline && !sub->servers.blocking)
         note_short_call(sub, &c, now);
     push(queue_for(sub, c.mode), call);
     subpool_wake(sub);
@@ -140,11 +140,23 @@ lineup subpool_line_up(subpool *sub, double now) {
 }
 
 void subpool_note_start(subpool *sub, pgev_call *call, double now) {
-    sub->next_queue = (queue_name)((call->queue - sub->queues + 1) % QUEUES);
+    queue **order = sub->turn_order;
+    for (size_t i = 0; i + 1 < QUEUES; i++) {
+        if (order[i] == call->queue) {
+            order[i] = order[i + 1];
+            order[i + 1] = call->queue;
+        }
+    }
     if (call->queue != &sub->queues[QUEUE_SLOW])
         return;
     queue_rotate(call);
     sub->slow_began = now;
+}
+
+void subpool_take(pgev_call *call, double now) {
+    queue_leave(call);
+    if (call_note_started(call, now))
+        CONTEXT_COUNT(call->context, acquire_total);
 }
 
 /* ---- Errands ---- */
@@ -341,8 +353,10 @@ bool subpool_init(subpool *sub, context *ctx, turns *order, pgev_loop *loop, boo
                      .generation = loop_generation(loop)};
     server_set_init(&sub->servers, ctx, loop, &events, blocking);
     _Static_assert((int)QUEUE_ALONE == STMT_LANES, "a statement has a lane for each fair queue");
-    for (int name = 0; name < QUEUES; name++)
+    for (int name = 0; name < QUEUES; name++) {
         queue_init_fair(&sub->queues[name], name < STMT_LANES ? name : -1);
+        sub->turn_order[name] = &sub->queues[name];
+    }
     loop_task_init(&sub->dispatcher, dispatch);
     sub->members = calloc((size_t)ctx->config->pool_size, sizeof(member));
     if (!sub->members)

@@ -41,10 +41,10 @@ struct subpool {
     growth growth;
 
     queue queues[QUEUES];
-    turns *turns;          /* the pool's */
-    size_t unfinished;     /* calls, wherever they are */
-    queue_name next_queue; /* whose turn it is */
-    /* When a call last came that can share; the last of another statement than that; a read. */
+    turns *turns;              /* the pool's */
+    size_t unfinished;         /* calls, wherever they are */
+    queue *turn_order[QUEUES]; /* the one that has gone longest without a turn is first */
+    /* When a call last came that is not slow; the last of another statement than that; a read. */
     double last_short, last_other_short, last_read;
     uint64_t last_short_id;
     double slow_began, trial_after;
@@ -75,10 +75,12 @@ void subpool_submit(pgev_call *call, double budget_ms);
  * now, or else moves it to where it belongs, and gives no call. */
 candidate subpool_assess(pgev_call *call, double now);
 lineup subpool_line_up(subpool *sub, double now);
-/* The call is about to leave its queue, and the next queue has its turn. */
+/* The call is about to leave its queue, which has then had its turn. */
 void subpool_note_start(subpool *sub, pgev_call *call, double now);
-/* When a call last came that can share, and is not of this one's statement. */
+/* When a call last came that is not slow, and is not of this one's statement. */
 double subpool_last_rival(const subpool *sub, const pgev_call *call);
+/* Takes a call off its queue, for a connection. */
+void subpool_take(pgev_call *call, double now);
 /* How many connections wait for a probe. */
 size_t subpool_probes_wanted(const subpool *sub);
 /* Whether a probe or an inspection waits for a connection, or for its time. */

@@ -122,7 +122,7 @@ void server_note_heard(server *s) {
     s->heard_before = s->heard;
     s->heard = pgev_now();
     s->barrier &= s->pending.segments > 0;
-    s->stalled = false;
+    s->stalled &= s->state == SERVER_EXCLUSIVE; /* where the same call goes on */
 }
 
 /* Only a new connection may raise it, or steady slow work would pass for distance. */

@@ -30,7 +30,8 @@ static double patience(const server *s) {
 
 /* The guard bounds each statement, but neither their sum nor a commit. */
 static double overdue_at(const server *s) {
-    return call_first(&s->calls)->sent + s->set->round_trip + OVERDUE_MS;
+    double sent = call_first(&s->calls)->sent; /* 0 while it is being described */
+    return (sent > 0 ? sent : s->used) + s->set->round_trip + OVERDUE_MS;
 }
 
 /* A cancel hits whatever is running, so all that is in flight must be fit to stop. */
@@ -110,8 +111,8 @@ static bool carries_several_reads(const server *s) {
 
 static bool may_fall_overdue(const server *s) {
     const pgev_call *call = call_first(&s->calls);
-    return call && call->sent > 0 && s->state != SERVER_LEASED && !s->set->blocking &&
-           (!s->stalled || carries_several_reads(s));
+    return call && (call->sent > 0 || call->count) && s->state != SERVER_LEASED &&
+           !s->set->blocking && (!s->stalled || carries_several_reads(s));
 }
 
 /* A timer that is running stays, since nearly all work ends long before it fires. */
@@ -131,7 +132,7 @@ static void on_overdue(loop_timer *timer) {
     if (carries_several_reads(s) && now >= cancel_at(s, now))
         start_cancel(s, now);
     if (!s->guarded)
-        call_note_slow(call_first(&s->calls));
+        call_note_stall(call_first(&s->calls));
     server_note_stalled(s);
     s->set->events->stalled(s);
     watch_for_overdue(s, now + CANCEL_AFTER_MS);

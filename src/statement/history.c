@@ -1,5 +1,7 @@
 #include "statement/history.h"
 
+#include "statement/cache.h"
+
 static double moving_average(double average, double sample, int runs) {
     return average + (sample - average) / runs;
 }
@@ -29,6 +31,27 @@ void history_note_slow(history *h) {
     h->slow = true;
     h->runs = 0;
     h->merged_ms = 0;
+}
+
+/* A plain read waits for no row, so it is suspected only if the stalled statement is one too. */
+static void suspect_among(const list *statements, const stmt *stalled) {
+    bool spares_reads = stmt_class_of(stalled) != CLASS_PLAIN_READ;
+    LIST_EACH (node, statements) {
+        stmt *st = OWNER(node, stmt, link);
+        if ((spares_reads && stmt_class_of(st) == CLASS_PLAIN_READ) ||
+            !stmt_shares_a_table(st, stalled))
+            continue;
+        history_note_slow(&st->history);
+        suspect_among(&st->variants, stalled);
+    }
+}
+
+void history_note_stall(stmt *stalled, const cache *all) {
+    if (stalled->history.runs && stalled->history.ms < PIPELINE_MS / 2.0) {
+        suspect_among(&all->regulars, stalled);
+        suspect_among(&all->probation, stalled);
+    }
+    history_note_slow(&stalled->history);
 }
 
 /* Apart they cannot deadlock, and this keeps it out of groups for some hundreds of calls. */

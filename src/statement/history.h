@@ -8,6 +8,9 @@
 
 #include "base/tuning.h"
 
+struct cache;
+struct stmt;
+
 typedef struct history {
     /* Its latest run outlasted the guard, or may have. One quick run clears that. */
     bool slow;
@@ -22,6 +25,9 @@ void history_add_merged(history *h, double ms_each, size_t bytes);
 void history_add_failure(history *h);
 /* A run was cut short, is overdue, or was among those that made a pipeline late. */
 void history_note_slow(history *h);
+/* Likewise, where that statement is known to be the cause. If it used to be quick, something is in
+ * its way, so the others that share a table with it count as slow too. */
+void history_note_stall(struct stmt *stalled, const struct cache *all);
 /* A group commit that it was in has stalled, perhaps in a deadlock with another process's. */
 void history_note_group_stall(history *h);
 
