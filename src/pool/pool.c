@@ -66,7 +66,7 @@ static pgev_error *why_no_settings(const pgev_call *call) {
 
 pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
     const context *ctx = call->context;
-    if (call->forced_error) { /* for its settings */
+    if (call->forced_error && !call->kind->continues_copy) { /* for its settings */
         pgev_error_free(refusal);
         refusal = error_copy(call->forced_error);
     }
