@@ -240,6 +240,11 @@ static inline bool call_often_fails(const pgev_call *call) {
     return false;
 }
 
+static inline bool call_asks_for_group_commit(const pgev_call *call) {
+    return call->flags & PGEV_GROUP_COMMIT ||
+           (call->context->config->group_commit && !(call->flags & PGEV_OWN_COMMIT));
+}
+
 static inline bool call_awaits_turn(const pgev_call *call) {
     return call->order_key && !call->turn && !(call->flags & PGEV_IN_TURN) && !call->lease &&
            call->state == CALL_QUEUED;

@@ -216,10 +216,9 @@ static void consider(const server *s, members *m, pgev_call *call) {
     m->calls[m->count++] = call;
 }
 
-static void attach(server *s, pgev_call *call, call_role role, double now) {
-    tally *counts = cache_tally(call->parts[0].stmt);
-    pipeline_attach(s, call, role, now);
-    for (pgev_call *each = call; each; each = call_next_twin(call, each)) {
+static void count_as_merged(server *s, const pgev_call *leader) {
+    tally *counts = cache_tally(leader->parts[0].stmt);
+    for (const pgev_call *each = leader; each; each = call_next_twin(leader, each)) {
         CONTEXT_COUNT(s->context, merged_total);
         if (counts)
             counts->merged++;
@@ -238,20 +237,24 @@ bool merge_send(server *s, list *calls, double now) {
          m.count && node != calls && OWNER(node, pgev_call, link)->parts[0].stmt == m.stmt;
          node = node->next)
         consider(s, &m, OWNER(node, pgev_call, link));
-    if (m.count < 2)
+    if (!m.count || (m.count == 1 && !call_next_twin(m.calls[0], m.calls[0])))
         return false;
     if (m.stmt->merged.state == MERGE_AWAITING_GENERIC_PLAN) {
         ask_about_plan(s, m.calls[0], now);
         return false;
     }
     for (size_t i = 0; i < m.count; i++)
-        attach(s, m.calls[i], ROLE_MERGED, now);
+        count_as_merged(s, m.calls[i]);
+    if (m.count == 1) /* twins alone need no merged form */
+        return false;
+    for (size_t i = 0; i < m.count; i++)
+        pipeline_attach(s, m.calls[i], ROLE_MERGED, now);
     send_arrays(s, &m);
     return true;
 }
 
 void merge_send_for_twins(server *s, pgev_call *leader, double now) {
-    attach(s, leader, ROLE_LEADS, now);
+    pipeline_attach(s, leader, ROLE_LEADS, now);
     execute_seek(s, leader->encoded_at);
     execute_send_for(s, leader, 0, true, read_for_twins);
 }

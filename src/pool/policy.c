@@ -177,11 +177,24 @@ static bool short_calls_are_late(const lineup *next, double now) {
     return false;
 }
 
+/* Until when a busy write that asks for a group commit waits for its class. Without that, each of
+ * its calls would cost a flush. */
+static double awaits_class_until(const subpool *sub, const candidate *c) {
+    const stmt *st = c->mode == SEND_FENCED ? c->call->parts[0].stmt : NULL;
+    return st && !st->proof && st->uses > PIPELINE_STATEMENTS &&
+                   call_asks_for_group_commit(c->call) && subpool_is_inspecting(sub)
+               ? sub->inspected + 2 * GUARD_MS
+               : 0;
+}
+
 /* Sets *yields if the call cannot start for a reason of its own, so that other queues may.
  * Otherwise they wait too, and the connections that they would have kept busy become idle. */
 static decision decide_for(const situation *at, const candidate *c, const lineup *next,
                            bool *yields) {
-    double until = reserved_until(at, c);
+    double until = awaits_class_until(at->sub, c);
+    if ((*yields = until > at->now))
+        return (decision){.retry_at = until};
+    until = reserved_until(at, c);
     server *idle = until > at->now ? NULL : at->idle;
     decision d = c->mode == SEND_LEASE          ? alone_on(for_lease(at, c), c)
                  : c->mode == SEND_GROUP_COMMIT ? share_commit(at, c, idle)

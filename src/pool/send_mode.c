@@ -45,11 +45,6 @@ static traits traits_of(candidate *c, double now) {
     return t;
 }
 
-static bool asks_for_group_commit(const pgev_call *call) {
-    return call->flags & PGEV_GROUP_COMMIT ||
-           (call->context->config->group_commit && !(call->flags & PGEV_OWN_COMMIT));
-}
-
 static send_mode choose(candidate *c, const server_set *set, double now) {
     const pgev_call *call = c->call;
     const context *ctx = call->context;
@@ -83,7 +78,7 @@ static send_mode choose(candidate *c, const server_set *set, double now) {
         return SEND_FENCED;
     if (failing || !ctx->read_committed)
         return SEND_WRITE;
-    if (t.least_class >= CLASS_PLAIN_WRITE && t.writes && asks_for_group_commit(call))
+    if (t.least_class >= CLASS_PLAIN_WRITE && t.writes && call_asks_for_group_commit(call))
         return SEND_GROUP_COMMIT;
     return t.least_class == CLASS_PLAIN_READ && call->count == 1 ? SEND_READ : SEND_WRITE;
 }

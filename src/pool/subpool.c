@@ -173,13 +173,18 @@ bool subpool_has_errands(const subpool *sub) {
     return isfinite(subpool_inspection_at(sub)) || subpool_probes_wanted(sub);
 }
 
-/* Under load each waits longer than the last, so that it finds more names to read at once. */
-double subpool_inspection_at(const subpool *sub) {
-    if (!cache_needs_inspection(&sub->context->cache) || sub->context->phase != POOL_OPEN)
-        return INFINITY;
+bool subpool_is_inspecting(const subpool *sub) {
     EACH_SERVER (s, sub)
         if (s->executor->inspector.scope && !s->call)
-            return INFINITY;
+            return true;
+    return false;
+}
+
+/* Under load each waits longer than the last, so that it finds more names to read at once. */
+double subpool_inspection_at(const subpool *sub) {
+    if (!cache_needs_inspection(&sub->context->cache) || sub->context->phase != POOL_OPEN ||
+        subpool_is_inspecting(sub))
+        return INFINITY;
     double debt = sub->inspection_debt_ms;
     return sub->inspected +
            fmax(debt - INSPECTION_CREDIT_MS, sub->unfinished > sub->size ? debt / 16 : 0);

@@ -85,6 +85,7 @@ void subpool_take(pgev_call *call, double now);
 size_t subpool_probes_wanted(const subpool *sub);
 /* Whether a probe or an inspection waits for a connection, or for its time. */
 bool subpool_has_errands(const subpool *sub);
+bool subpool_is_inspecting(const subpool *sub);
 /* When the next inspection may start; INFINITY if none is needed. */
 double subpool_inspection_at(const subpool *sub);
 void subpool_note_inspection(subpool *sub, double now);

@@ -120,5 +120,6 @@ t.test("a statement that reaches too much is opaque", function(db)
   for i = 1, 5000 do
     names[i] = "1 c" .. i
   end
-  t.equal({ db:classify("SELECT " .. table.concat(names, ", ")) }, { true, "opaque", "it reaches too much to read" })
+  local sql = "SELECT WHERE EXISTS (SELECT " .. table.concat(names, ") AND EXISTS (SELECT ") .. ")"
+  t.equal({ db:classify(sql) }, { true, "opaque", "it reaches too much to read" })
 end)
