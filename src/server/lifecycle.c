@@ -8,6 +8,10 @@
 #include "server/decode_keys.h"
 #include "server/review.h"
 
+enum {
+    MOST_EXCESS_BYTES = 256 << 20 /* past max_result_bytes, for the sake of a call's neighbours */
+};
+
 static void fail_connect(server *s, const pgev_error *why, bool permanent) {
     pgev_error failure = *why;
     if (failure.code != PGEV_E_AUTH_FAILED)
@@ -103,13 +107,19 @@ void server_fail_early(pgev_call *call, pgev_error *error) {
 }
 
 /* libpq keeps all of a result until its end, so only closing stops the growth. That would fail
- * other callers too, but while it has any, the guard or the fence bounds the time. */
+ * other callers too, so it waits for the guard, or for them to be withdrawn. That takes a second
+ * connection, which the pool may not have. */
 static void on_receiving(conn *c, size_t bytes) {
     server *s = OWNER(c, server, conn);
     pgev_call *call = pending_next_call(s);
-    if (!call || s->guarded ||
-        (s->carries == PIPELINE_FENCED && s->state == SERVER_PIPELINED && s->awaited > 1) ||
-        bytes + call->result_bytes <= (size_t)s->context->config->max_result_bytes)
+    if (!call || s->guarded)
+        return;
+    bool has_neighbours = s->state == SERVER_PIPELINED && s->carries == PIPELINE_FENCED &&
+                          s->awaited > !call_is_done(call);
+    if (bytes > PIPELINE_BYTES)
+        watchdog_note_long_answer(s);
+    if (bytes + call->result_bytes <=
+        (size_t)s->context->config->max_result_bytes + (has_neighbours ? MOST_EXCESS_BYTES : 0u))
         return;
     pgev_error *error = result_too_large_error(s->context);
     close_for_size(s, call, error);

@@ -125,7 +125,8 @@ static void on_overdue(loop_timer *timer) {
     server *s = OWNER(timer, server, watchdog.overdue);
     double now = pgev_now();
     /* On a busy loop the answer may be waiting. */
-    if (!may_fall_overdue(s) || now < overdue_at(s) || conn_has_input(&s->conn)) {
+    if (!may_fall_overdue(s) || now < overdue_at(s) ||
+        (!s->watchdog.answer_is_long && conn_has_input(&s->conn))) {
         watch_for_overdue(s, now + LOOK_MS);
         return;
     }
@@ -188,7 +189,12 @@ bool watchdog_is_cancelling(const server *s) {
     return s->watchdog.cancel || s->watchdog.quarantine.at > 0;
 }
 
+void watchdog_note_long_answer(server *s) {
+    s->watchdog.answer_is_long = true;
+}
+
 void watchdog_note_answer(server *s) {
+    s->watchdog.answer_is_long = false;
     s->watchdog.give_up_at = 0;
     if (s->state == SERVER_PIPELINED) /* what is next may be as slow */
         s->watchdog.cancel_after = 0;
@@ -207,6 +213,7 @@ void watchdog_close(server *s) {
         cancel_let_go(s->watchdog.cancel, !server_may(s, MAY_LEAVE_CANCEL));
     s->watchdog.cancel = NULL;
     s->watchdog.strays = 0;
+    s->watchdog.answer_is_long = false;
     stand_down(s);
     loop_timer_stop(s->loop, &s->watchdog.timer);
     loop_timer_stop(s->loop, &s->watchdog.overdue);

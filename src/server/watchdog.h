@@ -13,6 +13,7 @@ typedef struct watchdog {
     int strays;
     double give_up_at, cancel_after;
     bool holds_loop;
+    bool answer_is_long; /* so input that waits is no sign of its end */
 } watchdog;
 
 void watchdog_init(server *s);
@@ -20,6 +21,7 @@ void watchdog_review(server *s);
 /* The server has ended a segment, with that error or NULL; that has been dealt with. */
 void watchdog_note_error(server *s, const pgev_error *error);
 void watchdog_note_answer(server *s);
+void watchdog_note_long_answer(server *s);
 /* After sending something that the server can answer at once. */
 void watchdog_expect_prompt_answer(server *s);
 /* Then no other caller may have the connection. */

@@ -22,6 +22,7 @@ suites += {'file': 'restricted.lua'}
 suites += {'file': 'schema_changes.lua'}
 suites += {'file': 'sessions.lua'}
 suites += {'file': 'stalls.lua'}
+suites += {'file': 'twins.lua'}
 
 foreach walk : ['true', 'lying', 'off']
   suite = {
