@@ -23,21 +23,25 @@ local function run_all(db, callers)
   t.settle(db)
 end
 
--- Gives how many readings and checks the server ran meanwhile.
+-- Gives how many queries of the catalog the server ran meanwhile, and how many of those were no mere check.
 local function catalog_queries(body)
   t.sql "SELECT pg_stat_statements_reset()"
   body()
-  return tonumber(t.sql [[SELECT coalesce(sum(calls), 0) FROM pg_stat_statements
-    WHERE query LIKE '%pg_table_is_visible%' AND query NOT LIKE '%query_to_xml%']])
+  local all, readings = t.sql([[SELECT coalesce(sum(calls), 0),
+      coalesce(sum(calls) FILTER (WHERE query NOT LIKE '%current_setting%'), 0)
+    FROM pg_stat_statements WHERE query LIKE '%pg_table_is_visible%' AND query NOT LIKE '%query_to_xml%']])
+    :match "(%d+)|(%d+)"
+  return tonumber(all), tonumber(readings)
 end
 
 t.test("a new function in a schema off the path costs 400 statements no ERROR, and a few queries", function()
   local db = kit.pool { pool_size = 2 }
-  t.between(catalog_queries(function()
+  local _, readings = catalog_queries(function()
     for _ = 1, 10 do
       run_all(db, 20)
     end
-  end), 1, math.huge, "the queries of a cold start")
+  end)
+  t.between(readings, 1, 30, "the readings of a cold start")
   local logged, from = kit.watch_log(), t.now()
   local queries = catalog_queries(function()
     t.sql "CREATE FUNCTION aside.id() RETURNS int RETURN 1"
@@ -52,13 +56,14 @@ for name, config in pairs {
   ["pipeline = false"] = { pipeline = false, pool_size = 1 },
   ["statement_cache_size = 0"] = { statement_cache_size = 0, pool_size = 1 },
 } do
-  t.test("with " .. name .. ", 4,000 calls of 400 statements take few catalog queries", function()
+  t.test("with " .. name .. ", 4,000 calls of 400 statements take few readings of the catalog", function()
     local db = kit.pool(config)
-    t.between(catalog_queries(function()
+    local _, readings = catalog_queries(function()
       for _ = 1, 10 do
         run_all(db, 1)
       end
-    end), 0, 100)
+    end)
+    t.between(readings, 0, 30)
   end)
 end
 

@@ -172,3 +172,34 @@ for _, step in ipairs { "+3600", "-3600" } do
     holds_once(db, "in_its_body", 1)
   end)
 end
+
+-- 2 GB. The setting makes it opaque, so that no guard stops it.
+local FLOOD = "SELECT repeat('x', 2000), current_setting('jit'), generate_series(1, 1000000)"
+
+local function flood(db)
+  local futures = { db:query_async(FLOOD) }
+  for id = 2, CALLS do
+    futures[id] = insert(db, "in_its_body", id)
+  end
+  t.fails("result_too_large", futures[1]:await())
+  return futures
+end
+
+t.test("the calls behind a result that never pauses are withdrawn, so that it can be stopped", function()
+  t.sql "TRUNCATE in_its_body"
+  local db = kit.pool { pool_size = 2, max_result_bytes = faults.MB }
+  faults.fill(db, 2)
+  t.settle(db)
+  local futures = flood(db)
+  for id = 2, CALLS do
+    t.ok(futures[id]:await())
+  end
+  holds_once(db, "in_its_body", 2)
+end)
+
+t.test("with no connection to withdraw them, such a result is still stopped", function()
+  local db = kit.pool { pool_size = 1, max_result_bytes = faults.MB }
+  t.ok(db:ping())
+  t.settle(db)
+  t.equal(t.fails("connection_lost", flood(db)[2]:await()).maybe_applied, true)
+end)
