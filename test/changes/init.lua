@@ -92,6 +92,13 @@ function changes.await_confirmed(server)
   end)
 end
 
+function changes.await_idle_connection(db)
+  t.eventually(function()
+    return db:ping()
+  end)
+  t.settle(db)
+end
+
 function changes.kill_walsenders()
   t.sql "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE backend_type = 'walsender'"
 end

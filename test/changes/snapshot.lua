@@ -53,7 +53,7 @@ end)
 
 t.test("a snapshot is read-only, may idle, and is absent where the slot is old", function()
   local db, had = t.pool { call_timeout_ms = 1000 }, {}
-  t.ok(db:ping { timeout_ms = 20000 }) -- connecting may take longer than that
+  changes.await_idle_connection(db) -- connecting may take longer than that
   local function on_start(is_new, snapshot)
     had[is_new] = snapshot ~= nil
     if snapshot then
@@ -187,7 +187,7 @@ for _, slot in ipairs { false, "world" } do
 
   t.test(("a %s slot's gap waits for a connection, and comes again if its snapshot is lost"):format(kind), function()
     local db, loaded = t.pool { pool_size = 1, acquire_timeout_ms = 50 }, {}
-    t.ok(db:ping { timeout_ms = 20000 }) -- connecting may take longer than that
+    changes.await_idle_connection(db) -- connecting may take longer than that
     local _, seen = changes.follow(db, {
       slot = slot,
       on_gap = function(_, snapshot)
@@ -211,7 +211,7 @@ end
 
 t.test("a slot whose snapshot was not loaded is not left behind", function()
   local db = t.pool { pool_size = 1, acquire_timeout_ms = 50 }
-  t.ok(db:ping { timeout_ms = 20000 }) -- connecting may take longer than that
+  changes.await_idle_connection(db) -- connecting may take longer than that
   local stream = changes.follow(db, { slot = "world", on_gap = print })
   t.ok(db:connection(function()
     lose_slot()

@@ -115,7 +115,7 @@ end)
 t.test("types are learned once the pool has a connection to spare", function()
   t.sql "CREATE DOMAIN rank AS int; ALTER TABLE players ADD r rank"
   local db = t.pool { pool_size = 1, acquire_timeout_ms = 50 }
-  t.ok(db:ping { timeout_ms = 20000 }) -- connecting may take longer than that
+  changes.await_idle_connection(db) -- connecting may take longer than that
   local _, seen = changes.follow(db)
   t.ok(db:connection(function()
     t.sql "INSERT INTO players VALUES (1, 1, '', 4)"
