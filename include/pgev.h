@@ -24,6 +24,8 @@ extern "C" {
 
 /* For a timeout, where 0 asks for the default. */
 #define PGEV_NO_LIMIT (-1)
+/* How long one piece of sliced work may hold the loop. */
+#define PGEV_SLICE_MS 1.0
 
 struct ev_loop;
 typedef struct pgev_loop pgev_loop;

@@ -54,7 +54,7 @@ local OPTIONS = {
   on_end = "function",
   timeout_ms = "number",
 }
-local SLICE_MS = 1
+local SLICE_MS = core.slice_ms
 
 -- By pool: the named slots that it has met and not dropped. Making one of them again leaves a gap.
 local met = setmetatable({}, { __mode = "k" })

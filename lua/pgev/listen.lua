@@ -22,7 +22,7 @@ Subscription.__name = "pgev.subscription"
 local listen = {}
 
 local OPTIONS = { on_lost = "function", on_gap = "function", max_backlog = "number", timeout_ms = "number" }
-local SLICE_MS = 1
+local SLICE_MS = core.slice_ms
 
 ---@type table<pgev.Subscription, true>
 local open = {}

@@ -43,7 +43,7 @@ static void feed(pgev_call *call, server *s, pgev_error *(*put)(copy_call *own, 
     if (!may_continue(call, s, COPY_IN))
         return;
     copy_call *own = copy_call_of(call);
-    double until = pgev_now() + LOOP_SLICE_MS;
+    double until = pgev_now() + PGEV_SLICE_MS;
     while (!s->conn.writing && !s->conn.failure) {
         bool done = own->left == 0;
         pgev_error *error = done ? NULL : put(own, s);

@@ -25,7 +25,7 @@ typedef struct script {
 /* Sends the open COPY its rows, for as long as the socket has room. */
 static void feed(pgev_call *call, server *s) {
     script *run = call_detail(call);
-    double until = pgev_now() + LOOP_SLICE_MS;
+    double until = pgev_now() + PGEV_SLICE_MS;
     while (run->sent < run->end && !call_is_done(call)) {
         if (s->conn.writing || s->conn.failure)
             return;

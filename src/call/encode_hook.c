@@ -50,7 +50,7 @@ static void translate_part(pgev_call *call, part *p) {
 
 void encode_hook_run(pgev_call *call, size_t first, size_t end) {
     context *ctx = context_retain(call->context);
-    double until = pgev_now() + LOOP_SLICE_MS;
+    double until = pgev_now() + PGEV_SLICE_MS;
     for (size_t i = first; i < end && !call_is_done(call) && (i == first || pgev_now() < until);
          i++)
         if (encode_hook_is_due(call, i))

@@ -73,7 +73,7 @@ static bool slice_is_over(server *s, double *until) {
         return false;
     double now = pgev_now();
     if (*until == 0)
-        *until = now + LOOP_SLICE_MS;
+        *until = now + PGEV_SLICE_MS;
     if (now >= *until)
         server_resume_soon(s);
     return now >= *until;

@@ -7,9 +7,6 @@
 #include "paths.h"
 
 #define EXPORTS_KEY "pgev.host.exports"
-/* A flood of mail is delivered this much at a time, so that timers and sockets get their turn. */
-#define SLICE_MS 1.0
-
 typedef struct invocation {
     const char *function, *argument;
     char *result;
@@ -67,7 +64,7 @@ static message *take_message(service *s) {
 static void deliver(struct ev_loop *ev, ev_idle *watcher, int events) {
     (void)events;
     service *s = watcher->data;
-    double end = pgev_now() + SLICE_MS;
+    double end = pgev_now() + PGEV_SLICE_MS;
     for (message *mail; pgev_now() < end && (mail = take_message(s)); free(mail))
         enter(s, receive, mail);
     if (STAILQ_EMPTY(&s->mailbox))

@@ -12,9 +12,6 @@
 #include "base/list.h"
 #include "pgev.h"
 
-/* How long one piece of sliced work may run. */
-#define LOOP_SLICE_MS 1.0
-
 enum {
     LOOP_READ = 1,
     LOOP_WRITE = 2

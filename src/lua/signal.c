@@ -1,7 +1,5 @@
 #include "lua/signal.h"
 
-#define SLICE_MS 1.0
-
 /* One call wakes all the coroutines that are due, where a call each would double a future's cost.
  * It is the reserve of the first in line, so no other in the line lacks one. */
 static void schedule(binding *b) {
@@ -17,7 +15,7 @@ static void wake_fired(pgev_call *call, void *data) {
     binding *b = data;
     pgev_call_free(call);
     b->waking = NULL;
-    for (double end = pgev_now() + SLICE_MS; !list_empty(&b->fired);) {
+    for (double end = pgev_now() + PGEV_SLICE_MS; !list_empty(&b->fired);) {
         wait *w = OWNER(list_pop(&b->fired), wait, link);
         schedule(b); /* first, since this one may run the loop again */
         wait_wake(w);

@@ -9,8 +9,6 @@ enum {
     WORK_PER_CLOCK_READ = 2048,
     RUNNER_STACK = 16
 };
-#define SLICE_MS 1.0
-
 /* ---- Who is waiting ---- */
 
 int wait_push_entry(lua_State *L, const binding *b, kept table, lua_State *thread) {
@@ -406,7 +404,7 @@ bool wait_pause_is_due(wait *w, size_t work) {
     w->work = 0;
     double now = pgev_now();
     if (w->until == 0)
-        w->until = now + SLICE_MS;
+        w->until = now + PGEV_SLICE_MS;
     return now >= w->until;
 }
 

@@ -10,8 +10,6 @@
 
 #define FIRST_INEXACT 0x1p53 /* 2^53 + 1 has no double */
 #define PAST_128_BITS 1e39
-#define SLICE_MS 1.0
-
 enum {
     ROWS_PER_CLOCK_READ = 16,
     LARGE_RESULT_BYTES = 64 << 10,
@@ -191,7 +189,7 @@ bool rows_read(reader *r, const pgev_result *result) {
     }
 
     bool is_large = pgev_result_bytes(result) > LARGE_RESULT_BYTES;
-    double until = is_large ? pgev_now() + SLICE_MS : 0;
+    double until = is_large ? pgev_now() + PGEV_SLICE_MS : 0;
     for (size_t row = first; row < count && !r->error; row++) {
         if (is_large && row > first && row % ROWS_PER_CLOCK_READ == 0 && pgev_now() > until)
             return false;

@@ -85,6 +85,8 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     keep_weak_table(L, b, KEPT_DOOMED, "k");
 
     lua_newtable(L);
+    lua_pushnumber(L, PGEV_SLICE_MS);
+    lua_setfield(L, -2, "slice_ms");
     errors_open(L, b);
     values_open(L, b);
     make_null_sendable(L, b);
