@@ -121,6 +121,7 @@ typedef struct pgev_value {
 
 #define PGEV_MAX_DEPTH 512
 #define PGEV_MAX_PARAMS 65535
+#define PGEV_MAX_SETTINGS 64 /* of one call, with its lease's */
 
 PGEV_API pgev_value pgev_null(void);
 PGEV_API pgev_value pgev_bool(bool boolean);
@@ -278,6 +279,8 @@ PGEV_API void pgev_pool_flush_statements(pgev_pool *pool);
 /* Writes a line to the pool's log hook, at once. */
 PGEV_API void pgev_pool_log(pgev_pool *pool, pgev_level level, const char *message);
 PGEV_API const char *pgev_pool_name(const pgev_pool *pool);
+/* Whether slow_query_ms is set, and so whether a call's label is worth making. */
+PGEV_API bool pgev_pool_logs_slow_calls(const pgev_pool *pool);
 
 /* The `async` key, which tells a language binding how to wait. */
 typedef enum pgev_mode {

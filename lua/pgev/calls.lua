@@ -7,6 +7,8 @@ local insert = require "pgev.insert"
 local run = require "pgev.future.run"
 local transaction = require "pgev.transaction"
 
+---@alias pgev.Settings table<string, string|number|boolean>
+
 ---@class pgev.CallOptions
 ---@field timeout_ms? number Replaces both budgets; 0 is none.
 ---@field positional? boolean Rows are lists, and the column names are a third result.
@@ -15,7 +17,12 @@ local transaction = require "pgev.transaction"
 ---@field pipeline? boolean With false it goes alone, and is never run again.
 ---@field group_commit? boolean Whether it may share a transaction with other such writes.
 ---@field order_key? string|integer Calls with equal keys take effect in the order made.
----@field tag? any For on_query.
+---@field tag? any For on_query and, if a string, the slow log.
+---@field settings? pgev.Settings Server settings for this call alone.
+
+---@class pgev.Description
+---@field params string[] The name of each one's type.
+---@field columns { name: string, type: string }[]
 
 ---@class pgev.Affected
 ---@field affected integer
@@ -48,6 +55,9 @@ local Calls = {
   script = core.script,
   ---@type fun(self, channel: string, payload: string?, options: pgev.CallOptions?): boolean, pgev.Error?
   notify = core.notify,
+  ---Gives the types of the statement's parameters and columns, and does not run it.
+  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, pgev.Description|pgev.Error
+  describe = core.describe,
 
   ---Sleeps the way that its calls wait: by suspending, or by blocking without running any loop.
   ---@type fun(self, ms: number)
@@ -73,6 +83,8 @@ local Calls = {
   execute_async = run.twin(core.execute, true),
   ---@type fun(self, statements: pgev.Statement[], options: pgev.CallOptions?): pgev.Future
   batch_async = run.twin(core.batch, true),
+  ---@type fun(self, sql: string, options: pgev.CallOptions?): pgev.Future
+  describe_async = run.twin(core.describe, true),
   ---@type fun(self, target: pgev.TableName, rows: table[], options: pgev.InsertOptions?): pgev.Future
   insert_async = run.twin(insert.rows, false),
   ---@type fun(self, fn: function, options: pgev.TransactionOptions?): pgev.Future

@@ -12,6 +12,8 @@ local config = {}
 ---@field wait_ms number
 ---@field ok boolean
 ---@field code string?
+---@field sqlstate string?
+---@field where string? The file and line of the call.
 ---@field rows integer Returned or changed.
 ---@field tag any The call's, or its transaction's.
 
@@ -40,7 +42,7 @@ local config = {}
 ---@field statement_cache_size? integer
 ---@field pooler? boolean|"auto"
 ---@field listen_url? string
----@field settings? table<string, string|number|boolean>
+---@field settings? pgev.Settings
 ---@field decode? table<string, string|fun(text: string): any>
 ---@field encode? table<string, fun(value: any): string>
 ---@field max_pending? integer
@@ -103,11 +105,11 @@ end
 
 function wrappers.on_query(on_query, hooks)
   local busy = false -- its own queries are not reported, or it would never end
-  return function(tag, sql, ms, wait_ms, rows, err)
+  return function(tag, sql, ms, wait_ms, rows, err, where)
     if not busy then
       busy = true
-      local report = { sql = tostring(sql), ms = ms, wait_ms = wait_ms, rows = rows, tag = tag }
-      report.ok, report.code = not err, err and err.code
+      local report = { sql = tostring(sql), ms = ms, wait_ms = wait_ms, rows = rows, tag = tag, where = where }
+      report.ok, report.code, report.sqlstate = not err, err and err.code, err and err.sqlstate
       errors.call_logged(hooks.db, "on_query", on_query, report)
       busy = false
     end

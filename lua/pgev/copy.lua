@@ -9,6 +9,7 @@ local copy = {}
 ---@class pgev.CopyOptions
 ---@field timeout_ms? number For each wait on the server.
 ---@field tag? any For on_query.
+---@field settings? pgev.Settings Only on a pool or a view.
 
 local FILE_CHUNK_BYTES = 65536
 local BOM = "\xEF\xBB\xBF"
@@ -29,9 +30,9 @@ local function on_lease(handle, options, ...)
   if level.leased then
     return reported(level.handle, options, ...)
   end
-  local settings = core.check_options(options, "transaction")
-  settings.shared, settings.idle_ms = true, 0
-  local began, lease <close> = core.begin(handle, settings)
+  local own = core.check_options(options, "transaction")
+  own.shared, own.idle_ms, options.settings = true, 0, nil
+  local began, lease <close> = core.begin(handle, own)
   if not began then
     return false, lease
   end

@@ -18,6 +18,7 @@ local values = require "pgev.values"
 ---@field names? boolean
 ---@field timeout_ms? number For each chunk of rows.
 ---@field tag? any
+---@field settings? pgev.Settings
 ---@field pipeline? boolean
 ---@field group_commit? boolean
 ---@field order_key? string|integer
@@ -181,6 +182,7 @@ end
 function insert.rows(handle, target, rows, given)
   local level = scope.current(handle)
   given = options.check(given, "insert")
+  given.order_key = given.order_key or core.order_key(handle)
   rows = core.copy_list(rows) -- the caller may empty its own meanwhile
     or core.misuse "insert's rows must be a list with no holes, as in { { uid = 1 }, { uid = 2 } }"
   local plan = statement.plan(target, given.columns or keys_of(rows[1]), given)

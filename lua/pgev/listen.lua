@@ -75,7 +75,7 @@ function listen.subscribe(db, channel, handler, options)
   errors.check_options(options, OPTIONS)
   options = options or {}
   local callbacks = { on_lost = options.on_lost, on_gap = options.on_gap }
-  local self = { db = db, channel = channel, handled = handler ~= nil, rest_at = 0, source = nil }
+  local self = { db = core.pool_of(db), channel = channel, handled = handler ~= nil, rest_at = 0, source = nil }
   setmetatable(self, Subscription)
   local opening <close> = setmetatable({ self }, Opening)
   local ok, source = core.listen(db, channel, function(resumed, reason)

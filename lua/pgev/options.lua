@@ -2,6 +2,7 @@
 local core = require "pgev.core"
 
 ---@alias pgev.OptionTaker "call"|"transaction"|"savepoint"|"cursor"|"copy"|"insert"|"result set"
+---|"connection"
 
 local options = {
   ---Raises unless taker takes them all. Gives a copy, which is empty for nil.

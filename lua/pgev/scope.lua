@@ -1,4 +1,4 @@
--- What the Lua half knows of a pool, a connection or one level of a transaction.
+-- What the Lua half knows of a pool, a view, a connection or one level of a transaction.
 local core = require "pgev.core"
 
 ---@class pgev.Scope
@@ -47,7 +47,8 @@ end
 ---@param handle userdata
 ---@return pgev.Scope
 function scope.current(handle)
-  return scopes[core.route(handle)]
+  handle = core.route(handle)
+  return scopes[handle] or scope.new(handle, 0) -- most views never need one
 end
 
 ---Waits until its futures have settled. One of those would be waiting for itself, so it does not.

@@ -49,6 +49,8 @@ function M.proxy(db, around)
       local first = rawequal((...), proxy) and 2 or 1
       if LEASING[name] then
         return around(name, method, db, with_proxied_body(select(first, ...)))
+      elseif name == "with" then
+        return M.proxy(method(db, select(first, ...)), around)
       elseif name == "begin" then
         return with_proxied_result(around(name, method, db, select(first, ...)))
       end

@@ -15,15 +15,23 @@ local transaction = {}
 ---@field attempts? integer How often the body may run, on a serialization failure or a deadlock.
 ---@field order_key? string|integer It takes effect in order with the calls that have this key.
 ---@field tag? any For on_query; its statements inherit it.
+---@field settings? pgev.Settings In force until it ends.
+
+---@class pgev.ConnectionOptions
+---@field timeout_ms? number The default of its statements.
+---@field tag? any For on_query; its statements inherit it.
+---@field settings? pgev.Settings In force until it is given back.
 
 local ISOLATIONS = { ["read committed"] = 1, ["repeatable read"] = 2, serializable = 3 }
 local FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 5, 500
 
 local function read_options(options, outer)
+  local order_key = core.order_key(outer.handle)
   if options == nil then
-    return nil
+    return order_key and { order_key = order_key }
   end
   local checked = core.check_options(options, outer.depth > 0 and "savepoint" or "transaction")
+  checked.order_key = checked.order_key or order_key
   checked.attempts = errors.check_count(options.attempts, "option 'attempts'")
   if options.isolation then
     checked.isolation = ISOLATIONS[options.isolation:lower():gsub("_", " ")]
@@ -246,15 +254,16 @@ end
 ---Runs fn(conn) with one connection to itself, which is reset afterwards. A raise passes through.
 ---@param db userdata
 ---@param fn fun(conn: pgev.Connection): ...
+---@param options pgev.ConnectionOptions?
 ---@return boolean ok
 ---@return any ... What fn returned, or the error.
-function transaction.connection(db, fn)
+function transaction.connection(db, fn, options)
   errors.check(fn, "function", "connection's argument")
-  local ok, conn <close> = core.acquire(db)
+  local ok, conn <close> = core.acquire(db, core.check_options(options, "connection"))
   if not ok then
     return false, conn
   end
-  scope.new(conn, 0, scope.of(db))
+  scope.new(conn, 0, scope.of(core.pool_of(db)))
   return give_back(conn, fn(conn))
 end
 

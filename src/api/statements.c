@@ -79,3 +79,7 @@ pgev_statement_report *pgev_pool_statements(pgev_pool *pool, size_t *count,
         report_on_all(ctx, reports, (char *)(reports + *count));
     return reports;
 }
+
+bool pgev_pool_logs_slow_calls(const pgev_pool *pool) {
+    return pool->context.config->slow_query_ms > 0;
+}

@@ -15,7 +15,7 @@ typedef struct setting {
 
 typedef struct setting_list {
     size_t count;
-    setting items[MOST_CALL_SETTINGS];
+    setting items[PGEV_MAX_SETTINGS];
 } setting_list;
 
 /* The role is set last, since it may not have the right to set the others. */
@@ -30,7 +30,7 @@ static bool put(setting_list *all, setting one) {
     while (at < end && compare_names(at->name, one.name) < 0)
         at++;
     if (at == end || strcmp(at->name, one.name) != 0) {
-        if (all->count++ == MOST_CALL_SETTINGS)
+        if (all->count++ == PGEV_MAX_SETTINGS)
             return false;
         memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
     }
@@ -125,7 +125,7 @@ static pgev_error *add_pairs(setting_list *all, const buf *text) {
                              "transaction the option isolation, read_only or deferrable",
                              name);
         if (!config_setting_is_fixed(name) && !put(all, (setting){name, value}))
-            return error_new(PGEV_E_MISUSE, "a call takes at most %d settings", MOST_CALL_SETTINGS);
+            return error_new(PGEV_E_MISUSE, "a call takes at most %d settings", PGEV_MAX_SETTINGS);
     }
     return NULL;
 }

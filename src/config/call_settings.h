@@ -7,10 +7,6 @@
 
 #include "pgev.h"
 
-enum {
-    MOST_CALL_SETTINGS = 64
-};
-
 typedef struct call_settings {
     size_t references, count;
     /* Those of them that change what SQL means, such as search_path. It may be the whole. */

@@ -20,6 +20,7 @@ typedef enum kept {
     KEPT_COMPOSED,
     KEPT_ERROR,
     KEPT_POOL,
+    KEPT_VIEW,
     KEPT_TRANSACTION,
     KEPT_CONNECTION,
     KEPT_WAIT,
@@ -48,6 +49,11 @@ typedef enum kept {
     KEPT_LAST_MISUSE,
     KEPT_COUNT
 } kept;
+
+enum {
+    WHERE_SIZE = LUA_IDSIZE + sizeof ":2147483647",
+    LONGEST_LOGGED_TAG = 128
+};
 
 /* A run of values that point into Lua's strings. */
 typedef struct values {
@@ -81,6 +87,7 @@ typedef struct binding {
     pgev_call *sweep; /* the wait until their owners are next looked at */
     values params;
     pgev_scratch *spare_scratch;
+    char label[WHERE_SIZE + sizeof "at , tag " + LONGEST_LOGGED_TAG]; /* of the call being made */
 } binding;
 
 static inline binding *binding_of(lua_State *L) {
@@ -120,8 +127,10 @@ void futures_open(lua_State *L);
 void jobs_open(lua_State *L);
 void values_open(lua_State *L, binding *b);
 void pools_open(lua_State *L, binding *b);
+void views_open(lua_State *L, binding *b);
 void leases_open(lua_State *L, binding *b);
 void statements_open(lua_State *L, binding *b);
+void inspection_open(lua_State *L);
 void chunks_open(lua_State *L);
 void copy_open(lua_State *L);
 void listen_open(lua_State *L);

@@ -25,16 +25,22 @@ static bool is_own(const char *source, const char *own) {
            (source[size] == '/' || strcmp(source + size, ".lua") == 0);
 }
 
-static void push_callers_line(lua_State *L, const binding *b) {
+bool find_caller(lua_State *L, const binding *b, lua_Debug *frame) {
     push_kept(L, b, KEPT_OWN_SOURCE);
     const char *own = lua_tostring(L, -1);
     lua_pop(L, 1);
+    for (int level = 1; lua_getstack(L, level, frame) && lua_getinfo(L, "Sl", frame); level++)
+        if (frame->currentline > 0 && !is_own(frame->source, own))
+            return true;
+    return false;
+}
+
+static void push_callers_line(lua_State *L, const binding *b) {
     lua_Debug frame;
-    int level = 1;
-    while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
-           (frame.currentline <= 0 || is_own(frame.source, own)))
-        level++;
-    luaL_where(L, level);
+    if (find_caller(L, b, &frame))
+        lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline);
+    else
+        lua_pushliteral(L, "");
 }
 
 /* A message that passed through the engine may end with the traceback of a function that raised. */

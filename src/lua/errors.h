@@ -6,6 +6,8 @@
 
 extern const pgev_error no_memory;
 
+/* Finds the first frame outside pgev's own Lua files, with its source and line. */
+bool find_caller(lua_State *L, const binding *b, lua_Debug *frame);
 void push_error(lua_State *L, const binding *b, const pgev_error *error);
 /* Pushes `false, err` and returns 2, or raises a misuse. */
 int push_failure(lua_State *L, const binding *b, const pgev_error *error);

@@ -3,15 +3,37 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "lua/caller.h"
 #include "lua/errors.h"
 
 handle *handle_check(lua_State *L) {
     const binding *b = binding_of(L);
     const void *type = lua_type(L, 1) == LUA_TUSERDATA ? metatable_of(L, 1) : NULL;
-    if (type != b->addresses[KEPT_POOL] && type != b->addresses[KEPT_TRANSACTION] &&
-        type != b->addresses[KEPT_CONNECTION])
+    if (type != b->addresses[KEPT_POOL] && type != b->addresses[KEPT_VIEW] &&
+        type != b->addresses[KEPT_TRANSACTION] && type != b->addresses[KEPT_CONNECTION])
         raise_misuse(L, b, "call this method with a colon, as in db:query(sql)");
     return lua_touserdata(L, 1);
+}
+
+pgev_pool *handle_check_pool(lua_State *L) {
+    const handle *h = handle_check(L);
+    if (!h->db->pool)
+        raise_misuse(L, h->b, "the pool has been collected");
+    return h->db->pool;
+}
+
+void handle_push_pool(lua_State *L, int index) {
+    if (handle_is_pool(lua_touserdata(L, index)))
+        lua_pushvalue(L, index);
+    else
+        lua_getiuservalue(L, index, LEASE_POOL);
+}
+
+void handle_push_tag(lua_State *L, int index) {
+    if (handle_is_pool(lua_touserdata(L, index)))
+        lua_pushnil(L);
+    else
+        lua_getiuservalue(L, index, LEASE_TAG);
 }
 
 /* ---- Who may use it ---- */
@@ -65,8 +87,8 @@ static handle *delegated(lua_State *L, handle *h, lua_State *caller) {
 }
 
 handle *handle_route(lua_State *L, handle *h) {
-    if (handle_is_pool(h)) {
-        const handle *open = handle_transaction(L, h);
+    if (!handle_is_lease(h)) {
+        const handle *open = handle_transaction(L, h->db);
         if (open)
             raise_misuse(L, h->b, "calls on the pool are forbidden inside a transaction: %s",
                          pgev_lease_error(open->lease)
@@ -97,7 +119,7 @@ static const pgev_error *why_ended(const handle *h) {
         .message = "the transaction was rolled back, because its coroutine went away"};
     if (!h->db->pool)
         return &closed;
-    return handle_is_pool(h) || h->lease ? NULL : h->abandoned ? &abandoned : &ended;
+    return !handle_is_lease(h) || h->lease ? NULL : h->abandoned ? &abandoned : &ended;
 }
 
 static manner manner_for(lua_State *L, const handle *h) {
@@ -125,6 +147,14 @@ wait *handle_wait(lua_State *L, handle *h) {
     w->manner = how;
     w->options.lease = h->lease;
     w->options.flags = how == BLOCK ? PGEV_BLOCKING : 0;
+    w->options.settings = h->defaults.settings;
+    if (h->db->reports || h->db->labels)
+        caller_note(L, w);
+    if (h->db->labels) {
+        handle_push_tag(L, 1);
+        caller_label(L, w);
+        lua_pop(L, 1);
+    }
     return w;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lua/caller.h"
 #include "lua/errors.h"
 #include "lua/rows.h"
 
@@ -16,7 +17,7 @@ typedef struct request {
 } request;
 
 int hooks_push(lua_State *L, const char *name) {
-    luaL_checkstack(L, 8, NULL);
+    luaL_checkstack(L, 12, NULL);
     lua_getiuservalue(L, 1, LEASE_POOL);
     if (!handle_is_pool(lua_touserdata(L, 1))) {
         lua_getiuservalue(L, -1, POOL_HOOKS);
@@ -138,13 +139,6 @@ pgev_hooks hooks_for(lua_State *L, int index) {
 
 /* ---- on_query ---- */
 
-static void push_handle_tag(lua_State *L, int index) {
-    if (handle_is_pool(lua_touserdata(L, index)))
-        lua_pushnil(L);
-    else
-        lua_getiuservalue(L, index, LEASE_TAG);
-}
-
 void hooks_push_tag(lua_State *L, int options) {
     if (lua_istable(L, options)) {
         lua_pushliteral(L, "tag");
@@ -152,7 +146,7 @@ void hooks_push_tag(lua_State *L, int options) {
             return;
         lua_pop(L, 1);
     }
-    push_handle_tag(L, 1);
+    handle_push_tag(L, 1);
 }
 
 int hooks_report(lua_State *L, const wait *w, int count) {
@@ -166,14 +160,15 @@ int hooks_report(lua_State *L, const wait *w, int count) {
         lua_pushnil(L);
     else
         lua_pushvalue(L, ok + 1);
-    lua_call(L, 6, 0);
+    lua_pushstring(L, *w->where ? w->where : NULL);
+    lua_call(L, 7, 0);
     return count;
 }
 
 int hooks_report_command(lua_State *L, const wait *w, const char *sql, int index, int count) {
     if (!w->handle->db->reports)
         return count;
-    push_handle_tag(L, index);
+    handle_push_tag(L, index);
     lua_pushstring(L, sql);
     return hooks_report(L, w, count);
 }
@@ -182,6 +177,8 @@ int hooks_report_command(lua_State *L, const wait *w, const char *sql, int index
 static int report(lua_State *L) {
     if (!handle_check(L)->db->reports)
         return 0;
+    wait caller = {.b = binding_of(L)};
+    caller_note(L, &caller);
     lua_settop(L, 6);
     hooks_push(L, "on_query");
     hooks_push_tag(L, 2);
@@ -190,7 +187,8 @@ static int report(lua_State *L) {
     lua_pushnumber(L, 0);
     lua_pushvalue(L, 5);
     lua_pushvalue(L, 6);
-    lua_call(L, 6, 0);
+    lua_pushstring(L, *caller.where ? caller.where : NULL);
+    lua_call(L, 7, 0);
     return 0;
 }
 

@@ -70,10 +70,11 @@ static int listen_to(lua_State *L) {
     if (!channel)
         return 2;
     w->manner = db->blocking && !db->b->hosted ? RUN_LOOP : how;
-    w->options.timeout_ms = timeout_ms;
+    w->options.timeout_ms = timeout_ms ? timeout_ms : db->defaults.timeout_ms;
     pgev_listener listener = {
         .max_backlog = (size_t)lua_tointeger(L, MAX_BACKLOG), .changed = on_changed, .data = from};
-    return wait_for(L, w, pgev_listen(db->pool, channel, &listener, &w->options), finish_listen);
+    return wait_for(L, w, pgev_listen(db->db->pool, channel, &listener, &w->options),
+                    finish_listen);
 }
 
 static int unlisten(lua_State *L) {

@@ -1,5 +1,6 @@
 # What the module's functions share. These files never call those of api.
 lua_module_sources = files(
+  'caller.c',
   'copy.c',
   'errors.c',
   'fragments.c',
@@ -11,6 +12,7 @@ lua_module_sources = files(
   'params.c',
   'pools.c',
   'rows.c',
+  'settings.c',
   'signal.c',
   'splice.c',
   'statements.c',

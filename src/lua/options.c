@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lua/caller.h"
 #include "lua/errors.h"
-#include "lua/handle.h"
+#include "lua/settings.h"
 
 /* What takes an option. Each bit has its name in taker_names. */
 enum {
@@ -15,11 +16,13 @@ enum {
     COPY = 1 << 4,
     INSERT = 1 << 5,     /* passed on like a cursor's */
     RESULT_SET = 1 << 6, /* an attribute of search, passed on like a cursor's */
-    EVERYTHING = (1 << 7) - 1
+    CONNECTION = 1 << 7,
+    VIEW = 1 << 8,
+    EVERYTHING = (1 << 9) - 1
 };
 
-static const char *const taker_names[] = {"call", "transaction", "savepoint",  "cursor",
-                                          "copy", "insert",      "result set", NULL};
+static const char *const taker_names[] = {"call",   "transaction", "savepoint",  "cursor", "copy",
+                                          "insert", "result set",  "connection", "view",   NULL};
 
 #define TYPE(name) (1u << LUA_T##name)
 #define ANY_TYPE (~0u)
@@ -33,6 +36,18 @@ typedef struct option {
 
 static void apply_timeout(lua_State *L, wait *w) {
     w->options.timeout_ms = handle_read_timeout(L, "option 'timeout_ms'");
+}
+
+/* on_query gets it through hooks_push_tag. */
+static void apply_tag(lua_State *L, wait *w) {
+    if (w->handle && w->handle->db->labels)
+        caller_label(L, w);
+}
+
+/* Under the option's key is the wait, which keeps the result. */
+static void apply_settings(lua_State *L, wait *w) {
+    w->options.settings = settings_push(L, -1, w->options.settings);
+    lua_setiuservalue(L, -4, WAIT_SETTINGS);
 }
 
 static void apply_positional(lua_State *L, wait *w) {
@@ -53,6 +68,7 @@ static void apply_pipeline(lua_State *L, wait *w) {
 }
 
 static void apply_group_commit(lua_State *L, wait *w) {
+    w->options.flags &= ~(unsigned)(PGEV_GROUP_COMMIT | PGEV_OWN_COMMIT); /* a view's */
     w->options.flags |= lua_toboolean(L, -1) ? PGEV_GROUP_COMMIT : PGEV_OWN_COMMIT;
 }
 
@@ -73,13 +89,14 @@ static void apply_order_key(lua_State *L, wait *w) {
 
 static const option all_options[] = {
     {"timeout_ms", EVERYTHING, TYPE(NUMBER), apply_timeout},
-    {"tag", EVERYTHING, ANY_TYPE, NULL}, /* see hooks_push_tag */
+    {"tag", EVERYTHING, ANY_TYPE, apply_tag},
+    {"settings", EVERYTHING & ~SAVEPOINT, TYPE(TABLE), apply_settings},
     {"positional", CALL | CURSOR, TYPE(BOOLEAN), apply_positional},
     {"names", CALL | CURSOR | INSERT, TYPE(BOOLEAN), apply_names},
     {"prepare", CALL | CURSOR, TYPE(BOOLEAN), apply_prepare},
     {"pipeline", CALL | CURSOR | INSERT | RESULT_SET, TYPE(BOOLEAN), apply_pipeline},
-    {"group_commit", CALL | INSERT | RESULT_SET, TYPE(BOOLEAN), apply_group_commit},
-    {"order_key", CALL | TRANSACTION | INSERT | RESULT_SET, TYPE(STRING) | TYPE(NUMBER),
+    {"group_commit", CALL | VIEW | INSERT | RESULT_SET, TYPE(BOOLEAN), apply_group_commit},
+    {"order_key", CALL | VIEW | TRANSACTION | INSERT | RESULT_SET, TYPE(STRING) | TYPE(NUMBER),
      apply_order_key},
     {"idle_ms", TRANSACTION | CURSOR, TYPE(NUMBER), NULL},
     {"isolation", TRANSACTION, TYPE(STRING), NULL},
@@ -159,6 +176,13 @@ static void check_table(lua_State *L, int index, unsigned taker) {
                      taker & (CALL | CURSOR)
                          ? "; parameters go in one table, as in db:query(sql, { a, b })"
                          : "");
+    /* Options are read raw, and a call must not run without the settings that were meant for it. */
+    int top = lua_gettop(L);
+    if (luaL_getmetafield(L, index, "__index") == LUA_TTABLE &&
+        lua_getfield(L, -1, "settings") != LUA_TNIL)
+        raise_misuse(L, binding_of(L),
+                     "option 'settings' is not inherited through a metatable: use db:with");
+    lua_settop(L, top);
 }
 
 void options_read(lua_State *L, wait *w, int index) {
@@ -178,6 +202,36 @@ void options_read_transaction(lua_State *L, wait *w, int index) {
     }
 }
 
+static void keep_order_key(lua_State *L, const wait *read, handle *view, int slot) {
+    view->defaults.order_key =
+        lua_pushlstring(L, read->options.order_key, read->options.order_key_size);
+    view->defaults.order_key_size = read->options.order_key_size;
+    lua_setiuservalue(L, slot, VIEW_ORDER_KEY);
+}
+
+void options_read_view(lua_State *L, handle *view, int index) {
+    int slot = lua_gettop(L);
+    defaults *own = &view->defaults;
+    wait read = {.b = view->b, .options = {.timeout_ms = own->timeout_ms, .flags = own->flags}};
+    check_table(L, index, VIEW);
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        const option *found = check_entry(L, VIEW);
+        if (found->apply == apply_settings) {
+            own->settings = settings_push(L, -1, own->settings);
+            lua_setiuservalue(L, slot, VIEW_SETTINGS);
+        } else if (found->apply == apply_tag) {
+            lua_pushvalue(L, -1);
+            lua_setiuservalue(L, slot, LEASE_TAG);
+        } else {
+            found->apply(L, &read);
+            if (found->apply == apply_order_key)
+                keep_order_key(L, &read, view, slot);
+        }
+    }
+    own->timeout_ms = read.options.timeout_ms;
+    own->flags = read.options.flags;
+}
+
 /* ---- For the Lua half ---- */
 
 /* check_options(options?, taker): gives a copy, so that the caller may reuse its table. */
@@ -189,7 +243,9 @@ static int check_options(lua_State *L) {
     check_table(L, 1, taker);
     for (lua_pushnil(L); lua_next(L, 1);) {
         const option *found = check_entry(L, taker);
-        if (found->apply)
+        if (found->apply == apply_settings)
+            settings_copy(L);
+        else if (found->apply)
             found->apply(L, &(wait){.b = binding_of(L)}); /* it raises if the value is wrong */
         lua_setfield(L, 3, found->name);
     }

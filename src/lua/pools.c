@@ -43,6 +43,7 @@ static int new_pool(lua_State *L) {
     else
         raise_misuse(L, b, "pg.pool needs a table, a URL or nothing");
     db->blocking = pgev_pool_mode(db->pool) != PGEV_MODE_ASYNC;
+    db->labels = pgev_pool_logs_slow_calls(db->pool);
     lua_pushvalue(L, 3);
     return 1;
 }
@@ -56,6 +57,9 @@ static int close_pool(lua_State *L) {
     int timeout_ms = handle_read_timeout(L, "the timeout of close");
     if (timeout_ms == PGEV_NO_LIMIT && lua_tonumber(L, 2) == 0)
         timeout_ms = 1;
+    if (db->is_view)
+        raise_misuse(L, db->b,
+                     "closing a view is forbidden: it needs none, and others share its pool");
     if (db->lent)
         raise_misuse(L, db->b, "closing this pool is forbidden: it belongs to the host");
     wait *w = handle_wait(L, db);
@@ -116,13 +120,6 @@ static int collect_pool(lua_State *L) {
 
 /* ---- Inspecting ---- */
 
-static pgev_pool *check_pool(lua_State *L) {
-    const handle *h = handle_check(L);
-    if (!h->db->pool)
-        raise_misuse(L, h->b, "the pool has been collected");
-    return h->db->pool;
-}
-
 static void set_integer(lua_State *L, const char *key, int64_t value) {
     lua_pushinteger(L, value);
     lua_setfield(L, -2, key);
@@ -131,7 +128,7 @@ static void set_integer(lua_State *L, const char *key, int64_t value) {
 /* stats(db): the counters, the calls in each latency bucket, and their milliseconds in all. */
 static int stats(lua_State *L) {
     pgev_stats all;
-    pgev_pool_stats(check_pool(L), &all);
+    pgev_pool_stats(handle_check_pool(L), &all);
     lua_newtable(L);
 #define AS_FIELD(name, type, meaning) set_integer(L, #name, all.name);
     PGEV_STATS(AS_FIELD)
@@ -145,18 +142,18 @@ static int stats(lua_State *L) {
 }
 
 static int name(lua_State *L) {
-    lua_pushstring(L, pgev_pool_name(check_pool(L)));
+    lua_pushstring(L, pgev_pool_name(handle_check_pool(L)));
     return 1;
 }
 
 static int mode(lua_State *L) {
     static const char *const names[] = {"blocking", "async", "immediate"};
-    lua_pushstring(L, names[pgev_pool_mode(check_pool(L))]);
+    lua_pushstring(L, names[pgev_pool_mode(handle_check_pool(L))]);
     return 1;
 }
 
 static int flush_statements(lua_State *L) {
-    pgev_pool_flush_statements(check_pool(L));
+    pgev_pool_flush_statements(handle_check_pool(L));
     lua_pushboolean(L, true);
     return 1;
 }

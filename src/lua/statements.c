@@ -26,7 +26,13 @@ wait *statement_begin(lua_State *L, int options) {
     handle *h = handle_route(L, handle_check(L));
     lua_settop(L, options);
     wait *w = handle_wait(L, h);
-    if (w && !lua_isnil(L, options))
+    if (!w)
+        return NULL;
+    w->options.timeout_ms = h->defaults.timeout_ms;
+    w->options.flags |= h->defaults.flags;
+    w->options.order_key = h->defaults.order_key;
+    w->options.order_key_size = h->defaults.order_key_size;
+    if (!lua_isnil(L, options))
         options_read(L, w, options);
     return w;
 }
@@ -299,24 +305,6 @@ static int script(lua_State *L) {
     return await(L, w, pgev_script(w->handle->db->pool, sql, &w->options), PARAMS, finish_plainly);
 }
 
-static int finish_classify(lua_State *L, wait *w) {
-    const char *reason, *class = pgev_call_class(w->call, &reason);
-    if (!class)
-        return push_failure(L, w->b, pgev_call_error(w->call));
-    lua_pushboolean(L, true);
-    lua_pushstring(L, class);
-    lua_pushstring(L, reason);
-    return 3;
-}
-
-static int classify(lua_State *L) {
-    wait *w = statement_begin(L, PARAMS);
-    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
-    return sql ? wait_for(L, w, pgev_classify(w->handle->db->pool, sql, &w->options),
-                          finish_classify)
-               : 2;
-}
-
 static int notify(lua_State *L) {
     wait *w = statement_begin(L, OPTIONS);
     if (w && lua_isinteger(L, PARAMS)) /* not a float, which Lua would round */
@@ -445,16 +433,10 @@ static int execute_many(lua_State *L) {
 }
 
 void statements_open(lua_State *L, binding *b) {
-    static const luaL_Reg functions[] = {{"query", query},
-                                         {"query_one", query_one},
-                                         {"execute", execute},
-                                         {"script", script},
-                                         {"notify", notify},
-                                         {"classify", classify},
-                                         {"execute_many", execute_many},
-                                         {"batch", batch},
-                                         {"fetch", fetch},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"query", query},   {"query_one", query_one}, {"execute", execute},
+        {"script", script}, {"notify", notify},       {"execute_many", execute_many},
+        {"batch", batch},   {"fetch", fetch},         {0}};
     binding_add(L, functions);
     lua_newtable(L);
     lua_pushvalue(L, -1);

@@ -257,7 +257,7 @@ static int collect_wait(lua_State *L) {
 }
 
 static wait *push_new_wait(lua_State *L, binding *b) {
-    wait *w = lua_newuserdatauv(L, sizeof *w, WAIT_FUTURE);
+    wait *w = lua_newuserdatauv(L, sizeof *w, WAIT_SETTINGS);
     *w = (wait){.b = b, .ref = LUA_NOREF};
     list_init(&w->link);
     push_kept(L, b, KEPT_WAIT);

@@ -18,7 +18,8 @@ typedef int wait_finish(lua_State *L, wait *w);
 /* A wait's user values. */
 enum {
     WAIT_STACK = 1,
-    WAIT_FUTURE
+    WAIT_FUTURE,
+    WAIT_SETTINGS
 };
 
 struct wait {
@@ -34,7 +35,8 @@ struct wait {
     int top;
 
     pgev_options options;
-    char order_digits[24]; /* an order_key that is an integer */
+    char order_digits[24];  /* an order_key that is an integer */
+    char where[WHERE_SIZE]; /* the caller's file and line, if the pool has a use for them */
     pgev_call *call, *pause;
     pgev_call *reserve; /* for a signal; it outlasts each use of the wait */
     wait_finish *finish;

@@ -18,7 +18,7 @@ enum {
 /* Each name has its value after it. A NULL value is the server's default. */
 typedef struct changes {
     size_t count;
-    const char *items[2 * MOST_CALL_SETTINGS][2];
+    const char *items[2 * PGEV_MAX_SETTINGS][2];
 } changes;
 
 static void add_change(changes *all, const char *name, const char *value) {

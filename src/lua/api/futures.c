@@ -149,7 +149,7 @@ static int leave_to_lua(lua_State *L) {
 
 static int push_future(lua_State *L, const binding *b) {
     lua_createtable(L, 0, FUTURE_FIELDS);
-    lua_pushvalue(L, 1);
+    handle_push_pool(L, 1);
     lua_rawget(L, lua_upvalueindex(TWIN_SCOPES));
     lua_setfield(L, -2, "scope");
     push_kept(L, b, KEPT_FUTURE);
@@ -160,7 +160,7 @@ static int push_future(lua_State *L, const binding *b) {
 static int start_twin(lua_State *L) {
     const handle *db = handle_check(L);
     binding *b = db->b;
-    if (!handle_is_pool(db) || db->blocking || handle_transaction(L, db))
+    if (handle_is_lease(db) || db->blocking || handle_transaction(L, db->db))
         return leave_to_lua(L);
     wait_check_doom(L, b); /* now nothing can raise before the method has pushed its wait */
     b->detaching = finish_future;

@@ -21,12 +21,9 @@ static void push_lease(lua_State *L, handle *holder, int depth, bool owned) {
     list_init(&h->link);
     push_kept(L, h->b, depth ? KEPT_TRANSACTION : KEPT_CONNECTION);
     lua_setmetatable(L, NEW_LEASE);
-    if (handle_is_pool(holder))
-        lua_pushvalue(L, HOLDER);
-    else
-        lua_getiuservalue(L, HOLDER, LEASE_POOL);
+    handle_push_pool(L, HOLDER);
     lua_setiuservalue(L, NEW_LEASE, LEASE_POOL);
-    if (h->db->reports) {
+    if (h->db->reports || h->db->labels) {
         hooks_push_tag(L, OPTIONS);
         lua_setiuservalue(L, NEW_LEASE, LEASE_TAG);
     }
@@ -110,6 +107,8 @@ static int begin(lua_State *L) {
         transaction.idle_ms = read_timeout(L, "idle_ms");
         owned = !read_flag(L, "shared");
     }
+    if (!transaction.timeout_ms)
+        transaction.timeout_ms = holder->defaults.timeout_ms;
     push_lease(L, holder, holder->depth + 1, owned);
     wait *w = handle_wait(L, holder);
     if (!w)
@@ -122,12 +121,19 @@ static int begin(lua_State *L) {
     return wait_for(L, w, pgev_begin(holder->db->pool, &transaction, &w->options), finish_lease);
 }
 
+/* acquire(db, options): the Lua half has checked them. */
 static int acquire(lua_State *L) {
     handle *db = handle_route(L, handle_check(L));
     lua_settop(L, OPTIONS);
     push_lease(L, db, 0, false);
     wait *w = handle_wait(L, db);
-    return w ? wait_for(L, w, pgev_acquire(db->pool, &w->options), finish_lease) : 2;
+    if (!w)
+        return 2;
+    w->options.timeout_ms = db->defaults.timeout_ms;
+    options_read_transaction(L, w, OPTIONS);
+    ((handle *)lua_touserdata(L, NEW_LEASE))->defaults.timeout_ms = w->options.timeout_ms;
+    w->options.timeout_ms = 0;
+    return wait_for(L, w, pgev_acquire(db->db->pool, &w->options), finish_lease);
 }
 
 /* take_turn(db, options): gives a lease that only holds the turn of their order_key. */
@@ -138,6 +144,7 @@ static int take_turn(lua_State *L) {
     wait *w = handle_wait(L, db);
     if (!w)
         return 2;
+    w->options.timeout_ms = db->defaults.timeout_ms;
     options_read_transaction(L, w, OPTIONS);
     return wait_for(L, w, pgev_take_turn(db->db->pool, &w->options), take_lease);
 }

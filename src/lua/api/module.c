@@ -96,8 +96,10 @@ PGEV_API int luaopen_pgev_core(lua_State *L) {
     futures_open(L);
     jobs_open(L);
     pools_open(L, b);
+    views_open(L, b);
     leases_open(L, b);
     statements_open(L, b);
+    inspection_open(L);
     chunks_open(L);
     copy_open(L);
     listen_open(L);
