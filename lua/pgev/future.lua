@@ -45,7 +45,8 @@ end
 
 local function gather(all, members)
   local firsts = { n = #members }
-  for i, member in ipairs(members) do
+  for i = 1, #members do
+    local member = members[i]
     if not member.ok then
       return settle(all, false, with_index(member.value, i))
     end
@@ -54,30 +55,32 @@ local function gather(all, members)
   settle(all, true, firsts)
 end
 
+-- Calls mostly end in the order made, so one reaction to the last that is pending serves for all.
+local function await_members(all)
+  local members = all.sources
+  for i = all.unsettled, 1, -1 do
+    if members[i].ok == nil then
+      all.unsettled = i
+      return state.react(all, members[i], await_members)
+    end
+  end
+  gather(all, members)
+end
+
 ---Waits for all, and gives their first values and `n`, or the error of the first in the list that failed.
 ---@param list any[] Futures; any other value stands for itself.
 ---@return pgev.Future
 function future.all(list)
   errors.check_list(list, "pg.all's argument")
-  local members, left, shared = {}, #list, nil
-  for i = 1, left do
-    members[i] = state.is_future(list[i]) and list[i] or future.done(list[i])
-    shared = (i == 1 or shared == members[i].scope) and members[i].scope or nil
+  local members, shared = table.move(list, 1, #list, 1, {}), nil
+  for i = 1, #members do
+    local member = state.is_future(members[i]) and members[i] or future.done(members[i])
+    members[i], shared = member, (i == 1 or shared == member.scope) and member.scope or nil
+    state.want(member)
   end
   local all = state.new(shared, "harmless")
-  all.sources = members
-  local function count()
-    left = left - 1
-    if left == 0 then
-      gather(all, members)
-    end
-  end
-  for _, member in ipairs(members) do
-    state.follow(all, member, count)
-  end
-  if #members == 0 then
-    gather(all, members)
-  end
+  all.sources, all.unsettled = members, #members
+  await_members(all)
   return all
 end
 

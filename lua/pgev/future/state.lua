@@ -13,6 +13,7 @@ local errors = require "pgev.errors"
 ---@field sources pgev.FutureState[]? What it waits for.
 ---@field reactions table? A queue, for when it settles.
 ---@field followers integer? How many futures wait for it.
+---@field unsettled integer? For pg.all: no later one of its sources is pending.
 ---@field signal userdata?
 ---@field seen boolean?
 ---@field alarm table? Logs its failure when collected.
@@ -174,7 +175,7 @@ function state.settle(f, ok, value, values)
     if scope and scope.pending == 1 and scope.settled then
       core.fire(scope.settled)
     end
-    if not ok and not f.seen then
+    if not ok and not f.seen and not f.followers then
       arm(f, value)
     end
     if values then
@@ -200,16 +201,24 @@ function state.starve(f)
   state.settle(f, false, NO_MEMORY)
 end
 
+---Another future now depends on it, and so looks at its failure.
+---@param source pgev.FutureState
+function state.want(source)
+  if source.ok == nil then
+    source.followers = (source.followers or 0) + 1
+  else
+    state.observe(source)
+  end
+end
+
 ---Calls run(target, source) once source has settled, unless target has by then.
 ---@param target pgev.FutureState
 ---@param source pgev.FutureState
 ---@param run fun(target: pgev.FutureState, source: pgev.FutureState)
-function state.follow(target, source, run)
-  state.observe(source)
+function state.react(target, source, run)
   local reaction = { target = target, source = source, run = run, next = false }
   if source.ok == nil then
     source.reactions = source.reactions or { next = false, last = false }
-    source.followers = (source.followers or 0) + 1
     append(source.reactions, reaction, reaction)
   else
     append(queue, reaction, reaction)
@@ -217,6 +226,15 @@ function state.follow(target, source, run)
       drain()
     end
   end
+end
+
+---Both of those.
+---@param target pgev.FutureState
+---@param source pgev.FutureState
+---@param run fun(target: pgev.FutureState, source: pgev.FutureState)
+function state.follow(target, source, run)
+  state.want(source)
+  state.react(target, source, run)
 end
 
 ---@param target pgev.FutureState
