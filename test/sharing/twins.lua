@@ -60,7 +60,7 @@ t.test("only equal parameters share one", function()
 end)
 
 t.test("a read that may vary, and one that opts out, run for each call", function()
-  local db = kit.pool()
+  local db = kit.pool { pool_size = 1 } -- two backends may start in the same microsecond
   until_shared(db, BOARD)
   t.equal(select(2, burst(db, BOARD, nil, { pipeline = false })), 40)
   for _ = 1, 20 do

@@ -1,5 +1,5 @@
-/* The commonest future, one call on a pool, from its start to its await. Whatever else may happen
- * to it is left to pgev/future, whose fields these are.
+/* The commonest future, one call on a pool or in a transaction, from its start to its await.
+ * Whatever else may happen to it is left to pgev/future, whose fields these are.
  *
  * It needs no coroutine. Where the method would suspend, its stack is saved in its wait, and it is
  * finished on the runner. */
@@ -105,6 +105,7 @@ static void finish_future(wait *w) {
     binding *b = w->b;
     lua_State *L = b->runner;
     int self = lua_gettop(L), future = self + 1;
+    bool leased = w->options.lease;
     lua_getiuservalue(L, self, WAIT_FUTURE);
     push_kept(L, b, KEPT_CONTINUE);
     lua_pushvalue(L, self);
@@ -127,7 +128,7 @@ static void finish_future(wait *w) {
     lua_pushnil(L);
     lua_setfield(L, future, "call");
 
-    if (!cancelled && !(returned && settle_plainly(L, future)))
+    if (!cancelled && !(returned && !leased && settle_plainly(L, future)))
         settle_in_lua(L, b, future, returned);
     lua_settop(L, self);
     signal_fire_from_loop(b, &awaiters);
@@ -147,9 +148,12 @@ static int leave_to_lua(lua_State *L) {
     return lua_gettop(L);
 }
 
-static int push_future(lua_State *L, const binding *b) {
+static int push_future(lua_State *L, const binding *b, bool leased) {
     lua_createtable(L, 0, FUTURE_FIELDS);
-    handle_push_pool(L, 1);
+    if (leased)
+        lua_pushvalue(L, 1);
+    else
+        handle_push_pool(L, 1);
     lua_rawget(L, lua_upvalueindex(TWIN_SCOPES));
     lua_setfield(L, -2, "scope");
     push_kept(L, b, KEPT_FUTURE);
@@ -157,18 +161,30 @@ static int push_future(lua_State *L, const binding *b) {
     return lua_gettop(L);
 }
 
+/* Its transaction's COMMIT waits until pgev/future has settled it. */
+static void count_as_pending(lua_State *L, int future) {
+    lua_getfield(L, future, "scope");
+    lua_getfield(L, -1, "pending");
+    lua_pushinteger(L, lua_tointeger(L, -1) + 1);
+    lua_setfield(L, -3, "pending");
+    lua_pop(L, 2);
+}
+
 static int start_twin(lua_State *L) {
-    const handle *db = handle_check(L);
-    binding *b = db->b;
-    if (handle_is_lease(db) || db->blocking || handle_transaction(L, db->db))
+    const handle *h = handle_route(L, handle_check(L));
+    binding *b = h->b;
+    bool leased = handle_is_lease(h);
+    if (h->blocking || (leased && !(h->lease && h->depth)))
         return leave_to_lua(L);
     wait_check_doom(L, b); /* now nothing can raise before the method has pushed its wait */
     b->detaching = finish_future;
     int count = lua_tocfunction(L, lua_upvalueindex(TWIN_METHOD))(L);
     wait *w = b->leaving;
     luaL_checkstack(L, FINISH_STACK, NULL);
-    int future = push_future(L, b);
+    int future = push_future(L, b, leased);
     if (count != WAIT_DETACHES) { /* it was refused */
+        if (leased)
+            count_as_pending(L, future);
         lua_insert(L, future - count);
         settle_in_lua(L, b, future - count, true);
         return 1;
@@ -179,6 +195,8 @@ static int start_twin(lua_State *L) {
     lua_setfield(L, future, "call");
     lua_pushvalue(L, future);
     lua_setiuservalue(L, self, WAIT_FUTURE);
+    if (leased)
+        count_as_pending(L, future);
     wait_detach(L, w, self);
     return 1;
 }
