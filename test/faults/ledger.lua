@@ -331,7 +331,7 @@ local function report(book, stats)
   end
   table.sort(parts)
   io.stderr:write(("%d calls: %s; %d connections, %d reruns, %d cancels, %d withdrawn\n"):format(book.count,
-    table.concat(parts, " "), stats.create_total, stats.rerun_total, stats.cancel_total, stats.withdrawn_total or -1))
+    table.concat(parts, " "), stats.create_total, stats.rerun_total, stats.cancel_total, stats.withdrawn_total))
 end
 
 local function balances(proxy, group_commit, faults)
@@ -361,6 +361,7 @@ local function balances(proxy, group_commit, faults)
   io.stderr:write(("heap %+d bytes, descriptors %+d\n"):format(heap_after - heap, descriptors_after - descriptors))
   audit(book)
   assert(book.tally.connection_lost and book.tally.timeout, "the faults missed")
+  t.between(db:stats().withdrawn_total, 1, math.huge, "the calls withdrawn from behind a stall")
   t.between(heap_after - heap, -math.huge, kit.MB, "the heap's growth")
   t.equal(descriptors_after, descriptors, "the descriptors")
   return db:stats()

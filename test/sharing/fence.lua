@@ -14,7 +14,6 @@ t.sql [[CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
   CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON at_commit INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gate()]]
 
 local CALLS = 8
-local LATE = "a pipeline is late"
 local WAITING = "FROM pg_stat_activity WHERE wait_event = 'advisory'"
 
 local function until_at_gate(count)
@@ -50,6 +49,7 @@ local function stall(db, into, id)
     t.equal(t.ok(future:await()).affected, 1)
   end
   until_at_gate(1)
+  t.between(db:stats().withdrawn_total, 1, math.huge, "the calls withdrawn")
   return stalled, open
 end
 
@@ -63,7 +63,7 @@ local function in_both_places(name, body)
   for _, into in ipairs { "in_its_body", "at_commit" } do
     t.test(("%s (it stalls %s)"):format(name, into:gsub("_", " ")), function()
       t.sql("TRUNCATE " .. into)
-      body(into, kit.watch_log())
+      body(into)
     end)
   end
 end
@@ -72,13 +72,12 @@ for route, server in pairs {
   directly = function() return t.server end,
   ["behind PgBouncer"] = function() return faults.bouncer { "pool_mode = transaction" } end,
 } do
-  in_both_places("the calls behind a stalled one complete first, and none runs twice: " .. route, function(into, logged)
+  in_both_places("the calls behind a stalled one complete first, and none runs twice: " .. route, function(into)
     local db = distant_pool(server())
     local stalled, open = stall(db, into, 1)
     open()
     t.ok(stalled:await())
     holds_once(db, into, 1)
-    t.between(logged(LATE), 1, math.huge, "the fences that failed")
     t.equal(db:stats().cancel_total, 0)
   end)
 
@@ -119,7 +118,7 @@ in_both_places("the calls stay withdrawn when the probing connection is killed",
   holds_once(db, into, 1)
 end)
 
-in_both_places("a withdrawn call that then times out is not maybe_applied", function(into, logged)
+in_both_places("a withdrawn call that then times out is not maybe_applied", function(into)
   local db = distant_pool()
   local open = kit.hold "SELECT pg_advisory_xact_lock(1)"
   -- Their statement is now slow, so the second takes the other connection, and the last stays in the queue.
@@ -130,7 +129,7 @@ in_both_places("a withdrawn call that then times out is not maybe_applied", func
   t.ok(second:await())
   t.settle(db)
   t.equal(t.sql("SELECT count(*) FROM " .. into), "2")
-  t.between(logged(LATE), 1, math.huge, "the fences that failed")
+  t.equal(db:stats().withdrawn_total, 2)
 end)
 
 t.test("a call that no probe could withdraw is maybe_applied when it times out", function()

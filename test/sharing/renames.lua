@@ -53,17 +53,13 @@ at_both_ages("a table that shadows one in a function's body is seen within 3 s",
   t.sql [[CREATE TABLE next.prices (n int); CREATE FUNCTION next.price(int) RETURNS int8 LANGUAGE plpgsql AS $$
     BEGIN RETURN (SELECT count(*) FROM prices); END $$]]
   local db, sql = kit.pool { settings = { search_path = "live, next" } }, "SELECT price(?)"
-  local function class()
-    for _, each in ipairs(db:statements()) do
-      if each.sql == sql then
-        return each.class
-      end
-    end
-  end
   warm(db, sql, { 1 })
-  t.equal(class(), "plain read")
+  kit.until_merged(db, sql, function(i) return { i } end)
   t.sql "CREATE VIEW live.prices AS SELECT pg_try_advisory_lock(7)"
   use_for_three_seconds(db, sql, { 1 })
-  kit.warm_together(db, sql, { 1 })
-  t.equal(class(), "opaque")
+  local merged = db:stats().merged_total
+  for _ = 1, 5 do
+    t.together(12, function(i) t.ok(db:query(sql, { i })) end)
+  end
+  t.equal(db:stats().merged_total, merged, "the calls that were merged, though now opaque")
 end)
