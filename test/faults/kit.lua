@@ -130,26 +130,42 @@ function kit.certificate(name, issuer)
   return { crt = base .. ".crt", key = base .. ".key" }
 end
 
--- Restarts the suite's server on a clock of its own, until the test ends. Gives a function that sets that clock: to an
--- offset in seconds, such as "-2.5", or to a time in UTC, at which it then stands still.
+-- Restarts the suite's server on a clock of its own, until the test ends; see fake_clock.c. Both functions that it
+-- gives take seconds: `shift` from the true time, and `stop_at` from 1970.
 function kit.fake_clock()
-  local path, server = t.tmp .. "/clock", t.server
-  local function set(time)
-    assert(os.rename(shell.write(path .. ".next", time .. "\n"), path))
+  local server, current, clock = t.server, 0, {}
+  local path, library = t.tmp .. "/clock", t.tmp .. "/fake_clock.so"
+  local dial = assert(io.open(shell.write(path, ("\0"):rep(40)), "r+b"))
+  local function set(runs, seconds)
+    current = 1 - current
+    dial:seek("set", 8 + 16 * current)
+    assert(dial:write(("i8i8"):pack(runs, math.floor(seconds * 1e6))):flush())
+    dial:seek "set"
+    assert(dial:write(("i8"):pack(current)):flush())
   end
-  set "+0"
+  function clock.shift(seconds)
+    set(1, seconds)
+  end
+  function clock.stop_at(seconds)
+    set(0, seconds)
+  end
+
+  clock.shift(0)
   server:stop()
   t.defer(function()
-    set "+0"
+    clock.shift(0)
+    dial:close()
     server:restart()
   end)
-  shell.run { shell.env "PGEV_POSTGRES", "as-owner", "env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1", "TZ=UTC",
-    "FAKETIME_TIMESTAMP_FILE=" .. path, "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1",
-    shell.env "PGEV_PG_BIN" .. "/pg_ctl", "--silent", "--wait", "-D", server.data, "-l", server.folder .. "/log", "start" }
-  set "2001-02-03 04:05:06"
-  t.equal(server:sql "SELECT now()", "2001-02-03 04:05:06+00", "the time under libfaketime")
-  set "+0"
-  return set
+  -- The server's user may not be able to reach the build folder.
+  shell.run { "install", "-m", "755", t.build .. "/test/faults/fake_clock.so", library }
+  shell.run { "chmod", "644", path }
+  shell.run { shell.env "PGEV_POSTGRES", "as-owner", "env", "LD_PRELOAD=" .. library, "PGEV_CLOCK=" .. path,
+    shell.env "PGEV_PG_BIN" .. "/pg_ctl", "-sw", "-D", server.data, "-l", server.folder .. "/log", "start" }
+  clock.shift(3600)
+  t.between(tonumber(server:sql "SELECT date_part('epoch', now())") - os.time(), 3000, 3602, "the server's lead")
+  clock.shift(0)
+  return clock
 end
 
 local BOUNCER_CONFIG = [[

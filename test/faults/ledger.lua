@@ -376,14 +376,18 @@ t.test("the ledger balances under chaos with group commit", function()
 end)
 
 t.test("the ledger balances while the server's clock is stepped", function()
-  local set_clock, faults = kit.fake_clock(), { kill_probes, silence }
-  for _, offset in ipairs { "+2", "+0", "-2", "+3600", "-3600", "+0" } do
-    faults[#faults + 1] = function()
-      set_clock(offset)
-      pg.sleep(300)
+  local clock, lead = kit.fake_clock(), 0
+  -- It ends ahead of all earlier times, since pg_sleep and statement_timeout wait for that clock.
+  local function stepping(seconds)
+    return function()
+      clock.shift(lead - seconds)
+      pg.sleep(400)
+      lead = lead + seconds
+      clock.shift(lead)
+      pg.sleep(400)
     end
   end
-  balances(t.proxy(), false, faults)
+  balances(t.proxy(), false, { kill_probes, silence, stepping(2), stepping(3600), stepping(5) })
 end)
 
 if not CALLS then

@@ -13,9 +13,11 @@ other_openssl = shared_module(
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'other_openssl.map',
 )
 
+fake_clock = shared_module('fake_clock', 'fake_clock.c', name_prefix: '', override_options: ['b_sanitize=none'])
+
 names = ['ledger', 'network', 'commit', 'tls', 'failover', 'pgbouncer', 'limits', 'growth', 'fork']
 foreach name : names
-  suites += {'file': name + '.lua', 'depends': [probe, mock_dns, other_openssl]}
+  suites += {'file': name + '.lua', 'depends': [probe, mock_dns, other_openssl, fake_clock]}
 endforeach
 suites += {'file': 'languages.lua', 'depends': probe}
 
@@ -30,7 +32,7 @@ suites += {
   'depends': probe,
 }
 
-suites += {'file': 'ledger.lua', 'name': 'ledger_long', 'soak': true, 'args': ['1000000'], 'depends': probe}
+suites += {'file': 'ledger.lua', 'name': 'ledger_long', 'soak': true, 'args': ['1000000'], 'depends': [probe, fake_clock]}
 suites += {
   'file': 'network.lua',
   'name': 'network_long',

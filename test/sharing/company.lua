@@ -166,7 +166,7 @@ t.test("a literal that only looks like the present keeps no statement from being
   } do
     local db = kit.pool { pool_size = 1 }
     kit.warm_together(db, sql, { 1 })
-    kit.until_merged(db, sql, function(i) return { i } end)
+    kit.until_merged(db, sql)
     t.between(t.ok(db:query_one "SELECT count(*) FROM pg_prepared_statements WHERE statement ~ 'FROM [o]ffers'").count,
       1, 2, sql)
   end

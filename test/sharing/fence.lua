@@ -146,22 +146,22 @@ end)
 for outcome, id in pairs { succeeds = 1, fails = -1 } do
   in_both_places("a clock set back to when they were sent runs none twice, if the stalled call " .. outcome,
     function(into)
-      local set_clock = faults.fake_clock()
+      local clock = faults.fake_clock()
       local db = distant_pool()
       local stalled, open = stall(db, into, id)
-      set_clock(t.sql("SELECT xact_start::timestamp(3) " .. WAITING))
+      clock.stop_at(tonumber(t.sql("SELECT date_part('epoch', xact_start) " .. WAITING)))
       open()
       t.equal((stalled:await()), id == 1)
       holds_once(db, into, id == 1 and 1 or 2)
     end)
 end
 
-for _, step in ipairs { "+3600", "-3600" } do
+for _, step in ipairs { 3600, -3600 } do
   t.test("calls share again after the server's clock is stepped by " .. step, function()
     t.sql "TRUNCATE in_its_body"
-    local set_clock = faults.fake_clock()
+    local clock = faults.fake_clock()
     local db = distant_pool()
-    set_clock(step)
+    clock.shift(step)
     t.together(CALLS, function(id) t.ok(insert(db, "in_its_body", 100 + id):await()) end)
     t.sql "TRUNCATE in_its_body"
     t.settle(db)

@@ -52,10 +52,11 @@ function kit.warm_together(db, sql, params)
   end
 end
 
+-- params(i) must differ for each i, or the calls would only run as one. By default it gives { i }.
 function kit.until_merged(db, sql, params)
   t.eventually(function()
     local before = db:stats().merged_total
-    t.together(12, function(i) t.ok(db:query(sql, type(params) == "function" and params(i) or params)) end)
+    t.together(12, function(i) t.ok(db:query(sql, params and params(i) or { i })) end)
     return db:stats().merged_total > before
   end, 30000)
 end

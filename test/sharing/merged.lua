@@ -108,25 +108,28 @@ t.sql [[CREATE TABLE odd AS SELECT 1 AS id, 2 AS "from", 'NULL' AS word;
   CREATE FUNCTION size_in_plpgsql(v text) RETURNS int STABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN pg_column_size(v); END']]
 
-for sql, value in pairs {
-  ["SELECT (CASE WHEN id > 1 THEN id ELSE ? END) FROM odd"] = 1,
-  ["SELECT to_json(r) FROM (SELECT (CASE WHEN id > 1 THEN id ELSE ? END)::int8 FROM odd) r"] = 1,
-  ["SELECT odd.from, ?::int FROM odd"] = 1,
-  ["SELECT id AS from, ?::int FROM odd"] = 1,
-  ["SELECT * FROM CAST(? AS int), odd"] = 1,
-  ["SELECT * FROM odd, CAST(? AS int)"] = 1,
-  ["SELECT to_json(coalesce(?::checked_pair)) FROM odd"] = "(1,2)",
-  ["SELECT setting FROM pg_settings WHERE name = ?"] = "statement_timeout",
-  ["SELECT pg_column_size(?::text)"] = "word",
-  ["SELECT size_in_sql(?)"] = "word",
-  ["SELECT size_in_plpgsql(?)"] = "word",
-  ["SELECT current_setting(?)"] = "statement_timeout",
+-- Calls with equal values would run as one, so each has two.
+for sql, values in pairs {
+  ["SELECT (CASE WHEN id > 1 THEN id ELSE ? END) FROM odd"] = { 1, 2 },
+  ["SELECT to_json(r) FROM (SELECT (CASE WHEN id > 1 THEN id ELSE ? END)::int8 FROM odd) r"] = { 1, 2 },
+  ["SELECT odd.from, ?::int FROM odd"] = { 1, 2 },
+  ["SELECT id AS from, ?::int FROM odd"] = { 1, 2 },
+  ["SELECT * FROM CAST(? AS int), odd"] = { 1, 2 },
+  ["SELECT * FROM odd, CAST(? AS int)"] = { 1, 2 },
+  ["SELECT to_json(coalesce(?::checked_pair)) FROM odd"] = { "(1,2)", "(3,4)" },
+  ["SELECT setting FROM pg_settings WHERE name = ?"] = { "statement_timeout", "jit" },
+  ["SELECT pg_column_size(?::text)"] = { "word", "other" },
+  ["SELECT size_in_sql(?)"] = { "word", "other" },
+  ["SELECT size_in_plpgsql(?)"] = { "word", "other" },
+  ["SELECT current_setting(?)"] = { "statement_timeout", "jit" },
 } do
   t.test("company changes no name or value: " .. sql, function()
-    local db = kit.pool()
-    local alone = t.ok(db:query(sql, { value }, { pipeline = false }))
+    local db, alone = kit.pool(), {}
+    for i, value in ipairs(values) do
+      alone[i] = t.ok(db:query(sql, { value }, { pipeline = false }))
+    end
     for _ = 1, 25 do
-      t.together(12, function() t.equal(t.ok(db:query(sql, { value })), alone) end)
+      t.together(12, function(i) t.equal(t.ok(db:query(sql, { values[i % 2 + 1] })), alone[i % 2 + 1]) end)
       pg.sleep(10)
     end
   end)
@@ -134,13 +137,13 @@ end
 
 t.test("a NULL stays NULL where array_nulls is off", function()
   local db, sql = kit.pool { settings = { array_nulls = "off" } }, "SELECT id FROM odd WHERE word = ?"
-  kit.until_merged(db, sql, { "other" })
+  kit.until_merged(db, sql, function(i) return { "other" .. i } end)
   t.together(12, function(i) t.equal(t.ok(db:query(sql, { i % 3 == 0 and pg.null or "other" })), {}) end)
 end)
 
 t.test("callers with the same parameters share no table", function()
   local db, tables = kit.pool(), {}
-  kit.until_merged(db, READ, { 1 })
+  kit.until_merged(db, READ)
   for _, result in ipairs(t.together(12, function() return t.ok(db:query(READ, { 1 })) end)) do
     for _, each in ipairs { result[1], result[1][1], result[1][1].doc, result[1][1].doc.bag } do
       assert(not tables[each], "a table is shared")
@@ -152,7 +155,7 @@ end)
 t.test("a caller that leaves, or wants no rows, changes nothing for the others", function()
   local proxy = t.proxy()
   local db, futures = kit.pool { url = proxy.url, pool_size = 1 }, {}
-  kit.until_merged(db, READ, { 1 })
+  kit.until_merged(db, READ)
   proxy:delay(20)
   for id = 1, 12 do
     futures[id] = db[id == 7 and "execute_async" or "query_one_async"](db, READ, { id })
@@ -167,7 +170,7 @@ end)
 t.test("max_result_bytes is for each call, not for all that are merged", function()
   local db, sql = kit.pool { max_result_bytes = 3000, pool_size = 1 },
     "SELECT repeat('x', id * 10) v FROM heroes WHERE id = ?"
-  kit.until_merged(db, sql, { 1 })
+  kit.until_merged(db, sql)
   t.together(12, function(i)
     t.equal((db:query(sql, { i == 5 and 300 or 100 })), i ~= 5)
   end)
@@ -176,14 +179,14 @@ end)
 t.test("a read that the server plans for each value is never merged", function()
   local db = kit.pool()
   for _ = 1, 30 do
-    t.together(20, function() t.ok(db:query("SELECT word FROM words WHERE word LIKE ?", { "abc1%" })) end)
+    t.together(20, function(i) t.ok(db:query("SELECT word FROM words WHERE word LIKE ?", { "abc" .. i .. "%" })) end)
     pg.sleep(10)
   end
   t.equal(db:stats().merged_total, 0)
 end)
 
 t.test("a read with more than = is merged once the server has settled on one plan", function()
-  kit.until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", { 1, 0 })
+  kit.until_merged(kit.pool(), "SELECT id FROM heroes WHERE id = ? AND gold >= ?", function(i) return { i, 0 } end)
 end)
 
 t.test("one burst of a statement that is new to the pool is merged on its way", function()
@@ -217,7 +220,7 @@ end)
 t.test("a table with an extension's index, which may answer approximately, is never merged over", function()
   t.sql "CREATE EXTENSION bloom; CREATE TABLE items AS SELECT g AS id, g % 9 AS shop FROM generate_series(1, 99) g"
   local db, sql = kit.pool(), "SELECT id FROM items WHERE shop = ?"
-  kit.until_merged(db, sql, function(i) return { i } end)
+  kit.until_merged(db, sql)
   t.sql "CREATE INDEX ON items USING bloom (shop)"
   kit.warm_together(db, sql, { 1 })
   local before = db:stats().merged_total
@@ -232,7 +235,7 @@ t.test("when one member of a merge fails, the others' notices come once", functi
     BEGIN RAISE NOTICE '%', n; RETURN 1 / n; END $$]]
   local seen, sql = {}, "SELECT announce(?)"
   local db = kit.pool { pool_size = 1, on_notice = function(notice) seen[#seen + 1] = tonumber(notice.message) end }
-  kit.until_merged(db, sql, function(i) return { i } end)
+  kit.until_merged(db, sql)
   t.settle(db)
   pg.sleep(1)
   seen = {}

@@ -54,7 +54,7 @@ at_both_ages("a table that shadows one in a function's body is seen within 3 s",
     BEGIN RETURN (SELECT count(*) FROM prices); END $$]]
   local db, sql = kit.pool { settings = { search_path = "live, next" } }, "SELECT price(?)"
   warm(db, sql, { 1 })
-  kit.until_merged(db, sql, function(i) return { i } end)
+  kit.until_merged(db, sql)
   t.sql "CREATE VIEW live.prices AS SELECT pg_try_advisory_lock(7)"
   use_for_three_seconds(db, sql, { 1 })
   local merged = db:stats().merged_total
