@@ -45,8 +45,10 @@ t.test("a new function in a schema off the path costs 400 statements no ERROR, a
   local logged, from = kit.watch_log(), t.now()
   local queries = catalog_queries(function()
     t.sql "CREATE FUNCTION aside.id() RETURNS int RETURN 1"
-    run_all(db, 20)
-    run_all(db, 20)
+    t.eventually(function() -- until names have been checked again
+      run_all(db, 20)
+      return t.now() > from + 3500
+    end)
   end)
   t.between(queries, 0, 2 * (2 + (t.now() - from) // 3000), "the queries")
   t.equal(logged "ERROR", 0)
