@@ -105,7 +105,7 @@ end)
 t.test("a call that times out in the queue is withdrawn", function()
   local db = warm_pool { pool_size = 1 }
   local results = t.together {
-    function() t.ok(db:query "SELECT pg_sleep(0.5)") end,
+    function() t.ok(db:query("SELECT pg_sleep(0.5)", nil, { pipeline = false })) end,
     function() return times_out(30, db, "UPDATE counter SET n = 1", nil, { timeout_ms = 30 }) end,
   }
   t.equal(results[2][1].maybe_applied, false)
