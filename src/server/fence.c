@@ -30,7 +30,7 @@ void fence_send(server *s, pgev_call *call, double now) {
     fence *f = &s->fence;
     if (!f->last_mark)
         f->last_mark = (uint64_t)random_bits() << 32 | random_bits();
-    bool is_first = call_first(&s->calls) == call;
+    bool is_first = s->calls.next == &call->link;
     int64_t deadline = backend_time(s, now + DEADLINE_MS);
     f->deadline = is_first || deadline > f->deadline ? deadline : f->deadline;
     call_note_mark(call, ++f->last_mark);

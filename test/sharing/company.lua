@@ -117,7 +117,8 @@ t.test("reads that wait for the lock of DDL which makes them write lose no row, 
   local ddl = admin:async(admin.script, admin, [[ALTER TABLE doors ADD extra int;
     CREATE OR REPLACE FUNCTION visit(int) RETURNS bool LANGUAGE plpgsql AS $$
       BEGIN INSERT INTO visits VALUES ($1); RETURN 1 / $1 >= 0; END $$;
-    DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.001); END LOOP; END $$]])
+    DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP
+      PERFORM pg_sleep(0.001); END LOOP; END $$]])
   faults.until_sleepers(1)
   t.together(4, function(i)
     t.equal((db:query(sql, { i % 4 }, { prepare = i % 2 == 0 })), i < 4)

@@ -233,15 +233,18 @@ end)
 t.test("when one member of a merge fails, the others' notices come once", function()
   t.sql [[CREATE FUNCTION announce(n int) RETURNS int STABLE LANGUAGE plpgsql AS $$
     BEGIN RAISE NOTICE '%', n; RETURN 1 / n; END $$]]
-  local seen, sql = {}, "SELECT announce(?)"
-  local db = kit.pool { pool_size = 1, on_notice = function(notice) seen[#seen + 1] = tonumber(notice.message) end }
+  local heard, sql = {}, "SELECT announce(?)"
+  local function on_notice(notice)
+    heard[#heard + 1] = tonumber(notice.message)
+  end
+  local db = kit.pool { pool_size = 1, on_notice = on_notice }
   kit.until_merged(db, sql)
   t.settle(db)
   pg.sleep(1)
-  seen = {}
+  heard = {}
   t.together(6, function(i) t.equal((db:query(sql, { i % 6 })), i < 6) end)
-  t.eventually(function() return #seen >= 6 end)
+  t.eventually(function() return #heard >= 6 end)
   t.settle(db)
-  table.sort(seen)
-  t.equal(seen, { 0, 1, 2, 3, 4, 5 })
+  table.sort(heard)
+  t.equal(heard, { 0, 1, 2, 3, 4, 5 })
 end)

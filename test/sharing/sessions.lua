@@ -18,8 +18,10 @@ t.sql [[CREATE EXTENSION pg_trgm; CREATE ROLE tenant; CREATE SCHEMA elsewhere; C
   CREATE VIEW session AS SELECT current_user::text AS role, nullif(current_setting('app.tenant', true), '') AS tenant,
     current_setting('search_path') AS path, show_limit()::text AS threshold,
     (SELECT count(*) FROM pg_class WHERE relnamespace = pg_my_temp_schema()) AS temporary,
-    (SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND (locktype, classid, objid) = ('advisory', 0, 7)) AS locks,
-    (SELECT count(*) FROM pg_listening_channels()) AS channels, (SELECT count(*) FROM pg_cursors WHERE is_holdable) AS cursors;
+    (SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()
+      AND (locktype, classid, objid) = ('advisory', 0, 7)) AS locks,
+    (SELECT count(*) FROM pg_listening_channels()) AS channels,
+    (SELECT count(*) FROM pg_cursors WHERE is_holdable) AS cursors;
   GRANT SELECT ON session TO PUBLIC]]
 
 local CLEAN = { role = "pgev", path = '"$user", public', threshold = "0.3", temporary = 0, locks = 0, channels = 0,
@@ -167,8 +169,9 @@ for name, command in pairs { role = "SET ROLE keeper", ["session user"] = "SET S
   t.test("PgBouncer's own settings survive a reset, with its " .. name, function()
     t.sql "DROP ROLE IF EXISTS keeper; CREATE ROLE keeper IN ROLE tenant"
     t.sql "CREATE OR REPLACE FUNCTION meddle() RETURNS text RETURN set_config('work_mem', '9MB', false)"
+    local query = "SET work_mem = 7168; SET log_min_duration_statement = 60000; " .. command
     local port = faults.bouncer { "pool_mode = transaction", "default_pool_size = 1",
-      database = ("connect_query='SET work_mem = 7168; SET log_min_duration_statement = 60000; %s'"):format(command) }.port
+      database = ("connect_query='%s'"):format(query) }.port
     local db = kit.pool { port = port, application_name = "shop" }
     t.together(4, function()
       for _ = 1, 6 do
