@@ -159,8 +159,9 @@ end)
 
 local function check(sql, result)
   if result.sqlstate then
-    assert(result.sqlstate == "P0001" or result.sqlstate == "23514" or result.sqlstate == "42501" and sql:find "INSERT",
-      sql .. " gave " .. result.sqlstate)
+    -- A policy may refuse a row, and a cascade's trigger may not change its role.
+    local refused = result.sqlstate == "42501" and not sql:find "^SELECT"
+    assert(refused or result.sqlstate == "P0001" or result.sqlstate == "23514", sql .. " gave " .. result.sqlstate)
   elseif sql == WITNESS then
     t.equal(result, { { role = "player", time = "2030-01-01 00:00:00+00" } })
   elseif sql == LEFTOVERS then
