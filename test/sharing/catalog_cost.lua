@@ -70,13 +70,14 @@ for name, config in pairs {
 end
 
 t.test("healthy calls under autovacuum leave no ERROR in the log", function()
-  t.sql [[CREATE TABLE churn AS SELECT g AS id, 0 AS n FROM generate_series(1, 20) g;
+  t.sql [[CREATE TABLE churn AS SELECT g AS id, 0 AS n FROM generate_series(1, 20) g; CREATE SEQUENCE churned;
     ALTER TABLE churn ADD PRIMARY KEY (id), SET (autovacuum_vacuum_threshold = 1, autovacuum_analyze_threshold = 1)]]
   local db, logged, over = kit.pool(), kit.watch_log(), false
   t.together(21, function(id)
     while id <= 20 and not over do
       t.ok(db:query("SELECT n FROM churn WHERE id = ?", { id }))
       t.ok(db:execute("UPDATE churn SET n = n + 1 WHERE id = ?", { id }))
+      t.ok(db:execute "INSERT INTO churn SELECT 20 + nextval('churned'), 0")
       pg.sleep(5)
     end
     t.eventually(function()
