@@ -52,7 +52,8 @@ static void conclude_all(server *s, size_t segment) {
     for (pgev_call *call; (call = pipeline_first_of(s, segment));) {
         if (call->role == ROLE_RUNS)
             outcome_success(call);
-        else if (call->parts[0].result.shared)
+        else if (call->parts[0].result.shared ||
+                 (call_is_done(call) && call->role != ROLE_DESCRIBES)) /* its result is late */
             server_conclude(call, NULL);
         else /* it has been described, or its rows could not be dealt out */
             server_requeue(call);
