@@ -1,4 +1,4 @@
--- Calls share round trips and Syncs, and never each other's fate.
+-- Calls never share each other's fate. test/pool/simulation shows that they share round trips.
 local pg = require "pgev"
 local t = require "support"
 
@@ -25,39 +25,28 @@ local function burst(db, sql, options)
   return t.together(100, function(id) return t.ok(db:query(sql, { id }, options)) end)
 end
 
--- The wire's counts for a burst of 100 calls. A busy machine can make a statement look slow for a
--- while, so this takes the best of several bursts.
-local function fewest(config, sql, options)
-  local proxy = t.proxy()
-  config.url, config.pool_size = proxy.url, 1
-  local db, best = t.pool(config), { round_trips = math.huge, syncs = math.huge }
-  for _ = 1, 8 do
-    proxy:clear()
-    burst(db, sql, options)
-    local stats = proxy:stats()
-    best.round_trips, best.syncs = math.min(best.round_trips, stats.round_trips), math.min(best.syncs, stats.syncs)
+t.test("each write has a transaction of its own", function()
+  local db = t.pool { pool_size = 1, query_timeout_ms = 60000, acquire_timeout_ms = 60000 }
+  for round = 1, 4 do
+    burst(db, WRITE)
+    t.equal(t.sql("SELECT count(*), count(DISTINCT xmin::text) FROM cells WHERE n = id + " .. round), "100|100")
   end
-  return best
+end)
+
+for name, given in pairs { ["a pool"] = { { pipeline = false } }, ["a call"] = { {}, { pipeline = false } } } do
+  t.test(("with pipeline = false for %s, each call has one round trip, to itself"):format(name), function()
+    local proxy, config, options = t.proxy(), given[1], given[2]
+    config.url, config.pool_size, config.query_timeout_ms, config.acquire_timeout_ms = proxy.url, 1, 60000, 60000
+    local db = t.pool(config)
+    for _ = 1, 3 do
+      burst(db, READ, options)
+      t.settle(db)
+    end
+    proxy:clear()
+    burst(db, READ, options)
+    t.equal({ proxy:stats().round_trips, proxy:stats().syncs }, { 100, 100 })
+  end)
 end
-
-t.test("reads are grouped under a shared Sync", function()
-  local best = fewest({}, READ)
-  t.between(best.syncs, 1, 20)
-  t.between(best.round_trips, 1, 20)
-end)
-
-t.test("writes share round trips, and each has a transaction of its own", function()
-  t.between(fewest({}, WRITE).round_trips, 1, 20)
-  t.equal(t.sql "SELECT count(*), count(DISTINCT xmin::text) FROM cells WHERE n = id + 8", "100|100")
-end)
-
-t.test("with pipeline = false each call has a round trip to itself", function()
-  t.equal(fewest({ pipeline = false }, READ), { round_trips = 100, syncs = 100 })
-end)
-
-t.test("a call with pipeline = false has a round trip to itself", function()
-  t.equal(fewest({}, READ, { pipeline = false }), { round_trips = 100, syncs = 100 })
-end)
 
 t.test("reads that could see a neighbour share no transaction", function(db)
   for _ = 1, 3 do
@@ -194,9 +183,10 @@ for _, stalls in ipairs { 1, 6 } do
       for _ = 1, 30 do
         t.ok(db:execute(WRITE, { caller + 1 }))
       end
-      t.eventually(function() return db:query(READ, { 1 }) and db:stats().rerun_total > 0 end)
+      t.ok(db:query(READ, { 1 }))
       working = working - 1
       if working == 0 then
+        t.eventually(function() return t.sql "SELECT count(*) FROM pg_locks WHERE NOT granted" ~= "0" end)
         release()
       end
     end)

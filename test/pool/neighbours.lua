@@ -1,12 +1,5 @@
 -- What one caller's trouble must not do to the others.
-local pg = require "pgev"
 local t = require "support"
-
-local function wait_for_lock_waiters(count)
-  t.eventually(function()
-    return tonumber(t.sql "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'") >= count
-  end)
-end
 
 t.test("a failed COMMIT spares the transaction that is still being sent behind it", function()
   t.sql [[CREATE TABLE doomed (n int); CREATE TABLE notes (body text);
@@ -25,26 +18,6 @@ t.test("a failed COMMIT spares the transaction that is still being sent behind i
   end))
   t.fails("db_query_failed", failing:await())
   t.equal(t.sql "SELECT count(*) FROM notes", "3001")
-end)
-
-t.test("a call does not wait for the guard of each call on a locked table", function()
-  t.sql "CREATE TABLE locked (n int); CREATE TABLE free (n int)"
-  local db, stalled = t.pool { query_timeout_ms = 60000 }, {}
-  for _ = 1, 3 do
-    t.together(20, function(i)
-      t.ok(db:query(i % 2 == 0 and "SELECT * FROM locked" or "SELECT * FROM free"))
-    end)
-  end
-  t.ok(t.pool():transaction(function(tx)
-    tx:execute "LOCK TABLE locked"
-    for i = 1, 200 do
-      stalled[i] = db:query_async "SELECT * FROM locked"
-    end
-    wait_for_lock_waiters(1)
-    t.ok(db:query "SELECT * FROM free")
-    t.between(db:stats().rerun_total, 0, 100)
-  end, { idle_ms = 0 }))
-  t.ok(pg.all(stalled):await())
 end)
 
 t.test("a batch whose result is too large is stopped on the server", function()

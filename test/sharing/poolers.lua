@@ -67,16 +67,15 @@ t.test("a statement may have 8,000 parameters", function()
 end)
 
 t.test("reads are merged, and writes may share a commit", function()
-  local db, rounds = bounced { search_path = "game, public" }, 0
-  -- On a busy machine a guard hit puts sharing off for a while.
-  t.eventually(function()
-    rounds = rounds + 1
-    t.together(50, function(id) kit.read_or_write(db, id + id % 2) end)
-    t.together(50, function(id) t.ok(db:execute("INSERT INTO debits VALUES (?)", { -id }, { group_commit = true })) end)
-    return rounds >= 6 and db:stats().merged_total > 0 and db:stats().group_commit_total > 0
-  end, 60000)
-  t.equal(t.sql "SELECT count(*) FROM game.debits WHERE n < 0", tostring(50 * rounds))
-  t.between(db:stats().merged_total, 1, 50 * rounds)
+  local db, insert = bounced { search_path = "game, public" }, "INSERT INTO debits VALUES (?)"
+  kit.warm_together(db, "SELECT id FROM bystanders WHERE id = ?", { 2 })
+  kit.warm_together(db, insert, { 0 })
+  t.together(50, function(id) kit.read_or_write(db, id + id % 2) end)
+  t.together(50, function(id) t.ok(db:execute(insert, { -id }, { group_commit = true })) end)
+  t.equal(t.sql "SELECT count(*), count(DISTINCT n) FROM game.debits WHERE n < 0", "50|50")
+  -- These count what was sent so, whatever a busy machine then makes of it.
+  t.between(db:stats().merged_total, 2, math.huge)
+  t.between(db:stats().group_commit_total, 2, math.huge)
 end)
 
 t.test("behind Pgpool-II, reads on a standby have the settings and the timeout", function()

@@ -43,7 +43,7 @@ static double start_job(process *p, int64_t number, double from) {
 
 static double start_one(process *p) {
     db.statements++;
-    return start_job(p, number_param(p, 0), pgev_now());
+    return start_job(p, number_param(p, 0), pgev_now() + p->portal.statement.table->statement_ms);
 }
 
 static const char *end_one(process *p) {
@@ -66,7 +66,7 @@ static int64_t next_element(message *array) {
 }
 
 static double start_merged(process *p) {
-    double at = pgev_now();
+    double at = pgev_now() + p->portal.statement.table->statement_ms;
     db.statements++;
     for (message array = merged_jobs(p); array.at < array.end;)
         at = start_job(p, next_element(&array), at);

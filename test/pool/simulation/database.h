@@ -14,6 +14,7 @@ enum {
 /* A scenario changes these as it goes. Times are on pgev_now's clock. */
 typedef struct table {
     double ms;        /* for each call of a statement on it */
+    double statement_ms; /* besides that, once for a merged statement too */
     double commit_ms; /* nothing interrupts that */
     double locked_until, row_locked_until;
     bool deaf; /* neither a timeout nor a cancel stops its statements */
@@ -31,7 +32,7 @@ typedef struct database {
     table tables[TABLES];
     int job_count;
     /* What the server has done. */
-    int round_trips, commits, statements, errors, cancels;
+    int sends, commits, statements, errors, cancels;
     int overlaps; /* a job ran while its earlier run could still commit */
 } database;
 

@@ -68,7 +68,7 @@ static void accept_client(void) {
 static bool receive_from(process *p) {
     size_t before = p->wire.in.bytes.size;
     if (wire_receive(&p->wire)) {
-        db.round_trips += !before;
+        db.sends++;
         return p->wire.in.bytes.size - before == WIRE_READ_BYTES;
     }
     p->hung_up = true;

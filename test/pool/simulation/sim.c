@@ -22,6 +22,9 @@ static struct {
     crowd crowds[MOST_CROWDS];
     int crowd_count;
     double hold_ms, held_until;
+    sim_config config;
+    int jobs_paid_for;
+    bool has_sent; /* a turn may have, and the server has not looked yet */
     bool has_news; /* on a socket of the engine's */
 } sim;
 
@@ -43,12 +46,21 @@ static void take_turn(void) {
     sim.has_news = false;
     while (loop_next_work(sim.loop) <= pgev_now())
         loop_turn(sim.loop);
-    sim.has_news = postmaster_receive();
-    sim.held_until = pgev_now() + sim.hold_ms;
+    sim.held_until = pgev_now() + sim.config.call_ms * (db.job_count - sim.jobs_paid_for);
+    sim.jobs_paid_for = db.job_count;
+    sim.has_sent = true;
+}
+
+/* What a turn has sent leaves once its calls' time has passed. */
+static void end_turn(void) {
+    int sends = db.sends;
+    sim.has_news |= postmaster_receive();
+    sim.held_until = pgev_now() + sim.hold_ms + sim.config.send_ms * (db.sends - sends);
+    sim.has_sent = false;
 }
 
 static double next_turn(void) {
-    return fmax(sim.held_until, sim.has_news || sim.hold_ms > 0 ? 0 : loop_next_work(sim.loop));
+    return fmax(sim.held_until, sim.has_sent || sim.has_news || sim.hold_ms > 0 ? 0 : loop_next_work(sim.loop));
 }
 
 static void run_until(double end, const int *active) {
@@ -56,7 +68,7 @@ static void run_until(double end, const int *active) {
         clock_advance(fmin(end, fmin(next_turn(), postmaster_next_event())));
         sim.has_news |= postmaster_run();
         if (next_turn() <= pgev_now())
-            take_turn();
+            (sim.has_sent ? end_turn : take_turn)();
     }
 }
 
@@ -123,7 +135,10 @@ void sim_start(sim_config config, const char *name, ...) {
     clock_restart(config.seed);
     database_restart();
     postmaster_restart(config.round_trip_ms);
+    sim.config = config;
     sim.hold_ms = sim.held_until = 0;
+    sim.jobs_paid_for = 0;
+    sim.has_sent = sim.has_news = false;
     sim.loop = pgev_loop_new(NULL);
     assert_null(
         pgev_pool_new(sim.loop, configure(config), &(pgev_hooks){.log = drop_log_line}, &sim.pool));

@@ -1,5 +1,5 @@
-/* Runs the real engine, through pgev.h and libpq, against a modelled server on a fake clock. The
- * engine itself takes no time, so every run of a scenario gives the same figures. */
+/* Runs the real engine, through pgev.h and libpq, against a modelled server on a fake clock. No
+ * real time counts, so every run of a scenario gives the same figures. */
 #ifndef SIMULATION_SIM_H
 #define SIMULATION_SIM_H
 
@@ -15,6 +15,8 @@ typedef struct sim_config {
     double round_trip_ms; /* by default 1 */
     uint64_t seed;
     bool lazy; /* it connects only as calls need it to */
+    /* What the program's own work takes, for each call and each send; by default no time. */
+    double call_ms, send_ms;
 } sim_config;
 
 /* Points `name` at each of the values in turn. */

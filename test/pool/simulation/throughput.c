@@ -1,5 +1,4 @@
-/* What sharing gains, in round trips, statements, commits and the server's time. The rules that
- * save this process's own time are held by the benchmarks, since here it takes none. */
+/* What sharing gains, in round trips, statements, commits and the server's time. */
 #include "sim.h"
 
 static database before;
@@ -117,6 +116,28 @@ static void test_reads_that_turn_slow_waste_little_of_the_servers_time(void **st
     }
 }
 
+/* On a short link the program's own time counts, and each send costs it more than a call does. */
+static double calls_per_ms(int connections, workload load, table costs) {
+    sim_start((sim_config){connections, 0.04, .call_ms = 0.002, .send_ms = 0.01}, "%d callers of %s",
+              load.callers, work_names[load.work]);
+    db.tables[0] = costs;
+    sim_warm(load);
+    load.calls = 1500 / load.callers;
+    double ms = sim_await(sim_add(load));
+    sim_finish();
+    return load.calls * load.callers / ms;
+}
+
+static void test_cheap_calls_keep_both_the_program_and_the_server_busy(void **state) {
+    (void)state;
+    const table merged = {.ms = 0.002, .statement_ms = 0.02}, written = {.ms = 0.01};
+    expect_over(calls_per_ms(32, (workload){READS, .callers = 64}, merged), 0);
+    expect_over(calls_per_ms(4, (workload){READS, .callers = 256}, merged), 0);
+    expect_over(calls_per_ms(32, (workload){WRITES, .callers = 32}, written), 0);
+    expect_over(calls_per_ms(4, (workload){WRITES, .callers = 256}, written), 0);
+    expect_over(calls_per_ms(4, (workload){GROUP_COMMITS, .callers = 64}, (table){.ms = 0.004}), 0);
+}
+
 int run_throughput(void) {
     const struct CMUnitTest tests[] = {
         sim_test(test_a_burst_shares_one_round_trip),
@@ -128,6 +149,7 @@ int run_throughput(void) {
         sim_test(test_a_write_is_answered_without_waiting_for_later_flushes),
         sim_test(test_a_statement_that_often_fails_costs_its_neighbours_no_round_trip),
         sim_test(test_a_call_with_no_neighbour_is_never_run_twice),
+        sim_test(test_cheap_calls_keep_both_the_program_and_the_server_busy),
         sim_test(test_reads_that_turn_slow_waste_little_of_the_servers_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
