@@ -203,7 +203,7 @@ static decision decide_for(const situation *at, const candidate *c, const lineup
     *yields = until > at->now || (c->mode == SEND_GROUP_COMMIT && at->group_committer);
     d.retry_at = until > at->now ? until : 0;
     if (until <= at->now || c->mode > SEND_TRIAL || !next->trial.call || at->commit_stalled ||
-        at->moving || short_calls_are_late(next, at->now))
+        short_calls_are_late(next, at->now))
         return d;
     /* Its statement may be quick again, and the other connections may be held for long. */
     *yields = at->now < at->sub->trial_after;

@@ -64,7 +64,5 @@ double stopwatch_read(server *s, double sent, size_t statements) {
     else if (watch->wary_segments)
         watch->wary_segments--;
     bool missed_a_look = !s->set->blocking && ms > silent + 2 * between_looks(silent);
-    double each = statements ? (missed_a_look ? silent : ms) / (double)statements : 0;
-    /* Under the guard, anything more was the commit's time. */
-    return s->guarded ? fmin(each, GUARD_MS) : each;
+    return statements ? (missed_a_look ? silent : ms) / (double)statements : 0;
 }

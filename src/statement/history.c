@@ -19,7 +19,6 @@ void history_add(history *h, double ms, size_t bytes) {
 void history_add_merged(history *h, double ms_each, size_t bytes) {
     h->merged_ms = moving_average(h->merged_ms, ms_each, h->merged_ms > 0 ? AVERAGED_RUNS : 1);
     h->bytes = moving_average(h->bytes, (double)bytes, AVERAGED_RUNS);
-    h->slow = false;
 }
 
 void history_add_failure(history *h) {
@@ -47,7 +46,7 @@ static void suspect_among(const list *statements, const stmt *stalled) {
 }
 
 void history_note_stall(stmt *stalled, const cache *all) {
-    if (stalled->history.runs && stalled->history.ms < PIPELINE_MS / 2.0) {
+    if (stalled->history.runs) {
         suspect_among(&all->regulars, stalled);
         suspect_among(&all->probation, stalled);
     }

@@ -139,6 +139,7 @@ static void call_next(caller *me) {
         job_new((job){.table = &db.tables[c->load.table],
                       .writes = c->load.work != READS,
                       .needs_locked_row = c->load.on_locked_row,
+                      .extra_ms = c->load.extra_ms,
                       .fails = c->load.fails});
     if (c->load.work == TRANSACTIONS)
         me->call = pgev_begin(c->pool, NULL, &(pgev_options){.done = on_begun, .data = me});

@@ -29,6 +29,7 @@ typedef struct workload {
     int first_statement; /* their numbers start here */
     int calls;           /* of each caller; by default until the scenario ends */
     double pause_ms;     /* between a caller's calls, on average */
+    double extra_ms;     /* of the server's time, besides the table's */
     int timeout_ms;
     bool on_locked_row, fails;
 } workload;

@@ -117,6 +117,7 @@ static const char *set_local_timeout(process *p) {
 }
 
 static const char *set_timeout(process *p) {
+    db.settings++;
     p->transaction.session_timeout_ms = (int)p->portal.statement.number;
     return set_local_timeout(p);
 }
@@ -136,15 +137,19 @@ static const char *pass_fence(process *p) {
     return NULL;
 }
 
-static const char *take_stop(process *p) {
+static void take_stop(process *p, int64_t key) {
     transaction *t = &p->transaction;
-    int64_t key = p->portal.statement.number;
     for (int i = 0; i < t->stop_count; i++)
         if (t->stops[i] == key)
-            return NULL;
+            return;
     assert_true(t->stop_count < MOST_STOPS);
     if (!advisory_lock_is_held(p, key, false))
         t->stops[t->stop_count++] = key;
+}
+
+static const char *take_stops(process *p) {
+    take_stop(p, number_param(p, 0));
+    take_stop(p, number_param(p, 1));
     return NULL;
 }
 
@@ -184,6 +189,7 @@ static const char *introduce(process *p) {
     wire_cell(&p->wire, "t");
     wire_cell(&p->wire, "t");
     wire_cell(&p->wire, "f");
+    wire_cell(&p->wire, "t");
     wire_end(&p->wire);
     return NULL;
 }
@@ -255,10 +261,10 @@ static const command commands[] = {
     {"SELECT pgev_rows", "il", start_merged, end_merged, false},
     {"/* pgev's sentinel", "l", NULL, run_sentinel, false},
     {"WITH matches", "tltltttt", start_facts, send_facts, false},
-    {"SELECT pg_catalog.pg_try_advisory_lock_shared", "", NULL, take_stop, false},
+    {"SELECT pg_catalog.pg_try_advisory_lock_shared", "", NULL, take_stops, false},
     {"*the schema has changed", "", NULL, NULL, false},
     {"* " TABLE_PREFIX, "i", start_one, end_one, false},
-    {"*pg_backend_pid", "llitttlttt", NULL, introduce, false},
+    {"*pg_backend_pid", "llitttltttt", NULL, introduce, false},
     {"*date_part('epoch'", "l", NULL, tell_time, false},
     {"*pg_try_advisory_xact_lock_shared", "t", NULL, answer_probe, false},
     {"*pg_try_advisory_xact_lock", "", NULL, pass_fence, false},

@@ -28,7 +28,8 @@ double job_run(job *j, double from) {
     db.overlaps += j->open;
     j->open = true;
     j->runs++;
-    return fmax(from, j->needs_locked_row ? j->table->row_locked_until : 0) + j->table->ms;
+    return fmax(from, j->needs_locked_row ? j->table->row_locked_until : 0) + j->table->ms +
+           j->extra_ms;
 }
 
 void job_end(job *j, bool commits) {

@@ -7,15 +7,15 @@
 #define BY_KEY_MS 0.02
 
 enum {
-    TABLES = 8, /* table_0 and so on */
+    TABLES = 10, /* table_0 and so on */
     MOST_JOBS = 1 << 16
 };
 
 /* A scenario changes these as it goes. Times are on pgev_now's clock. */
 typedef struct table {
-    double ms;        /* for each call of a statement on it */
+    double ms;           /* for each call of a statement on it */
     double statement_ms; /* besides that, once for a merged statement too */
-    double commit_ms; /* nothing interrupts that */
+    double commit_ms;    /* nothing interrupts that */
     double locked_until, row_locked_until;
     bool deaf; /* neither a timeout nor a cancel stops its statements */
 } table;
@@ -23,6 +23,7 @@ typedef struct table {
 /* One run of a statement that a caller has asked for. The statement's parameter is its number. */
 typedef struct job {
     table *table;
+    double extra_ms;
     bool writes, needs_locked_row, fails;
     bool open; /* it has run in a transaction that has not ended */
     int runs, commits;
@@ -32,7 +33,7 @@ typedef struct database {
     table tables[TABLES];
     int job_count;
     /* What the server has done. */
-    int sends, commits, statements, errors, cancels;
+    int sends, settings, commits, statements, errors, cancels;
     int overlaps; /* a job ran while its earlier run could still commit */
 } database;
 

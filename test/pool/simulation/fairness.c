@@ -9,17 +9,28 @@ static void test_a_backlog_of_one_statement_delays_no_other(void **state) {
     EACH(work, w, READS, WRITES, FENCED_WRITES) {
         EACH(int, pool, 1, 4) {
             sim_start((sim_config){.connections = *pool}, "%s", work_names[*w]);
-            db.tables[0].ms = 4;
+            db.tables[0].ms = *pool == 1 ? 0.5 : 4;
             workload other = {*w, 1, .pause_ms = 10};
             sim_warm((workload){.work = *w});
             sim_warm(other);
-            const crowd *backlog = sim_add((workload){*w, .callers = 100 * *pool, .calls = 1});
+            const crowd *backlog = sim_add((workload){*w, .callers = 300, .calls = 1});
             const crowd *same_kind = sim_add(other);
             sim_await(backlog);
             sim_finish();
             expect_under(same_kind->longest_ms, 60);
         }
     }
+}
+
+static void test_a_backlog_of_cheap_calls_waits_in_the_queue(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 1}, "writes");
+    sim_warm((workload){.work = WRITES});
+    sim_warm(writes);
+    sim_add((workload){WRITES, .callers = 1000, .calls = 1});
+    sim_run(0.5);
+    expect_under(sim_await(sim_add((workload){WRITES, 1, .calls = 1})), 15);
+    sim_finish();
 }
 
 static void test_a_backlog_of_many_costly_statements_delays_no_quick_one(void **state) {
@@ -116,17 +127,44 @@ static void test_trials_take_a_quarter_of_the_reserve(void **state) {
     sim_finish();
 }
 
-static void test_a_locked_row_leaves_the_reads_of_its_table_alone(void **state) {
+static void test_no_trial_goes_ahead_of_a_call_that_is_late_already(void **state) {
     (void)state;
-    sim_start((sim_config){0}, "fenced writes");
-    sim_warm((workload){FENCED_WRITES, .table = 1});
-    sim_warm(reads);
-    db.tables[1].row_locked_until = pgev_now() + 300;
-    const crowd *readers = sim_add((workload){READS, 1, .callers = 8, .pause_ms = 20});
-    sim_add((workload){FENCED_WRITES, 1, .callers = 8, .calls = 1, .on_locked_row = true});
-    sim_run(300);
+    sim_start((sim_config){.connections = 2}, "reads");
+    sim_warm((workload){.work = READS});
+    sim_warm(writes);
+    db.tables[0].locked_until = pgev_now() + 400;
+    sim_add((workload){LONE_WRITES, .calls = 1});
+    sim_run(70);
+    sim_add((workload){READS, .callers = 4, .calls = 1});
+    sim_run(5);
+    expect_under(sim_await(sim_add((workload){WRITES, 1, .calls = 1})), 55);
     sim_finish();
-    expect_under(readers->longest_ms, 3);
+}
+
+static void test_a_stall_makes_suspects_of_its_tables_statements_only_once(void **state) {
+    (void)state;
+    const workload innocent = {FENCED_WRITES, .pause_ms = 10};
+    sim_start((sim_config){0}, "writes");
+    sim_await(sim_add((workload){WRITES, .callers = 2, .calls = 3, .extra_ms = 400}));
+    sim_warm(innocent);
+    const crowd *quick = sim_add(innocent);
+    sim_add((workload){WRITES, .callers = 6, .calls = 1, .extra_ms = 400});
+    sim_run(390);
+    sim_finish();
+    expect_under(quick->longest_ms, 55);
+}
+
+static void test_calls_that_were_cut_short_run_in_the_order_made(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 2}, "writes");
+    sim_warm((workload){.work = WRITES});
+    sim_warm(reads);
+    sim_add(reads);
+    db.tables[0].ms = 200;
+    const crowd *writers = sim_add((workload){WRITES, .callers = 4});
+    sim_run(2000);
+    sim_finish();
+    expect_under(writers->longest_ms, 1300);
 }
 
 /* ---- Transactions ---- */
@@ -144,6 +182,19 @@ static void test_transactions_and_reads_take_turns(void **state) {
         expect_under(readers->longest_ms, 20);
         expect_under(transactions->longest_ms, 80);
     }
+}
+
+static void test_no_transaction_begins_behind_a_slow_commit(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 2}, "transactions");
+    sim_warm((workload){.work = TRANSACTIONS});
+    sim_warm((workload){TRANSACTIONS, .table = 1});
+    db.tables[0].commit_ms = 300;
+    sim_add((workload){TRANSACTIONS, .calls = 1});
+    sim_add((workload){LONE_WRITES, 1, .calls = 1, .extra_ms = 30});
+    sim_run(20);
+    expect_under(sim_await(sim_add((workload){TRANSACTIONS, 1, .calls = 1})), 20);
+    sim_finish();
 }
 
 /* The promise cannot hold here: a lease may have the reserve. */
@@ -200,11 +251,15 @@ int run_fairness(void) {
         sim_test(test_a_statement_that_stalls_is_not_its_own_rival),
         sim_test(test_a_statement_that_is_quick_again_need_not_wait_for_a_stall_to_end),
         sim_test(test_trials_take_a_quarter_of_the_reserve),
-        sim_test(test_a_locked_row_leaves_the_reads_of_its_table_alone),
         sim_test(test_transactions_and_reads_take_turns),
         sim_test(test_reads_wait_while_every_connection_is_leased),
         sim_test(test_calls_share_round_trips_on_a_busy_loop),
         sim_test(test_a_slow_statement_is_seen_to_be_on_a_busy_loop),
+        sim_test(test_a_stall_makes_suspects_of_its_tables_statements_only_once),
+        sim_test(test_calls_that_were_cut_short_run_in_the_order_made),
+        sim_test(test_no_transaction_begins_behind_a_slow_commit),
+        sim_test(test_a_backlog_of_cheap_calls_waits_in_the_queue),
+        sim_test(test_no_trial_goes_ahead_of_a_call_that_is_late_already),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-suites += {
+simulation = {
   'file': 'simulation/main.c',
   'name': 'simulation',
   'server': false,
@@ -19,3 +19,5 @@ suites += {
   ),
   'link_args': ['-Wl,--wrap=clock_gettime', '-Wl,--wrap=getrandom'],
 }
+suites += simulation
+suites += simulation + {'name': 'simulation_long', 'soak': true, 'args': ['3000']}

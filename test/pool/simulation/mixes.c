@@ -30,18 +30,19 @@ static bool start_trouble(table *t) {
     return kind == 3;
 }
 
-static void start_mix(uint64_t seed, int least_connections) {
+static void start_mix(uint64_t seed, int least_connections, bool lazy) {
     clock_restart(seed);
     sim_config config = {.connections = least_connections + ANY(int, 0, 1, 2, 2, 6),
                          .round_trip_ms = ANY(double, 0.05, 1),
-                         .seed = seed + 1};
+                         .seed = seed + 1,
+                         .lazy = lazy};
     sim_start(config, "seed %llu", (unsigned long long)seed);
 }
 
 static void stall_one_table(uint64_t seed) {
     workload troubled[CROWDS], quiet[CROWDS];
     crowd *others[CROWDS];
-    start_mix(seed, 2);
+    start_mix(seed, 2, false);
     for (int i = 0; i < CROWDS; i++) {
         troubled[i] = random_workload(0, (work)random_below(TRANSACTIONS));
         troubled[i].on_locked_row = troubled[i].work != READS && random_below(3);
@@ -80,7 +81,7 @@ static void test_whatever_stalls_one_table_delays_no_other(void **state) {
  * pool busy until each has made a few calls, so one that starved would never let this end. */
 static void stall_anything(uint64_t seed) {
     crowd *crowds[2 * CROWDS];
-    start_mix(seed, 1);
+    start_mix(seed, 1, true);
     for (int i = 0; i < 2 * CROWDS; i++) {
         workload load = random_workload(random_below(CROWDS), (work)random_below(WORK_KINDS));
         load.on_locked_row = load.work != READS && !random_below(3);

@@ -8,7 +8,7 @@
 
 enum {
     MOST_PROCESSES = 80,
-    MOST_STOPS = 64,
+    MOST_STOPS = 128,
     MOST_PARAMS = 8
 };
 

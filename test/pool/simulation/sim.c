@@ -41,6 +41,8 @@ void sim_expect(const char *what, double figure, double over, double under) {
 
 /* libev's own clock is real, so the engine's timers are fired from here. */
 static void take_turn(void) {
+    if (sim.hold_ms > 0) /* as when it is held between its poll and its timers */
+        loop_turn(sim.loop);
     if (sim.has_news)
         pgev_loop_step(sim.loop);
     sim.has_news = false;
@@ -60,7 +62,8 @@ static void end_turn(void) {
 }
 
 static double next_turn(void) {
-    return fmax(sim.held_until, sim.has_sent || sim.has_news || sim.hold_ms > 0 ? 0 : loop_next_work(sim.loop));
+    return fmax(sim.held_until,
+                sim.has_sent || sim.has_news || sim.hold_ms > 0 ? 0 : loop_next_work(sim.loop));
 }
 
 static void run_until(double end, const int *active) {

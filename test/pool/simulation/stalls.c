@@ -128,6 +128,60 @@ static void test_a_statement_that_turns_slow_delays_no_other_table(void **state)
     }
 }
 
+/* Its other calls keep showing the statement to be quick. */
+static void test_slow_calls_of_a_quick_statement_delay_no_other_table(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES, BATCHES) {
+        start_warm(4, (workload){.work = *w});
+        sim_add((workload){*w, .callers = 2, .pause_ms = 4});
+        add_bystanders();
+        for (int i = 0; i < 5; i++) {
+            sim_add((workload){*w, .calls = 1, .extra_ms = *w == BATCHES ? 48 : 500});
+            sim_run(70);
+        }
+        end_stall(0);
+        expect_the_promise();
+    }
+}
+
+static void test_many_statements_that_turn_slow_delay_no_other_table(void **state) {
+    (void)state;
+    EACH(double, ms, 45, 55) {
+        EACH(work, w, FENCED_WRITES, LONE_WRITES) {
+            stall(2, (workload){*w, .callers = 8, .statements = 8}, (table){.ms = *ms});
+            expect_the_promise();
+        }
+    }
+}
+
+static void test_a_call_waits_behind_only_one_of_several_locked_tables(void **state) {
+    (void)state;
+    EACH(work, w, READS, WRITES) {
+        sim_start((sim_config){.connections = 16}, "%s", work_names[*w]);
+        for (int i = 3; i < TABLES; i++) {
+            db.tables[i].ms = 0.002; /* so that they travel together */
+            sim_warm((workload){*w, .table = i});
+        }
+        for (int i = 4; i < TABLES; i++) {
+            db.tables[i].locked_until = pgev_now() + STALL_MS;
+            sim_add((workload){*w, i, .calls = 1});
+        }
+        const crowd *behind = sim_add((workload){*w, 3, .callers = 2, .calls = 1});
+        end_stall(STALL_MS);
+        expect_under(behind->longest_ms, 70);
+    }
+}
+
+static void test_a_lone_call_may_stall_before_it_is_sent(void **state) {
+    (void)state;
+    start_warm(2, (workload){READS, .table = 4});
+    troubled->locked_until = pgev_now() + STALL_MS;
+    sim_add((workload){LONE_WRITES, .calls = 1}); /* it waits for the lock as it is described */
+    add_bystanders();
+    end_stall(STALL_MS);
+    expect_the_promise();
+}
+
 /* As for a deferred constraint, which makes a statement opaque. */
 static void test_a_slow_commit_delays_no_other_table(void **state) {
     (void)state;
@@ -137,22 +191,30 @@ static void test_a_slow_commit_delays_no_other_table(void **state) {
     }
 }
 
-/* As for a slow disk, or a lost standby. */
+/* As for a slow disk, or a lost standby. Only a guarded write shows that this is the cause, so on a
+ * pool of 2 it holds only until the first of those has committed. */
 static void test_reads_go_on_while_every_commit_is_slow(void **state) {
     (void)state;
     EACH(work, w, WRITES, GROUP_COMMITS, BATCHES) {
         EACH(int, pool, 2, 4) {
+            const workload same_table = {READS, .table = 3, .pause_ms = 20};
             start_warm(*pool, (workload){.work = *w});
+            sim_warm(same_table);
+            sim_await(sim_add((workload){WRITES, 2, .first_statement = 1, .callers = 2, .calls = 4,
+                                         .extra_ms = 60}));
             for (int i = 0; i < TABLES; i++)
-                db.tables[i].commit_ms = 2 * STALL_MS;
-            for (int i = 0; i < 6; i++) {
-                sim_add((workload){*w, .callers = 2});
-                if (i == 0)
-                    add_bystanders();
+                db.tables[i].commit_ms = *pool == 2 ? 600 : 250;
+            sim_add((workload){*w, .callers = 2});
+            add_bystanders();
+            const crowd *readers = sim_add(same_table);
+            for (int i = 0; i < 5; i++) {
                 sim_run(30);
+                sim_add((workload){*w, .callers = 2});
             }
+            sim_add((workload){WRITES, 2, .first_statement = 1, .calls = 1}); /* it is slow */
             end_stall(STALL_MS);
             expect_under(others[0]->longest_ms, PROMISE_MS);
+            expect_under(readers->longest_ms, PROMISE_MS);
         }
     }
 }
@@ -170,6 +232,17 @@ static void test_work_that_ignores_the_guard_holds_up_its_pipeline(void **state)
     stall(4, (workload){WRITES, .calls = 1}, (table){.ms = STALL_MS, .deaf = true});
     expect_under(others[0]->longest_ms, PROMISE_MS);
     expect_under(others[1]->longest_ms, STALL_MS + 10);
+}
+
+/* The writes come to count as slow, and a trial's commit then holds the reserve. */
+static void test_while_commits_stay_slow_a_read_may_wait_for_one(void **state) {
+    (void)state;
+    start_warm(4, (workload){.work = WRITES});
+    troubled->commit_ms = 200;
+    sim_add((workload){WRITES, .callers = 6});
+    const crowd *readers = sim_add(bystanders[0]);
+    end_stall(1600);
+    expect_under(readers->longest_ms, 205);
 }
 
 static void test_a_pool_of_one_waits_for_a_stall(void **state) {
@@ -194,6 +267,11 @@ int run_stalls(void) {
         sim_test(test_the_fence_needs_no_statement_to_stop),
         sim_test(test_work_that_ignores_the_guard_holds_up_its_pipeline),
         sim_test(test_a_pool_of_one_waits_for_a_stall),
+        sim_test(test_slow_calls_of_a_quick_statement_delay_no_other_table),
+        sim_test(test_many_statements_that_turn_slow_delay_no_other_table),
+        sim_test(test_a_call_waits_behind_only_one_of_several_locked_tables),
+        sim_test(test_a_lone_call_may_stall_before_it_is_sent),
+        sim_test(test_while_commits_stay_slow_a_read_may_wait_for_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
