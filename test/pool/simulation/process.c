@@ -137,7 +137,8 @@ static void read_bind(process *p, message m) {
         to->params[i] = size < 0 ? (message){0} : (message){.at = m.at, .end = m.at + size};
         m.at += size < 0 ? 0 : size;
     }
-    to->binary = message_int(&m, 2) && message_int(&m, 2);
+    bool has_result_format = message_int(&m, 2);
+    to->binary = has_result_format && message_int(&m, 2);
 }
 
 static void keep_statement(process *p) {
