@@ -28,7 +28,8 @@
 #define PIPELINE_MS 25
 /* Of parameters and expected results, which libpq's buffers keep room for ever after. */
 #define PIPELINE_BYTES (1 << 20)
-/* A pipeline that is this much older than a round trip may be stalled, so none follows it. */
+/* A pipeline that is this much older than a round trip may be stalled, so none follows it. After a
+ * call that should take longer, cheaper ones go first. */
 #define YOUNG_MS 1
 
 /* ---- Spreading work ---- */

@@ -33,6 +33,17 @@ static void test_a_backlog_of_cheap_calls_waits_in_the_queue(void **state) {
     sim_finish();
 }
 
+static void test_calls_that_were_skipped_keep_their_place_in_a_backlog(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 1}, "writes");
+    sim_warm((workload){.work = WRITES});
+    sim_add((workload){WRITES, .calls = 1, .fails = true});
+    const crowd *skipped = sim_add((workload){WRITES, .callers = 4, .calls = 1});
+    sim_add((workload){WRITES, .callers = 1000, .calls = 1});
+    sim_finish();
+    expect_under(skipped->longest_ms, 10);
+}
+
 static void test_a_backlog_of_many_costly_statements_delays_no_quick_one(void **state) {
     (void)state;
     EACH(work, w, READS, WRITES, LONE_WRITES) {
@@ -260,6 +271,7 @@ int run_fairness(void) {
         sim_test(test_no_transaction_begins_behind_a_slow_commit),
         sim_test(test_a_backlog_of_cheap_calls_waits_in_the_queue),
         sim_test(test_no_trial_goes_ahead_of_a_call_that_is_late_already),
+        sim_test(test_calls_that_were_skipped_keep_their_place_in_a_backlog),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
