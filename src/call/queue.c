@@ -50,12 +50,11 @@ void queue_push(queue *q, pgev_call *call) {
 /* A lane is a ring, so its last call is also the one before its first. */
 void queue_push_front(queue *q, pgev_call *call) {
     queue_push(q, call);
-    pgev_call *first = call->lane ? *call->lane : call;
-    list_prepend(first == call ? &q->calls : &first->link, &call->link);
-    if (first == call)
-        return;
-    list_remove(&first->link);
-    *call->lane = call;
+    if (call->lane) {
+        list_remove(&(*call->lane)->link);
+        *call->lane = call;
+    }
+    list_prepend(&q->calls, &call->link);
 }
 
 void queue_rotate(pgev_call *first) {

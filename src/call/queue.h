@@ -17,7 +17,7 @@ typedef struct queue {
 void queue_init(queue *q);
 void queue_init_fair(queue *q, int lane);
 void queue_push(queue *q, pgev_call *call);
-/* A lane that has calls already keeps its place. */
+/* Its lane moves to the front with it. */
 void queue_push_front(queue *q, pgev_call *call);
 /* Sends the lane that this call heads to the back. */
 void queue_rotate(pgev_call *first);

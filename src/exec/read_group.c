@@ -60,23 +60,11 @@ static void conclude_all(server *s, size_t segment) {
     }
 }
 
-/* If more than one guard's time has gone, any statement up to the culprit may have become slow. */
-static void blame_for_stall(server *s, size_t segment, const pgev_call *culprit) {
-    call_note_stall(culprit);
-    if (s->heard - culprit->sent < s->set->round_trip + OVERDUE_MS)
-        return;
-    EACH_MEMBER (call, s, segment) {
-        call_note_slow(call);
-        if (call == culprit)
-            break;
-    }
-}
-
 /* The results before the culprit's go too, since nothing has shown that they wrote nothing. */
 static void blame(server *s, size_t segment, const segment_error *f) {
     pgev_call *culprit = f->call;
     if (outcome_hit_guard(s, f))
-        blame_for_stall(s, segment, culprit);
+        call_note_stall(culprit);
     if (f->role == STEP_MERGED)
         merge_failed(s, f);
     /* Alone, its types can be searched for. A conflict with recovery may be a neighbour's, and so
