@@ -171,6 +171,18 @@ void mirror_note_checked(mirror *m, double now) {
     m->checked = now > m->checked ? now : m->checked;
 }
 
+static unsigned as_of_now(const mirror *m, unsigned wording) {
+    return (wording ^ (unsigned)m->first_edition << 1) | 1;
+}
+
+void mirror_note_wording(mirror *m, unsigned wording, bool is_checked) {
+    m->checked_wordings[wording % KEPT_WORDINGS] = is_checked ? as_of_now(m, wording) : 0;
+}
+
+bool mirror_has_checked_wording(const mirror *m, unsigned wording) {
+    return m->checked_wordings[wording % KEPT_WORDINGS] == as_of_now(m, wording);
+}
+
 void mirror_watch_less(mirror *m) {
     m->watching = m->watching == WATCH_ALL ? WATCH_RELATIONS : WATCH_NOTHING;
     begin_edition(m);

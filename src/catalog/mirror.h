@@ -8,7 +8,8 @@
 
 enum {
     /* Past this it starts afresh, which forgets what is no longer in use. */
-    MOST_ENTRIES = 20000
+    MOST_ENTRIES = 20000,
+    KEPT_WORDINGS = 2048
 };
 
 /* What a sentinel can name. A call of an overloaded function may be ambiguous. */
@@ -30,6 +31,7 @@ typedef struct mirror {
     watching watching;
     double checked; /* when all its stamps last held */
     double rent;    /* what checks have cost since its edition, which a sentinel would have saved */
+    unsigned checked_wordings[KEPT_WORDINGS];
 } mirror;
 
 void mirror_init(mirror *m);
@@ -55,6 +57,10 @@ void mirror_note_changed(mirror *m, entry *e);
 void mirror_doubt(mirror *m);
 /* Every stamp has been compared. */
 void mirror_note_checked(mirror *m, double now);
+/* Texts that differ only in their literals need the same names, so one check of those serves all.
+ */
+void mirror_note_wording(mirror *m, unsigned wording, bool is_checked);
+bool mirror_has_checked_wording(const mirror *m, unsigned wording);
 /* The server has refused its sentinel. That holds until something changes. */
 void mirror_watch_less(mirror *m);
 /* A check of that many entries was sent. True once a sentinel would have been cheaper. */

@@ -157,6 +157,10 @@ static void reach_name(walker *w, const char *qualifier, const char *name, unsig
 }
 
 static void add_name(void *data, const sql_name *name) {
+    reach *r = ((walker *)data)->found;
+    unsigned hash;
+    HASH_VALUE(name->name, strlen(name->name), hash);
+    r->wording = r->wording * 31 + hash + name->uses;
     reach_name(data, name->qualifier, name->name, name->uses, built_in_arguments(&name->arguments));
 }
 
@@ -198,6 +202,7 @@ static void make_pass(walker *w, const char *sql) {
     entries_free(&w->missing);
     w->missing.failed = failed;
     w->pass = ++w->mirror->marks;
+    w->found->wording = 1;
     reach_object(w, ENTRY_DATABASE, 0, 0);
     sql_visit_effects(sql, SQL_STATEMENT,
                       &(effects_visitor){add_name, add_operators, add_effects, w});

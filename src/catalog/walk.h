@@ -24,6 +24,7 @@ typedef struct reach {
     unsigned effects;
     bool is_whole;      /* else it is too large to list, and nothing can verify it */
     bool has_functions; /* of the user's */
+    unsigned wording;   /* a hash of its text's words, without its literals */
     uint64_t edition;   /* the first of the mirror's to have it all */
     double read;        /* when the last of it was */
     char reason[REASON_SIZE];

@@ -151,8 +151,9 @@ void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
         history_note_stall(stmt_at_fault(call, f), &call->context->cache);
     else if (stmt_at_fault(call, f))
         history_add_failure(&stmt_at_fault(call, f)->history);
-    if (stmt_at_fault(call, f) && stmt_at_fault(call, f)->proof && error_is(f->error, "42"))
-        proof_note_unknown_name(stmt_at_fault(call, f)->proof, s->heard);
+    const stmt *st = stmt_at_fault(call, f);
+    if (st && st->proof && error_is(f->error, "42"))
+        proof_note_unknown_name(st->proof, &st->scope->mirror, s->heard);
     if (stalled || wants_fresh_run(call, f, may_rerun) ||
         (may_rerun && wants_another_server(s, call, f))) {
         outcome_rerun(call);

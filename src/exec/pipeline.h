@@ -8,6 +8,7 @@
 typedef struct chain_progress {
     size_t since_deadline; /* statements that have been sent since the last deadline */
     size_t committed; /* the connection's first calls, which have committed and wait to be told */
+    bool is_timed;    /* its first group has been, ahead of its commit */
 } chain_progress;
 
 /* Takes the calls off the list. They have been told their role, and whether to trust proofs. */

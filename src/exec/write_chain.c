@@ -20,19 +20,26 @@ static chain_progress *progress_of(const server *s) {
 
 /* ---- Answers ---- */
 
-/* They were answered together, so their time is shared out evenly. */
-static void conclude_committed(server *s, bool timed) {
-    size_t count = progress_of(s)->committed, statements = 0;
-    progress_of(s)->committed = 0;
+/* The connection's first calls were answered together, so their time is shared out evenly. */
+static void time_first(server *s, size_t count) {
+    size_t statements = 0;
     const list *node = s->calls.next;
     for (size_t i = 0; i < count; i++, node = node->next)
         statements += OWNER(node, pgev_call, link)->count;
-    double ms = count && timed ? stopwatch_read(s, call_first(&s->calls)->sent, statements) : 0;
-    while (count-- > 0) {
-        if (timed)
-            outcome_note_run(call_first(&s->calls), ms);
+    double ms = count ? stopwatch_read(s, call_first(&s->calls)->sent, statements) : 0;
+    for (node = s->calls.next; count-- > 0; node = node->next)
+        outcome_note_run(OWNER(node, pgev_call, link), ms);
+}
+
+static void conclude_committed(server *s, bool timed) {
+    chain_progress *progress = progress_of(s);
+    size_t count = progress->committed;
+    if (timed && !progress->is_timed)
+        time_first(s, count);
+    progress->committed = 0;
+    progress->is_timed = false;
+    while (count-- > 0)
         outcome_success(call_first(&s->calls));
-    }
 }
 
 /* The tag is the number of calls in the transaction. */
@@ -134,6 +141,7 @@ static void begin_segment(server *s, bool in_block, double now) {
     progress_of(s)->since_deadline = is_first ? 0 : STATEMENTS_PER_DEADLINE;
     if (is_first) {
         progress_of(s)->committed = 0;
+        progress_of(s)->is_timed = false;
         backend_read_clock(s, now);
     } else if (!s->guarded) { /* a commit ahead may fail, and skip its reset */
         session_release_locks(s);
@@ -215,6 +223,15 @@ void write_chain_send(server *s, list *calls, double now) {
     }
 }
 
+static void time_group(server *s) {
+    size_t count = 0;
+    LIST_EACH (node, &s->calls)
+        count += OWNER(node, pgev_call, link)->segment == call_first(&s->calls)->segment;
+    server_note_heard(s);
+    time_first(s, count);
+    progress_of(s)->is_timed = true;
+}
+
 void group_commit_send(server *s, list *calls, double now) {
     size_t count = 0;
     const call_settings *in_force = NULL;
@@ -224,6 +241,12 @@ void group_commit_send(server *s, list *calls, double now) {
         send_call(s, call, in_force, now);
         in_force = call->settings;
         CONTEXT_COUNT(s->context, group_commit_total);
+    }
+    /* A slow flush must not pass for slow statements, or it would shrink the groups that share it.
+     */
+    if (s->expected_ms > PIPELINE_MS / 2.0) {
+        pending_on_success(s, time_group);
+        conn_ask_flush(&s->conn);
     }
     prepared_send_own(s, OWN_COMMIT, NULL);
     pending_push(s, (step){.read = read_commit, .tag = count});

@@ -40,7 +40,8 @@ static double names_checked(const stmt *st) {
 
 /* A text's first call has just been described, and it may have no second. */
 static bool awaits_first_check(const stmt *st) {
-    return st->uses > 1 && names_checked(st) < st->proof->made;
+    return st->uses > 1 && names_checked(st) < st->proof->made &&
+           !mirror_has_checked_wording(&st->scope->mirror, st->proof->reach.wording);
 }
 
 /* ---- The sentinel ---- */
@@ -121,7 +122,7 @@ static void read_names_check(server *s, const step *asked, PGresult **result) {
         for (size_t i = 0; *result && i < call->count; i++) {
             proof *p = call->parts[i].stmt->proof;
             if (p && p->listed == asked->tag && call->parts[i].stmt->scope == scope_of(asked->call))
-                proof_note_checked(p, call->sent);
+                proof_note_checked(p, &scope_of(call)->mirror, call->sent);
         }
     }
 }

@@ -45,11 +45,13 @@ bool proof_lost_entries(proof *p, const mirror *m) {
     return false;
 }
 
-void proof_note_checked(proof *p, double now) {
+void proof_note_checked(proof *p, mirror *m, double now) {
+    mirror_note_wording(m, p->reach.wording, true);
     p->checked = now;
 }
 
-void proof_note_unknown_name(proof *p, double now) {
+void proof_note_unknown_name(proof *p, mirror *m, double now) {
+    mirror_note_wording(m, p->reach.wording, false);
     p->made = now;
 }
 

@@ -22,9 +22,9 @@ proof *proof_new(mirror *m, const char *sql, unsigned sql_flags, unsigned misses
 proof *proof_retain(proof *p);
 void proof_release(proof *p);
 bool proof_lost_entries(proof *p, const mirror *m);
-void proof_note_checked(proof *p, double now);
+void proof_note_checked(proof *p, mirror *m, double now);
 /* The server has not found some name, which may soon be there. */
-void proof_note_unknown_name(proof *p, double now);
+void proof_note_unknown_name(proof *p, mirror *m, double now);
 /* False if that list has it already. */
 bool proof_join_list(proof *p, uint64_t mark);
 void proof_disbelieve(proof *p, double now);

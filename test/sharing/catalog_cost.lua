@@ -58,14 +58,17 @@ for name, config in pairs {
   ["pipeline = false"] = { pipeline = false, pool_size = 1 },
   ["statement_cache_size = 0"] = { statement_cache_size = 0, pool_size = 1 },
 } do
-  t.test("with " .. name .. ", 4,000 calls of 400 statements take few readings of the catalog", function()
+  t.test("with " .. name .. ", 4,000 calls of 400 statements take few queries of the catalog", function()
     local db = kit.pool(config)
-    local _, readings = catalog_queries(function()
+    local queries, readings = catalog_queries(function()
       for _ = 1, 10 do
         run_all(db, 1)
       end
     end)
     t.between(readings, 0, 30)
+    if config.pipeline == false then -- with nothing prepared, a check stands in for a description
+      t.between(queries, 0, 100)
+    end
   end)
 end
 

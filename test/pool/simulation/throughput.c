@@ -84,6 +84,14 @@ static void test_writes_that_come_during_a_flush_share_the_next(void **state) {
     expect_under(readers->longest_ms, 2);
 }
 
+static void test_a_slow_flush_is_shared_too(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "group commits");
+    db.tables[0].commit_ms = 20;
+    time_of((workload){GROUP_COMMITS, .callers = 40, .calls = 20, .pause_ms = 4});
+    expect_under(db.commits - before.commits, 80);
+}
+
 static void test_a_write_is_answered_without_waiting_for_later_flushes(void **state) {
     (void)state;
     sim_start((sim_config){.connections = 1}, "writes");
@@ -274,6 +282,7 @@ int run_throughput(void) {
         sim_test(test_nothing_follows_a_pipeline_that_may_have_stalled),
         sim_test(test_a_transaction_begins_behind_the_last_ones_commit),
         sim_test(test_writes_that_come_during_a_flush_share_the_next),
+        sim_test(test_a_slow_flush_is_shared_too),
         sim_test(test_a_write_is_answered_without_waiting_for_later_flushes),
         sim_test(test_a_statement_that_often_fails_costs_its_neighbours_no_round_trip),
         sim_test(test_a_call_with_no_neighbour_is_never_run_twice),
