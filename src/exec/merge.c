@@ -9,6 +9,11 @@
 #include "exec/pipeline.h"
 #include "sql/merge.h"
 
+enum {
+    /* Among other statements, fewer calls do not repay a second plan in the backend's caches. */
+    LEAST_MERGED_IN_COMPANY = 4
+};
+
 typedef struct members {
     stmt *stmt;
     size_t count;
@@ -225,7 +230,7 @@ static void count_as_merged(server *s, const pgev_call *leader) {
     }
 }
 
-bool merge_send(server *s, list *calls, double now) {
+bool merge_send(server *s, list *calls, bool has_other_statements, double now) {
     members m;
     m.stmt = call_first(calls)->parts[0].stmt;
     m.count = m.binary = m.text = 0;
@@ -237,7 +242,8 @@ bool merge_send(server *s, list *calls, double now) {
          m.count && node != calls && OWNER(node, pgev_call, link)->parts[0].stmt == m.stmt;
          node = node->next)
         consider(s, &m, OWNER(node, pgev_call, link));
-    if (!m.count || (m.count == 1 && !call_next_twin(m.calls[0], m.calls[0])))
+    if (!m.count || (m.count == 1 ? !call_next_twin(m.calls[0], m.calls[0])
+                                  : has_other_statements && m.count < LEAST_MERGED_IN_COMPANY))
         return false;
     if (m.stmt->merged.state == MERGE_AWAITING_GENERIC_PLAN) {
         ask_about_plan(s, m.calls[0], now);

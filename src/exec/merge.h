@@ -8,7 +8,7 @@
 
 /* Takes the first of the calls, and all others of its statement, off the list. False, having taken
  * none, if they cannot be merged. */
-bool merge_send(server *s, list *calls, double now);
+bool merge_send(server *s, list *calls, bool has_other_statements, double now);
 /* Sends a call that has twins, and gives each of them its rows. */
 void merge_send_for_twins(server *s, pgev_call *leader, double now);
 /* After a segment with no error: one of its merged calls, with its share of the time. */

@@ -117,11 +117,11 @@ static void send_description(server *s, pgev_call *call, double now) {
 }
 
 /* Takes at least the first off the list. */
-static void send_next(server *s, list *calls, double now) {
+static void send_next(server *s, list *calls, bool is_mixed, double now) {
     pgev_call *call = call_first(calls);
     if (call->role == ROLE_DESCRIBES) {
         send_description(s, call, now);
-    } else if (merge_send(s, calls, now)) {
+    } else if (merge_send(s, calls, is_mixed, now)) {
         return;
     } else if (call_next_twin(call, call)) {
         merge_send_for_twins(s, call, now);
@@ -146,6 +146,7 @@ void read_group_send(server *s, list *calls, double now) {
     list *before = s->calls.prev;
     pgev_call *call = call_first(calls);
     const call_settings *in_force = call->settings;
+    bool is_mixed = call->parts[0].stmt != OWNER(calls->prev, pgev_call, link)->parts[0].stmt;
     transaction_enter(s, s->guarded ? TIMEOUT_GUARD : call->server_ms, in_block);
     overlay_send(s, in_force, NULL, call);
     pipeline_add_all_proofs(s, calls);
@@ -154,7 +155,7 @@ void read_group_send(server *s, list *calls, double now) {
         runs |= call->role != ROLE_DESCRIBES;
         overlay_send(s, call->settings, in_force, call);
         in_force = call->settings;
-        send_next(s, calls, now);
+        send_next(s, calls, is_mixed, now);
     }
     attach_twins(s, before, now);
     if (runs) {

@@ -38,8 +38,10 @@ static void note_short_call(subpool *sub, const candidate *c, double now) {
         sub->last_other_short = sub->last_short;
     sub->last_short_id = id;
     sub->last_short = now;
-    if (c->mode == SEND_READ)
-        sub->last_read = now;
+    if (c->mode != SEND_READ)
+        return;
+    sub->last_read = now;
+    sub->usual_read_ms += (c->cost.ms - sub->usual_read_ms) / PIPELINE_STATEMENTS;
 }
 
 double subpool_last_rival(const subpool *sub, const pgev_call *call) {

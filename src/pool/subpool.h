@@ -46,6 +46,7 @@ struct subpool {
     queue *turn_order[QUEUES]; /* the one that has gone longest without a turn is first */
     /* When a call last came that is not slow; the last of another statement than that; a read. */
     double last_short, last_other_short, last_read;
+    double usual_read_ms; /* a moving average of what reads are expected to take */
     uint64_t last_short_id;
     double slow_began, trial_after;
     /* When the last inspection began, and what was then spent of their budget. */
