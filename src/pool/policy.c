@@ -129,8 +129,10 @@ static decision share(const situation *at, const candidate *c, server *idle) {
     const server_set *set = &at->sub->servers;
     size_t followable;
     server *busy = best_to_follow(at, c, &followable);
-    double work_ms = c->cost.ms * (double)c->call->queue->size;
-    bool gathers = c->mode == SEND_READ && c->cost.ms < CHEAP_MS && set->round_trip < GATHER_MS / 2;
+    /* A cheap read may head a queue of costly ones. */
+    double each_ms = fmax(c->cost.ms, c->mode == SEND_READ ? at->sub->usual_read_ms : 0);
+    double work_ms = each_ms * (double)c->call->queue->size;
+    bool gathers = c->mode == SEND_READ && each_ms < CHEAP_MS && set->round_trip < GATHER_MS / 2;
     /* A connection that mostly waits for the network can take more, and the idle ones stay free for
      * other kinds of work. */
     double room_ms = set->round_trip / 4 + (gathers ? GATHER_MS : 0);
