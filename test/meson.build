@@ -1,5 +1,5 @@
 # Each folder adds to `suites`; docs/testing.md lists the keys.
-folders = ['support', 'codec', 'conn', 'pool', 'driver', 'sharing', 'flows', 'faults', 'changes', 'host', 'orm', 'nginx']
+folders = ['support', 'codec', 'conn', 'pool', 'driver', 'sharing', 'tenants', 'flows', 'faults', 'changes', 'host', 'orm', 'nginx']
 
 root = meson.project_source_root()
 build = meson.project_build_root()

@@ -5,6 +5,7 @@ local cursor = require "pgev.cursor"
 local errors = require "pgev.errors"
 local insert = require "pgev.insert"
 local run = require "pgev.future.run"
+local scope = require "pgev.scope"
 local transaction = require "pgev.transaction"
 
 ---@alias pgev.Settings table<string, string|number|boolean>
@@ -73,6 +74,7 @@ local Calls = {
   ---The calling coroutine's depth of transactions on this pool.
   ---@type fun(self): integer
   transaction_level = core.transaction_level,
+  _settings = scope.settings, -- for pgev.orm, whose handle may be behind a proxy
 
   async = run.async_on,
   ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): pgev.Future

@@ -24,4 +24,21 @@ function options.pick(given, taker)
   return picked
 end
 
+---Lays one table of settings over another. Either may be nil.
+---@param under pgev.Settings?
+---@param over pgev.Settings?
+---@return pgev.Settings?
+function options.merge_settings(under, over)
+  if not (under and over) then
+    return under or over
+  end
+  local merged = {}
+  for _, layer in ipairs { under, over } do
+    for name, value in pairs(layer) do
+      merged[name:lower()] = value
+    end
+  end
+  return merged
+end
+
 return options

@@ -84,7 +84,7 @@ for name, method in pairs(Pool) do
 end
 
 function View:changes(...)
-  if core.has_settings(self) then
+  if core.settings(self) then
     core.misuse("changes is forbidden on a view with settings: row security does not apply to a change stream, "
       .. "so it would give every tenant's rows")
   end

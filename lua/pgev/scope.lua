@@ -1,5 +1,6 @@
 -- What the Lua half knows of a pool, a view, a connection or one level of a transaction.
 local core = require "pgev.core"
+local options = require "pgev.options"
 
 ---@class pgev.Scope
 ---@field handle userdata
@@ -8,6 +9,8 @@ local core = require "pgev.core"
 ---@field mode string The pool's: async, blocking or immediate.
 ---@field suspends boolean
 ---@field parent pgev.Scope?
+---@field taken_from userdata? Of a lease.
+---@field settings pgev.Settings? A lease's own.
 ---@field root pgev.Scope The outermost lease.
 ---@field pending integer Its futures that have not settled.
 ---@field settled userdata? A signal, fired when none is left.
@@ -24,9 +27,11 @@ local scope = { by_handle = scopes }
 ---@param handle userdata
 ---@param depth integer
 ---@param parent pgev.Scope? The pool's or the lease's that it was taken from.
+---@param settings pgev.Settings?
 ---@return pgev.Scope
-function scope.new(handle, depth, parent)
+function scope.new(handle, depth, parent, settings)
   local new = { handle = handle, depth = depth, pending = 0, leased = parent ~= nil }
+  new.taken_from, new.settings = parent and parent.handle, settings
   new.mode = parent and parent.mode or core.mode(handle)
   if parent and parent.leased then
     new.parent, new.root, new.suspends = parent, parent.root, parent.suspends
@@ -49,6 +54,18 @@ end
 function scope.current(handle)
   handle = core.route(handle)
   return scopes[handle] or scope.new(handle, 0) -- most views never need one
+end
+
+---The settings that lie over the pool's for a call on handle, or nil if there are none.
+---@param handle userdata
+---@return pgev.Settings?
+function scope.settings(handle)
+  local self = scopes[handle]
+  if not (self and self.taken_from) then
+    return core.settings(handle)
+  end
+  local merged = options.merge_settings(scope.settings(self.taken_from), self.settings)
+  return merged and next(merged) and merged
 end
 
 ---Waits until its futures have settled. One of those would be waiting for itself, so it does not.

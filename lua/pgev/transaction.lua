@@ -47,7 +47,7 @@ local function begin(outer, options)
   end
   local ok, tx = core.begin(outer.handle, options)
   if ok then
-    scope.new(tx, outer.depth + 1, outer)
+    scope.new(tx, outer.depth + 1, outer, options and options.settings)
   end
   return ok, tx
 end
@@ -259,11 +259,12 @@ end
 ---@return any ... What fn returned, or the error.
 function transaction.connection(db, fn, options)
   errors.check(fn, "function", "connection's argument")
-  local ok, conn <close> = core.acquire(db, core.check_options(options, "connection"))
+  local outer, checked = scope.current(db), core.check_options(options, "connection")
+  local ok, conn <close> = core.acquire(db, checked)
   if not ok then
     return false, conn
   end
-  scope.new(conn, 0, scope.of(core.pool_of(db)))
+  scope.new(conn, 0, outer, checked.settings)
   return give_back(conn, fn(conn))
 end
 

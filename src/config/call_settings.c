@@ -1,10 +1,11 @@
 #include "config/call_settings.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <uthash.h>
 
 #include "base/error.h"
+#include "codec/number.h"
 #include "config/config.h"
 #include "sql/token.h"
 #include "sql/words.h"
@@ -79,10 +80,13 @@ static call_settings *pack_with_naming(const setting_list *all) {
 
 /* False if it is of no kind that a setting can have, or has a NUL. */
 static bool write_text(buf *text, const pgev_value *value) {
-    if (value->kind == PGEV_INT)
-        buf_printf(text, "%" PRId64, value->as.integer);
-    else if (value->kind == PGEV_FLOAT)
-        buf_printf(text, "%.17g", value->as.real);
+    char digits[NUMBER_TEXT_MAX];
+    int64_t whole = value->as.integer;
+    if (value->kind == PGEV_INT ||
+        (value->kind == PGEV_FLOAT && float_to_int(value->as.real, &whole)))
+        buf_append(text, digits, (size_t)(int_write(digits, whole) - digits));
+    else if (value->kind == PGEV_FLOAT && isfinite(value->as.real))
+        buf_append(text, digits, (size_t)(float_write(digits, value->as.real) - digits));
     else if (value->kind == PGEV_BOOL)
         buf_text(text, value->as.boolean ? "true" : "false");
     else if ((value->kind == PGEV_STRING || value->kind == PGEV_NUMBER) &&
@@ -103,12 +107,20 @@ static pgev_error *write_pairs(buf *text, const pgev_value *map) {
         for (char *c = text->data + start; !text->failed && *c; c++)
             *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
         if (!write_text(text, key + 1))
-            return error_new(PGEV_E_INVALID_PARAMETER,
-                             "the setting '%.*s' must be a number, a boolean or a string with no "
-                             "NUL byte",
-                             (int)key->size, key->as.bytes);
+            return error_new(
+                PGEV_E_INVALID_PARAMETER,
+                "the setting '%.*s' must be a finite number, a boolean or a string with no "
+                "NUL byte",
+                (int)key->size, key->as.bytes);
     }
     return text->failed ? error_no_memory() : NULL;
+}
+
+static bool is_transaction_mode(const char *name) {
+    name += strncmp(name, "default_", strlen("default_")) == 0 ? strlen("default_") : 0;
+    return strcmp(name, "transaction_isolation") == 0 ||
+           strcmp(name, "transaction_read_only") == 0 ||
+           strcmp(name, "transaction_deferrable") == 0;
 }
 
 static pgev_error *add_pairs(setting_list *all, const buf *text) {
@@ -118,8 +130,7 @@ static pgev_error *add_pairs(setting_list *all, const buf *text) {
         pgev_error *refusal = config_check_setting(name, value);
         if (refusal)
             return refusal;
-        if (strstr(name, "transaction_isolation") || strstr(name, "transaction_read_only") ||
-            strstr(name, "transaction_deferrable"))
+        if (is_transaction_mode(name))
             return error_new(PGEV_E_MISUSE,
                              "the setting '%s' comes too late for a call's own transaction: give a "
                              "transaction the option isolation, read_only or deferrable",

@@ -4,6 +4,7 @@
 
 #include "lua/errors.h"
 #include "lua/params.h"
+#include "lua/rows.h"
 
 typedef struct pairs {
     size_t count;
@@ -78,6 +79,18 @@ const pgev_value *settings_push(lua_State *L, int index, const pgev_value *outer
     lua_copy(L, -1, top + 1);
     lua_settop(L, top + 1);
     return all.count ? map : NULL;
+}
+
+void settings_push_table(lua_State *L, const pgev_value *map) {
+    lua_newtable(L);
+    for (const pgev_value *name = map + 1; name < map + 1 + 2 * (size_t)map->size; name += 2) {
+        lua_pushlstring(L, name->as.bytes, name->size);
+        if (name[1].kind == PGEV_UNFIT || name[1].kind == PGEV_NULL)
+            lua_newtable(L); /* which will be refused too */
+        else
+            push_value(L, binding_of(L), name + 1);
+        lua_rawset(L, -3);
+    }
 }
 
 void settings_copy(lua_State *L) {

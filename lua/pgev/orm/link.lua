@@ -19,7 +19,7 @@ local tables = require "pgev.orm.tables"
 ---@field pool pgev.Pool the schema's
 ---@field options table those of the driver's that its result set was given
 ---@field package fetching table the same, for statements that give rows
----@field package outcome? { committed: boolean } of its transaction
+---@field package outcome? { committed: boolean, settings: pgev.Settings? } of its transaction
 ---@field package classes table<boolean, table<pgev.orm.Source, pgev.orm.RowClass>>
 local Link = {}
 Link.__index = Link
@@ -47,27 +47,46 @@ local function redirect(from, executor)
   return link
 end
 
+---Checks options, and lays them over those of its own that taker takes.
+---@param given table?
+---@param taker pgev.OptionTaker
+---@return table
+function Link:options_with(given, taker)
+  local checked = options.check(given, taker)
+  checked.settings = options.merge_settings(self.options.settings, checked.settings)
+  return tables.copy(checked, options.pick(self.options, taker))
+end
+
+local function settings_of(executor)
+  return executor._settings and executor:_settings()
+end
+
 ---Gives the same link, with these options added to its own.
 ---@param given table
 ---@return pgev.orm.Link
 function Link:with(given)
   local link = redirect(self, self.executor)
-  link.options = tables.copy(options.check(given, "result set"), tables.copy(self.options))
+  link.options = self:options_with(given, "result set")
   link.fetching, link.outcome = tables.copy(FETCHING, tables.copy(link.options)), self.outcome
   return link
 end
 
----Gives a link to another executor. Its rows pass to the pool once their transaction commits.
+---Gives a link to another executor. Its rows pass to the pool once their transaction commits,
+---and keep that transaction's settings.
 ---@param executor pgev.orm.Executor
 ---@return pgev.orm.Link
 function Link:to(executor)
   if executor == self.executor then
     return self
   end
-  local link = redirect(self, executor)
+  local link, settings = redirect(self, executor), settings_of(executor)
+  if not settings and settings_of(self.executor) then
+    pg.misuse("this row or result set has a view's settings, and would lose them on a pool, a transaction or a "
+      .. "connection that has none: begin the transaction on the view")
+  end
   -- At level 0 it is another pool's transaction, whose rows are not in this pool's database.
   if link:in_transaction() and self.pool:transaction_level() > 0 then
-    link.outcome = { committed = false }
+    link.outcome = { committed = false, settings = settings }
     executor:after_commit(function()
       link.outcome.committed = true
     end)
@@ -82,7 +101,11 @@ end
 
 ---@return pgev.orm.Link
 function Link:for_rows()
-  return self.outcome and self.outcome.committed and redirect(self, self.pool) or self
+  local outcome = self.outcome
+  if not (outcome and outcome.committed) then
+    return self
+  end
+  return redirect(self, outcome.settings and self.pool:with { settings = outcome.settings } or self.pool)
 end
 
 ---@param source pgev.orm.Source

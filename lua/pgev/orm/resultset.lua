@@ -283,7 +283,7 @@ function plans.create(rs, values)
 end
 
 function plans.create_many(rs, rows, given)
-  given = tables.copy(options.check(given, "insert"), options.pick(rs.link.options, "insert"))
+  given = rs.link:options_with(given, "insert")
   local wants_names = given.names
   given.names = true
   return function()

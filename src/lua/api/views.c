@@ -1,6 +1,7 @@
 /* db:with: a handle on a pool whose calls have options by default. */
 #include "lua/errors.h"
 #include "lua/options.h"
+#include "lua/settings.h"
 
 /* Stack slots. */
 enum {
@@ -43,8 +44,13 @@ static int pool_of(lua_State *L) {
     return 1;
 }
 
-static int has_settings(lua_State *L) {
-    lua_pushboolean(L, handle_check(L)->defaults.settings != NULL);
+/* settings(handle): a view's as a table, or nil. */
+static int settings(lua_State *L) {
+    const handle *h = handle_check(L);
+    if (h->defaults.settings)
+        settings_push_table(L, h->defaults.settings);
+    else
+        lua_pushnil(L);
     return 1;
 }
 
@@ -61,7 +67,7 @@ static int order_key(lua_State *L) {
 void views_open(lua_State *L, binding *b) {
     static const luaL_Reg functions[] = {{"with", with},
                                          {"pool_of", pool_of},
-                                         {"has_settings", has_settings},
+                                         {"settings", settings},
                                          {"order_key", order_key},
                                          {0}};
     binding_add(L, functions);
