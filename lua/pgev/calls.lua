@@ -20,6 +20,7 @@ local transaction = require "pgev.transaction"
 ---@field order_key? string|integer Calls with equal keys take effect in the order made.
 ---@field tag? any For on_query and, if a string, the slow log.
 ---@field settings? pgev.Settings Server settings for this call alone.
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.Description
 ---@field params string[] The name of each one's type.
@@ -35,13 +36,16 @@ local transaction = require "pgev.transaction"
 ---@alias pgev.SQL string|pgev.Fragment
 ---@alias pgev.Statement [pgev.SQL, table?]|pgev.Fragment
 
+---The `self` of a method. An editor cannot tell that after `assert(ok, tx)`, tx is not the error.
+---@alias pgev.Self any
+
 ---@class pgev.Calls: userdata
 local Calls = {
   ---Gives all the rows.
   ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?
   query = core.query,
   ---Gives the first row, or nil.
-  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table?, string[]?
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table|pgev.Error|nil, string[]?
   query_one = core.query_one,
   ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
   execute = core.execute,

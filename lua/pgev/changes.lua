@@ -29,6 +29,7 @@ local transaction = require "pgev.transaction"
 ---@field on_gap? fun(reason: "reconnect"|"slot", snapshot: pgev.Transaction, position: string) Changes wait for it.
 ---@field on_end? fun(err: pgev.Error) The stream has ended, and not by a close.
 ---@field timeout_ms? number For the stream to begin.
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.Stream
 ---@field slot string?

@@ -17,8 +17,55 @@ local config = {}
 ---@field rows integer Returned or changed.
 ---@field tag any The call's, or its transaction's.
 
----Any libpq keyword may be added.
----@class pgev.Config
+---libpq's keywords, up to version 18. The pool passes on any that its libpq knows.
+---@class pgev.LibpqConfig
+---@field application_name? string
+---@field channel_binding? string
+---@field client_encoding? string
+---@field connect_timeout? integer|string
+---@field dbname? string
+---@field fallback_application_name? string
+---@field gssdelegation? integer|string
+---@field gssencmode? string
+---@field gsslib? string
+---@field hostaddr? string
+---@field keepalives? integer|string
+---@field keepalives_count? integer|string
+---@field keepalives_idle? integer|string
+---@field keepalives_interval? integer|string
+---@field krbsrvname? string
+---@field load_balance_hosts? string
+---@field max_protocol_version? string
+---@field min_protocol_version? string
+---@field oauth_client_id? string
+---@field oauth_client_secret? string
+---@field oauth_issuer? string
+---@field oauth_scope? string
+---@field options? string
+---@field passfile? string
+---@field require_auth? string
+---@field requirepeer? string
+---@field scram_client_key? string
+---@field scram_server_key? string
+---@field service? string
+---@field ssl_max_protocol_version? string
+---@field ssl_min_protocol_version? string
+---@field sslcert? string
+---@field sslcertmode? string
+---@field sslcompression? integer|string
+---@field sslcrl? string
+---@field sslcrldir? string
+---@field sslkey? string
+---@field sslkeylogfile? string
+---@field sslmode? string
+---@field sslnegotiation? string
+---@field sslpassword? string
+---@field sslrootcert? string
+---@field sslsni? integer|string
+---@field target_session_attrs? string
+---@field tcp_user_timeout? integer|string
+
+---@class pgev.Config: pgev.LibpqConfig
 ---@field url? string
 ---@field host? string
 ---@field port? integer|string
@@ -42,6 +89,7 @@ local config = {}
 ---@field statement_cache_size? integer
 ---@field pooler? boolean|"auto"
 ---@field listen_url? string
+---@field dns_servers? string
 ---@field settings? pgev.Settings
 ---@field decode? table<string, string|fun(text: string): any>
 ---@field encode? table<string, fun(value: any): string>
@@ -50,7 +98,7 @@ local config = {}
 ---@field log? fun(level: string, message: string)
 ---@field on_notice? fun(notice: { severity: string, message: string, sqlstate: string?, [string]: any })
 ---@field on_query? fun(report: pgev.QueryReport)
----@field [string] any
+---@field [string] pgev.NoSuchOption
 
 local function as_text(key, value)
   local kind = type(value)

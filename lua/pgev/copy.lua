@@ -10,6 +10,7 @@ local copy = {}
 ---@field timeout_ms? number For each wait on the server.
 ---@field tag? any For on_query.
 ---@field settings? pgev.Settings Only on a pool or a view.
+---@field [string] pgev.NoSuchOption
 
 local FILE_CHUNK_BYTES = 65536
 local BOM = "\xEF\xBB\xBF"
@@ -124,7 +125,7 @@ local function send_chunks(lease, options, sql, read)
 end
 
 ---Runs a COPY ... FROM STDIN.
----@param handle userdata
+---@param handle pgev.Self
 ---@param sql pgev.SQL
 ---@param reader file*|fun(): string?, any A bare nil ends the input.
 ---@param options pgev.CopyOptions?
@@ -180,7 +181,7 @@ local function send_rows(lease, options, schema, name, columns, rows)
 end
 
 ---Copies rows into a table. Each is a list of values, which are encoded as parameters are.
----@param handle userdata
+---@param handle pgev.Self
 ---@param target pgev.TableName
 ---@param columns string[]
 ---@param rows any[][]|fun(): any[]?, any
@@ -234,7 +235,7 @@ local function receive_chunks(lease, options, sql, writer)
 end
 
 ---Runs a COPY ... TO STDOUT. Each chunk holds whole rows.
----@param handle userdata
+---@param handle pgev.Self
 ---@param sql pgev.SQL
 ---@param writer file*|fun(chunk: string): any, any A raise, `false` or `nil, err` aborts the COPY.
 ---@param options pgev.CopyOptions?

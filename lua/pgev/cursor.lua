@@ -57,7 +57,7 @@ local function declare_in_own_transaction(self, db, query, prefix, given)
   return declared, err
 end
 
----@param handle userdata
+---@param handle pgev.Self
 ---@param sql string|pgev.Fragment
 ---@param params table?
 ---@param given pgev.CursorOptions?

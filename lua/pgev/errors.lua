@@ -1,8 +1,27 @@
 -- Error objects, and the checks that raise on misuse.
 local core = require "pgev.core"
 
+---@alias pgev.ErrorCode
+---| "timeout"
+---| "connection_failed"
+---| "connection_lost"
+---| "pool_exhausted"
+---| "transaction_aborted"
+---| "constraint_violation"
+---| "syntax_error"
+---| "auth_failed"
+---| "transaction_rolled_back"
+---| "transaction_closed"
+---| "cancelled"
+---| "closed"
+---| "gap"
+---| "invalid_parameter"
+---| "decode_failed"
+---| "result_too_large"
+---| "db_query_failed"
+
 ---@class pgev.Error
----@field code string
+---@field code pgev.ErrorCode|string pg.error takes any other too.
 ---@field message string
 ---@field retryable boolean
 ---@field maybe_applied boolean False only when nothing can have been committed.

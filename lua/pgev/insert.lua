@@ -22,6 +22,7 @@ local values = require "pgev.values"
 ---@field pipeline? boolean
 ---@field group_commit? boolean
 ---@field order_key? string|integer
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.Inserted: pgev.Affected
 ---@field rows table[]? With `returning`.
@@ -173,7 +174,7 @@ local function send_job(level, job, part)
 end
 
 ---Inserts rows, which are tables keyed by column: all of them, or none.
----@param handle userdata
+---@param handle pgev.Self
 ---@param target pgev.TableName
 ---@param rows table[]
 ---@param given pgev.InsertOptions?

@@ -8,6 +8,7 @@ local task = require "pgev.task"
 ---@field on_gap? fun(reason: "reconnect"|"backlog"|"memory") Listening again; messages may have been missed.
 ---@field max_backlog? integer
 ---@field timeout_ms? number For the LISTEN itself.
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.Subscription
 ---@field channel string

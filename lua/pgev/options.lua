@@ -1,6 +1,10 @@
 -- Checks options and passes them on, by the one list in src/lua/options.c.
 local core = require "pgev.core"
 
+---No value has this type, so an editor warns of any key that a class of options does not list.
+---@class pgev.NoSuchOption
+---@field private no_such_option true
+
 ---@alias pgev.OptionTaker "call"|"transaction"|"savepoint"|"cursor"|"copy"|"insert"|"result set"
 ---|"connection"
 

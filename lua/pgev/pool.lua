@@ -14,6 +14,7 @@ local transaction = require "pgev.transaction"
 ---@field timeout_ms? number
 ---@field group_commit? boolean
 ---@field order_key? string|integer
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.StatementReport
 ---@field sql string

@@ -16,11 +16,13 @@ local transaction = {}
 ---@field order_key? string|integer It takes effect in order with the calls that have this key.
 ---@field tag? any For on_query; its statements inherit it.
 ---@field settings? pgev.Settings In force until it ends.
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.ConnectionOptions
 ---@field timeout_ms? number The default of its statements.
 ---@field tag? any For on_query; its statements inherit it.
 ---@field settings? pgev.Settings In force until it is given back.
+---@field [string] pgev.NoSuchOption
 
 local ISOLATIONS = { ["read committed"] = 1, ["repeatable read"] = 2, serializable = 3 }
 local FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 5, 500
@@ -154,7 +156,7 @@ local function persist_in_turn(outer, fn, options)
 end
 
 ---Runs fn(tx) in a transaction, or in a savepoint if called on one.
----@param handle userdata
+---@param handle pgev.Self
 ---@param fn fun(tx: pgev.Transaction): ...
 ---@param options pgev.TransactionOptions?
 ---@return boolean ok
@@ -173,7 +175,7 @@ end
 ---- The explicit form ----
 
 ---Begins a transaction or a savepoint. Closing it rolls back.
----@param handle userdata
+---@param handle pgev.Self
 ---@param options pgev.TransactionOptions?
 ---@return boolean ok
 ---@return pgev.Transaction|pgev.Error
@@ -199,7 +201,7 @@ local function explicit_level(tx, what)
   return level
 end
 
----@param tx userdata
+---@param tx pgev.Self
 ---@return boolean ok
 ---@return pgev.Error?
 function transaction.commit(tx)
@@ -211,7 +213,7 @@ function transaction.commit(tx)
   return true
 end
 
----@param tx userdata
+---@param tx pgev.Self
 ---@return boolean ok
 ---@return pgev.Error?
 function transaction.rollback(tx)
@@ -224,7 +226,7 @@ function transaction.rollback(tx)
 end
 
 ---Runs fn after the outermost commit, unless this level is rolled back.
----@param tx userdata
+---@param tx pgev.Self
 ---@param fn function
 function transaction.after_commit(tx, fn)
   local level = scope.current(tx)

@@ -15,3 +15,4 @@ suites += {'file': 'pool.lua'}
 suites += {'file': 'surface.lua'}
 suites += {'file': 'timeouts.lua'}
 suites += {'file': 'watching.lua'}
+suites += {'file': 'editor.lua'}

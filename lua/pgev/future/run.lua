@@ -128,7 +128,7 @@ function run.own_job(job, ...)
 end
 
 ---pg.async under the pool's `async` mode. On a transaction, fn may use it, and COMMIT waits for fn.
----@param handle userdata
+---@param handle pgev.Self
 ---@param fn function
 ---@return pgev.Future
 function run.async_on(handle, fn, ...)

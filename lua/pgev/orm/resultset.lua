@@ -24,9 +24,11 @@ local composed = require("pgev.values").composed
 ---@field for_update? boolean|"skip locked"|"nowait" to read, it needs a transaction
 ---@field timeout_ms? number for each statement
 ---@field tag? any
+---@field settings? pgev.Settings
 ---@field pipeline? boolean
 ---@field group_commit? boolean
 ---@field order_key? string|integer
+---@field [string] pgev.NoSuchOption
 
 ---@class pgev.orm.ResultSet
 ---@field package source pgev.orm.Source
