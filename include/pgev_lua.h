@@ -40,7 +40,8 @@ static inline void pgev_lua_push_pool(lua_State *L, pgev_pool *pool) {
     lua_call(L, 1, 1);
 }
 
-/* The pool behind the `db` at index, or NULL. It lasts as long as that `db`, unless retained. */
+/* The pool behind the `db` at index, or NULL, also for a view. It lasts as long as that `db`,
+ * unless retained. */
 static inline pgev_pool *pgev_lua_to_pool(lua_State *L, int index) {
     pgev_pool **db = (pgev_pool **)luaL_testudata(L, index, PGEV_LUA_POOL_TYPE);
     return db ? *db : NULL;

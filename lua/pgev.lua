@@ -35,7 +35,7 @@ local pg = {
   sql = fragment.sql,
   join = fragment.join,
   ---Gives the JSON text, or `false, err`.
-  ---@type fun(value: any): string|false, pgev.Error?
+  ---@type fun(value: any): string, pgev.Error?
   json_encode = core.json_encode,
   ---Gives the value, or `false, err`.
   ---@type fun(text: string): any, pgev.Error?

@@ -58,7 +58,7 @@ local Calls = {
   ---Sends several statements as they are.
   ---@type fun(self, sql: pgev.SQL, options: pgev.CallOptions?): boolean, pgev.Error?
   script = core.script,
-  ---@type fun(self, channel: string, payload: string?, options: pgev.CallOptions?): boolean, pgev.Error?
+  ---@type fun(self, channel: string, payload: string|integer|nil, options: pgev.CallOptions?): boolean, pgev.Error?
   notify = core.notify,
   ---Gives the types of the statement's parameters and columns, and does not run it.
   ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, pgev.Description|pgev.Error

@@ -38,25 +38,17 @@ static void write_batch(buf *text, const pgev_call *call) {
         buf_printf(text, "; and %td more", end - p);
 }
 
-/* A label may hold a client's text, which must not start a line of its own. */
-static const char *write_label(buf *text, const char *label) {
-    for (const char *c = label; c && *c; c++)
-        buf_byte(text, (unsigned char)*c < ' ' || *c == '\x7f' ? '?' : *c);
-    return label ? buf_string(text) : NULL;
-}
-
 void report_call(const pgev_call *call, logger *l) {
     double ms = pgev_call_ms(call);
     add_to_tallies(call, ms);
     if (!log_counts_as_slow(call->context, ms) || !call_sql(call))
         return;
-    buf text = {0}, label = {0};
+    buf text = {0};
     if (call->kind->numbered)
         write_batch(&text, call);
     else
         log_write_sql(&text, call_sql(call));
-    log_slow(l, &text, write_label(&label, call->label), ms, pgev_call_wait_ms(call));
-    buf_free(&label);
+    log_slow(l, &text, call->label, ms, pgev_call_wait_ms(call));
 }
 
 void report_rerun(const pgev_call *call) {

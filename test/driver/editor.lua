@@ -56,7 +56,7 @@ t.main_thread("it finds a misspelt option, config key or error code", function()
   t.contains(report, "did_you_mean_db_query_failed")
 end)
 
-t.main_thread("it knows each option and error code that the driver has", function()
+t.main_thread("it knows each option, config key and error code that the driver has", function()
   local lines = { PRELUDE, "local function any() return load('')() end ---@diagnostic disable-line: need-check-nil" }
   for taker, call in pairs {
     call = 'db:query("", {}, %s)', transaction = "db:transaction(print, %s)", connection = "db:connection(print, %s)",
@@ -65,6 +65,11 @@ t.main_thread("it knows each option and error code that the driver has", functio
   } do
     for name in pairs(core.option_names[taker]) do
       lines[#lines + 1] = call:format("{ " .. name .. " = any() }") .. ";"
+    end
+  end
+  for cell in t.shell.read "docs/pool.md":match "## Connection keys(.-)## Hooks":gmatch "\n|([^|]*)" do
+    for key in cell:gmatch "`([%w_]+)`" do
+      lines[#lines + 1] = ("pg.pool { %s = any() };"):format(key)
     end
   end
   local annotations = t.shell.read "lua/pgev/errors.lua"

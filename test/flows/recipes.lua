@@ -41,6 +41,36 @@ t.main_thread("three processes migrate at once, and each file is applied once", 
   t.equal(t.shell.run(migrate(folder)), "applied 004_bad.sql")
 end)
 
+t.test("a migration that waits behind an open cursor lets the table's readers pass", function(db)
+  local folder = t.tmp .. "/busy"
+  t.shell.run { "mkdir", folder }
+  t.shell.write(folder .. "/100_rank.sql", "ALTER TABLE items ADD COLUMN rank int")
+  local cursor <close> = t.ok(db:cursor "SELECT * FROM items")
+  local output <close> = assert(io.popen(migrate(folder) .. " 2>&1"))
+  t.eventually(function()
+    return t.ok(db:query_one "SELECT FROM pg_locks WHERE relation = 'items'::regclass AND NOT granted")
+  end, 50000)
+  t.ok(db:query "SELECT * FROM items")
+  cursor:close()
+  t.settle(db)
+  t.contains(output:read "a", "100_rank.sql: waiting for a lock\napplied 100_rank.sql")
+  t.sql "ALTER TABLE items DROP COLUMN rank"
+end)
+
+t.main_thread("the SQL check names each wrong statement, and runs none", function()
+  local function check(text)
+    return t.shell.try { t.shell.env "PGEV_LUA", FOLDER .. "check_sql.lua", t.shell.write(t.tmp .. "/shop.lua", text) }
+  end
+  local right = 'wipe = "DELETE FROM items WHERE uid = :uid", rich = require("pgev").sql("SELECT ? > 1", { 2 }),'
+  t.equal({ check("return { " .. right .. " }") }, { 0, "2 checked, 0 wrong" })
+  local status, output = check("return { " .. right .. [[
+    buy = { pay = "UPDATE players SET gld = 0", "SELECT FROM players WHERE nickname = 1" }, all = "DELETE FROM items" }]])
+  t.equal(status, 1)
+  t.contains(output, "shop.buy.1: operator does not exist: text = integer")
+  t.contains(output, 'shop.buy.pay: column "gld" of relation "players" does not exist\n5 checked, 2 wrong')
+  t.equal(t.sql "SELECT count(*) FROM items", "4")
+end)
+
 for way, declare in pairs { suspended = t.test, blocking = t.main_thread } do
   declare(("each test gets a database of its own, and none is left (%s)"):format(way), function()
     local ran = 0
@@ -76,6 +106,8 @@ t.test("reads come from the standby, unless it lags behind the reader's write or
   standby:sql "SELECT pg_wal_replay_resume()"
   t.eventually(function() return read(position).standby end)
   t.equal(read(position).gold, 1)
+  local REPORT = "SELECT pg_sleep(CASE WHEN pg_is_in_recovery() THEN 60 ELSE 0 END)"
+  t.fails("timeout", store:read(REPORT, nil, position, { timeout_ms = 300 }))
   standby:stop()
   t.equal(read(position), { gold = 1, standby = false })
 end)

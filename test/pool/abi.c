@@ -13,11 +13,13 @@ static void test_structs_that_callers_allocate_keep_their_size(void **state) {
     assert_int_equal(sizeof(pgev_error), 128);
     assert_int_equal(sizeof(pgev_value), 16);
     assert_int_equal(sizeof(pgev_statement), 16);
+    assert_int_equal(sizeof(pgev_statement_report), 104);
 }
 
 static void test_fields_keep_their_place(void **state) {
     (void)state;
     assert_int_equal(offsetof(pgev_options, flags), 28);
+    assert_int_equal(offsetof(pgev_options, settings), 48);
     assert_int_equal(offsetof(pgev_hooks, data), 24);
     assert_int_equal(offsetof(pgev_stats, rerun_total), 136);
     assert_int_equal(offsetof(pgev_stats, latency), 512);

@@ -112,7 +112,7 @@ static void the_reports_on_statements_outlast_the_cache(void **state) {
 
 static void note_label(void *found, pgev_level level, const char *message) {
     (void)level;
-    *(bool *)found |= strstr(message, "slow call shop?buy: ") != NULL;
+    *(bool *)found |= strstr(message, "slow call shop\\nbuy: ") != NULL;
 }
 
 static void the_slow_log_has_the_label(void **state) {

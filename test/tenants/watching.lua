@@ -61,6 +61,6 @@ end)
 
 t.test("a tag cannot forge a line of the log, or flood it", function()
   t.ok(kit.pool { slow_query_ms = 20 }:query(SLEEP, nil, { tag = "ab\nc\27" .. ("é"):rep(5000) }))
-  local line = t.logged "tag ab?c?é"
+  local line = t.logged "tag ab\\nc\\x1bé"
   assert(utf8.len(line) < 400)
 end)

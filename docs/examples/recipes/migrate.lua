@@ -3,6 +3,7 @@
 local pg = require "pgev"
 
 local LOCK = 7262001 -- any number that nothing else uses
+local LOCK_TIMEOUT_MS, PAUSE_MS, TRIES = 100, 1000, 120
 
 local function file_names(folder)
   local listing <close> = assert(io.popen("ls -- '" .. folder:gsub("'", [['\'']]) .. "/'"))
@@ -22,13 +23,26 @@ local function lock(conn)
   end
 end
 
+-- While DDL waits for a table's lock, every query of that table waits behind it. So it gives up
+-- soon, and tries again once they have had their turn.
+local function apply_in_transaction(conn, name, sql)
+  for try = 1, TRIES do
+    local ok, err = conn:transaction(function(tx)
+      tx:insert("migrations", { { name = name } })
+      tx:script(sql)
+    end, { timeout_ms = 0, settings = { lock_timeout = LOCK_TIMEOUT_MS } })
+    if ok or err.sqlstate ~= "55P03" or try == TRIES then
+      return ok, err
+    end
+    io.stderr:write(name, ": waiting for a lock\n")
+    conn:pause(PAUSE_MS)
+  end
+end
+
 local function apply(conn, name, sql)
-  local ok, err = conn:transaction(function(tx)
-    tx:insert("migrations", { { name = name } })
-    tx:script(sql)
-  end, { timeout_ms = 0 })
+  local ok, err = apply_in_transaction(conn, name, sql)
   if not ok and err.sqlstate == "25001" then -- it cannot run in a transaction
-    ok, err = conn:script(sql)
+    ok, err = conn:script(sql, { timeout_ms = 0 })
     if ok then
       ok, err = conn:insert("migrations", { { name = name } })
     end

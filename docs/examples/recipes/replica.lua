@@ -1,6 +1,10 @@
 -- Writes go to the primary and reads to a standby. A reader can ask to see a write of its own.
 local pg = require "pgev"
 
+-- Only these send a read to the primary. One that was too slow for the standby, or found it too
+-- busy, would only take that load to the server that writes.
+local STANDBY_IS_GONE = { connection_failed = true, connection_lost = true }
+
 local Store = {}
 Store.__index = Store
 
@@ -16,17 +20,17 @@ end
 
 -- With a position, a standby that lags behind it is passed over. A batch runs on one connection, so
 -- the server that is asked is the one that is read.
-function Store:read(sql, params, position)
-  local ok, results = self.replica:batch {
+function Store:read(sql, params, position, options)
+  local ok, results = self.replica:batch({
     { "SELECT WHERE pg_last_wal_replay_lsn() < ?::pg_lsn", { position } },
     { sql, params },
-  }
+  }, options)
   if ok and results[1].affected == 0 then
     return true, results[2].rows
-  elseif not ok and not results.retryable then
+  elseif not ok and not STANDBY_IS_GONE[results.code] then
     return false, results
   end
-  return self.primary:query(sql, params)
+  return self.primary:query(sql, params, options)
 end
 
 -- url lists every server, in any order: postgresql://db1,db2,db3/game
