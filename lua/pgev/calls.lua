@@ -45,7 +45,7 @@ local Calls = {
   ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table[]|pgev.Error, string[]?
   query = core.query,
   ---Gives the first row, or nil.
-  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table|pgev.Error|nil, string[]?
+  ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, table|pgev.Error?, string[]?
   query_one = core.query_one,
   ---@type fun(self, sql: pgev.SQL, params: table?, options: pgev.CallOptions?): boolean, pgev.Affected|pgev.Error
   execute = core.execute,

@@ -1,13 +1,11 @@
 # What the module's functions share. These files never call those of api.
 lua_module_sources = files(
   'caller.c',
-  'copy.c',
   'errors.c',
   'fragments.c',
   'handle.c',
   'hooks.c',
   'interrupt.c',
-  'listen.c',
   'options.c',
   'params.c',
   'pools.c',

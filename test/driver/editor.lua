@@ -61,7 +61,8 @@ t.main_thread("it knows each option, config key and error code that the driver h
   for taker, call in pairs {
     call = 'db:query("", {}, %s)', transaction = "db:transaction(print, %s)", connection = "db:connection(print, %s)",
     view = "db:with(%s)", cursor = 'db:cursor("", {}, %s)', copy = 'db:copy_rows("", {}, {}, %s)',
-    insert = 'db:insert("", {}, %s)', ["result set"] = 'require("pgev.orm").schema(db, {}):resultset(""):search(nil, %s)',
+    insert = 'db:insert("", {}, %s)',
+    ["result set"] = 'require("pgev.orm").schema(db, {}):resultset(""):search(nil, %s)',
   } do
     for name in pairs(core.option_names[taker]) do
       lines[#lines + 1] = call:format("{ " .. name .. " = any() }") .. ";"

@@ -64,7 +64,8 @@ t.main_thread("the SQL check names each wrong statement, and runs none", functio
   local right = 'wipe = "DELETE FROM items WHERE uid = :uid", rich = require("pgev").sql("SELECT ? > 1", { 2 }),'
   t.equal({ check("return { " .. right .. " }") }, { 0, "2 checked, 0 wrong" })
   local status, output = check("return { " .. right .. [[
-    buy = { pay = "UPDATE players SET gld = 0", "SELECT FROM players WHERE nickname = 1" }, all = "DELETE FROM items" }]])
+    buy = { pay = "UPDATE players SET gld = 0", "SELECT FROM players WHERE nickname = 1" },
+    all = "DELETE FROM items" }]])
   t.equal(status, 1)
   t.contains(output, "shop.buy.1: operator does not exist: text = integer")
   t.contains(output, 'shop.buy.pay: column "gld" of relation "players" does not exist\n5 checked, 2 wrong')

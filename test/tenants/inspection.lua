@@ -19,7 +19,8 @@ t.each_mode("describe gives the types for each form of placeholder, and runs not
   t.equal(t.ok(db:describe "DROP TABLE visits"), { params = {}, columns = {} })
   t.equal(t.ok(db:describe "SELECT realm.answer()").columns[1].type, "int4")
   t.equal(t.ok(db:describe "SELECT (ARRAY[1, 2])[1:2], point(1, 2), current_user").columns,
-    { { name = "array", type = "int4[]" }, { name = "point", type = "point" }, { name = "current_user", type = "name" } })
+    { { name = "array", type = "int4[]" }, { name = "point", type = "point" },
+      { name = "current_user", type = "name" } })
   t.equal(t.sql "SELECT count(*) FROM visits", "0")
 end)
 
@@ -69,7 +70,8 @@ t.test("statements counts each one's calls, errors and time", function(db)
   end
   t.ok(db:query "SELECT pg_sleep(0.05)")
   local report = report_on(db, kit.VISIT)
-  t.equal({ report.class, report.calls, report.errors, report.merged, report.why_not_merged }, { "plain write", 6, 1, 0 })
+  t.equal({ report.class, report.calls, report.errors, report.merged, report.why_not_merged },
+    { "plain write", 6, 1, 0 })
   report = report_on(db, "SELECT pg_sleep(0.05)")
   t.between(report.total_ms, 50, 60000)
   t.equal({ report.calls, report.reruns, type(report.reason) }, { 1, 0, "string" })

@@ -75,7 +75,9 @@ local WHOLE_PATHS = {
 }
 
 local POOL_PATHS = {
-  ["do"] = function(on, options) t.ok(on:execute("DO $$ BEGIN INSERT INTO visits VALUES (1); END $$", nil, options)) end,
+  ["do"] = function(on, options)
+    t.ok(on:execute("DO $$ BEGIN INSERT INTO visits VALUES (1); END $$", nil, options))
+  end,
   script_that_commits = function(on, options)
     t.ok(on:script("BEGIN; INSERT INTO visits VALUES (1); COMMIT; INSERT INTO visits VALUES (2)", options))
   end,
@@ -120,7 +122,8 @@ local function check(db, groups, run)
       local ok, why = pcall(function()
         for tenant = 1, 5 do
           t.ok(db:execute "DELETE FROM visits")
-          local who = run(path, tenant) or t.ok(db:query_one "SELECT string_agg(DISTINCT who, ' ') AS who FROM visits").who
+          local who = run(path, tenant)
+            or t.ok(db:query_one "SELECT string_agg(DISTINCT who, ' ') AS who FROM visits").who
           t.equal({ who, kit.who(db) }, { "player/" .. tenant, "pgev" })
         end
       end)
@@ -211,7 +214,8 @@ t.test("settings lie over the pool's, which come back", function()
         local settings = ({ { ["app.tenant"] = i }, kit.as(i) })[i % 3]
         local expected = ({ "auditor/" .. i, "player/" .. i })[i % 3] or "auditor/0"
         t.equal(kit.who(db, { settings = settings }), expected)
-        t.equal(t.ok(db:query_one(VISIT .. " RETURNING who", { round * 12 + i }, { settings = settings })).who, expected)
+        local row = t.ok(db:query_one(VISIT .. " RETURNING who", { round * 12 + i }, { settings = settings }))
+        t.equal(row.who, expected)
       end)
     end
     t.sql "TRUNCATE visits"
@@ -258,9 +262,12 @@ t.test("session_authorization can be set, and ends with its call", function()
   for _, open in ipairs { kit.pool, kit.bounced } do
     local db, options = open { pool_size = 1 }, { settings = { session_authorization = "app", role = "player" } }
     for _ = 1, 5 do
-      t.together(6, function(i) t.equal(kit.who(db, i % 2 == 0 and options or nil), i % 2 == 0 and "player" or "pgev") end)
+      t.together(6, function(i)
+        t.equal(kit.who(db, i % 2 == 0 and options or nil), i % 2 == 0 and "player" or "pgev")
+      end)
     end
     t.ok(db:script("SELECT 1", options))
-    t.equal(t.ok(db:query_one "SELECT session_user::text, current_user::text"), { session_user = "pgev", current_user = "pgev" })
+    t.equal(t.ok(db:query_one "SELECT session_user::text, current_user::text"),
+      { session_user = "pgev", current_user = "pgev" })
   end
 end)

@@ -133,7 +133,9 @@ local ACTIONS = {
     write(function(id) return on:copy_rows({ "public", "ledger" }, { "id", "meant" }, { { id, me.seen } }, options) end)
   end },
   { 2, function(on, options, me)
-    local guest = { ["app.tenant"] = 5000, ["app.uid"] = 0, role = "auditor", search_path = "realm_a", work_mem = "6MB" }
+    local guest = {
+      ["app.tenant"] = 5000, ["app.uid"] = 0, role = "auditor", search_path = "realm_a", work_mem = "6MB",
+    }
     write(function(id)
       return on:transaction(function(tx)
         local ok, row = tx:query_one(ASK, nil, { settings = guest })
@@ -145,13 +147,15 @@ local ACTIONS = {
   { 1, function(on, options) fails("23514", on:execute(WRITE, { 0, "" }, options)) end },
   { 1, function(on, options) fails("22012", on:query("SELECT 1 / (id - ?) FROM things", { 7 }, options)) end },
   { 1, function(on, options)
-    local name, sqlstate = table.unpack(pick({ "role", "22023" }, { "no_such_setting", "42704" }, { "app.a b", "42602" }))
+    local name, sqlstate =
+      table.unpack(pick({ "role", "22023" }, { "no_such_setting", "42704" }, { "app.a b", "42602" }))
     options.settings[name] = "nobody_at_all"
     fails(sqlstate, on:query(pick(ASK, pg.sql(WRITE, { 1 << 30, "" })), nil, options))
   end },
   { 1, function(on, options, me)
     options.timeout_ms = pick(5, 30, nil)
-    expect({ seen = me.seen }, on:query_one("UPDATE public.hot SET n = n + 1 RETURNING " .. SEEN .. " AS seen", nil, options))
+    local sql = "UPDATE public.hot SET n = n + 1 RETURNING " .. SEEN .. " AS seen"
+    expect({ seen = me.seen }, on:query_one(sql, nil, options))
   end },
   { 1, function(on, options, me)
     options.timeout_ms = 10

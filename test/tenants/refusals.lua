@@ -70,7 +70,9 @@ for way, open in pairs(POOLS) do
 
   t.test("text that looks like SQL stays text, " .. way, function()
     local db = open { pool_size = 1 }
-    for _, text in ipairs { "'; DROP TABLE visits; --", "\\'; SELECT 1; --", "$$ $1 ? :a \"", "a\nb, c", "é😀", "DEFAULT" } do
+    for _, text in ipairs {
+      "'; DROP TABLE visits; --", "\\'; SELECT 1; --", "$$ $1 ? :a \"", "a\nb, c", "é😀", "DEFAULT",
+    } do
       local view = db:with { settings = { ["app.tenant"] = text } }
       t.equal({ kit.who(view), t.ok(view:transaction(kit.who)) }, { "pgev/" .. text, "pgev/" .. text })
       t.ok(view:script "DELETE FROM visits; INSERT INTO visits VALUES (1)")
@@ -95,7 +97,8 @@ t.test("numbers and booleans are written as the pool's key writes them", functio
     local settings = { ["app.tenant"] = value }
     t.equal(kit.who(db, { settings = settings }), kit.who(kit.pool { settings = settings }))
   end
-  t.equal(kit.who(db, { settings = { ["app.tenant"] = pg.number "18446744073709551616" } }), "pgev/18446744073709551616")
+  t.equal(kit.who(db, { settings = { ["app.tenant"] = pg.number "18446744073709551616" } }),
+    "pgev/18446744073709551616")
 end)
 
 t.test("a value that no setting can have is invalid_parameter", function(db)

@@ -27,7 +27,8 @@ t.test("the reads of 4 tenants are merged, and each sees its own rows alone", fu
   local views = views_of(db, 4)
   until_grown(db, "merged_total", 48, function(i)
     local tenant, id = i % 4, math.random(40)
-    t.equal(t.ok(views[(i - 1) % 4 + 1]:query(READ, { id })), { id % 4 == tenant and { body = "for " .. tenant } or nil })
+    t.equal(t.ok(views[(i - 1) % 4 + 1]:query(READ, { id })),
+      { id % 4 == tenant and { body = "for " .. tenant } or nil })
   end)
 end)
 

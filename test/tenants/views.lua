@@ -25,7 +25,8 @@ t.test("settings are copied before a call waits", function()
   local futures = {
     db:execute_async(kit.VISIT, { 1 }, options),
     db:transaction_async(function(tx) tx:execute(kit.VISIT, { 2 }) end, options),
-    db:insert_async("visits", { { id = 3 }, { id = 3 } }, { settings = settings, on_conflict = "id", update = { "id" } }),
+    db:insert_async("visits", { { id = 3 }, { id = 3 } },
+      { settings = settings, on_conflict = "id", update = { "id" } }),
   }
   settings["app.tenant"], settings.role = 2, nil
   collectgarbage()

@@ -4,7 +4,8 @@ local t = require "support"
 
 local SLEEP = "SELECT pg_sleep(0.03)"
 
-local function here()
+-- The line of its call, whose arguments are calls on that same line.
+local function line_of(_)
   local caller = debug.getinfo(2, "Sl")
   return caller.short_src .. ":" .. caller.currentline
 end
@@ -17,14 +18,14 @@ end
 t.each_mode("a report has the SQLSTATE and the caller's line", function()
   local db, reports = watched()
   for _, call in ipairs {
-    function() return here(), db:query "SELECT 1 / 0" end,
-    function() return here(), db:query_async "SELECT 1 / 0":await() end,
-    function() return here(), db:insert("visits", { { id = require("pgev").sql "1 / 0" } }) end,
+    function() return (line_of(db:query "SELECT 1 / 0")) end,
+    function() return (line_of(db:query_async "SELECT 1 / 0":await())) end,
+    function() return (line_of(db:insert("visits", { { id = require("pgev").sql "1 / 0" } }))) end,
   } do
     local where = call()
     t.equal({ reports[#reports].where, reports[#reports].sqlstate }, { where, "22012" })
   end
-  local from, where = #reports + 1, here(), t.ok(db:copy_rows("visits", { "id" }, { { 1 } }))
+  local from, where = #reports + 1, line_of(db:copy_rows("visits", { "id" }, { { 1 } }))
   t.equal(#reports - from + 1, 3)
   for i = from, #reports do
     t.equal({ reports[i].where, reports[i].sqlstate }, { where })
@@ -50,11 +51,11 @@ end)
 t.test("the slow log has the caller's line, a string tag and each statement of a batch", function()
   local db = kit.pool { slow_query_ms = 20 }
   local view = db:with { tag = "login", settings = kit.as "secret" }
-  local where = here(), view:batch { { "SELECT 1" }, { "SELECT 1" }, { SLEEP } }
+  local where = line_of(view:batch { { "SELECT 1" }, { "SELECT 1" }, { SLEEP } })
   t.contains(t.logged(("slow call at %s, tag login: "):format(where)), "SELECT 1 (2 times); " .. SLEEP)
-  where = here(), view:transaction(function(tx) tx:query(SLEEP) end, { tag = "trade" })
+  where = line_of(view:transaction(function(tx) tx:query(SLEEP) end, { tag = "trade" }))
   t.logged(("slow call at %s, tag trade: "):format(where))
-  where = here(), view:query_async(SLEEP, nil, { tag = {} }):await()
+  where = line_of(view:query_async(SLEEP, nil, { tag = {} }):await())
   t.logged(("slow call at %s: "):format(where))
   t.lacks(table.concat(t.logs), "secret")
 end)
