@@ -225,8 +225,8 @@ end)
 t.test("a view's role is the one that VACUUM runs as", function()
   local warnings = {}
   local db = kit.pool { pool_size = 1, on_notice = function(notice) table.insert(warnings, notice.message) end }
-  t.ok(db:with { settings = kit.as(1) }:execute "VACUUM mail")
-  t.ok(db:execute "VACUUM mail")
+  t.ok(db:with { settings = kit.as(1) }:execute "VACUUM pg_am")
+  t.ok(db:execute "VACUUM pg_am")
   t.eventually(function() return warnings[1] end)
   t.contains(warnings[1], "skipping")
   t.equal(#warnings, 1)
