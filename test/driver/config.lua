@@ -224,7 +224,8 @@ t.each_mode("on_query sees each call, but never its parameters", function()
   t.equal(#seen, 2)
   t.between(seen[1].ms, 20, math.huge)
   t.between(seen[1].wait_ms, 0, seen[1].ms)
-  t.equal(seen[1], { sql = sql, ok = true, rows = 3, ms = seen[1].ms, wait_ms = seen[1].wait_ms })
+  t.equal(seen[1],
+    { sql = sql, ok = true, rows = 3, ms = seen[1].ms, wait_ms = seen[1].wait_ms, where = seen[1].where })
   t.equal({ seen[2].sql, seen[2].ok, seen[2].code }, { "SELEC 1", false, "syntax_error" })
 end)
 

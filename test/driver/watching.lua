@@ -111,7 +111,7 @@ t.sql [[
 local function slow_calls()
   local found = {}
   for _, line in ipairs(t.logs) do
-    found[#found + 1] = line:match "slow call: %d+ ms, of which %d+ waiting for a connection: (.*)"
+    found[#found + 1] = line:match "slow call at .-%.lua:%d+: %d+ ms, of which %d+ waiting for a connection: (.*)"
   end
   return found
 end
