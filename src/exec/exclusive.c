@@ -8,6 +8,7 @@
 #include "exec/outcome.h"
 #include "server/overlay.h"
 #include "server/settings.h"
+#include "sql/token.h"
 #include "transaction/lease.h"
 
 enum {
@@ -424,8 +425,9 @@ void exclusive_start(pgev_call *call, server *s) {
     run_of(s)->inside = s->session.in_transaction || call->in_transaction;
     run_of(s)->wrapped = !run_of(s)->inside && needs_own_block(s, call);
     /* Under the guard it has been chosen for its class. */
-    call_set_trust(call, s->guarded || (call_may_trust(call, pgev_now()) &&
-                                        verify_pays_alone(s->set, s->backend.allows)));
+    call_set_trust(call, s->guarded ||
+                             (call_may_trust(call, pgev_now()) &&
+                              verify_pays_alone(s->set, s->backend.allows, call->parts[0].stmt)));
     describe_restart(s);
     /* DO may or may not touch the session, and migrations need it. */
     if (!server_may(s, MAY_KEEP_SESSION) && call->sql_flags & SQL_SESSION &&
@@ -446,13 +448,21 @@ void exclusive_start_sent(pgev_call *call, server *s) {
     *run_of(s) = (exclusive){.phase = PHASE_SENT, .end = call->count, .inside = true};
 }
 
+/* DISCARD would take the transaction's snapshot ahead of it. */
+static bool may_precede_snapshot(const char *sql) {
+    token first = token_read(sql);
+    return token_in(&first, "lock set");
+}
+
 void exclusive_enter_plain(server *s, int timeout, bool wrap, segment_end *go) {
     run_of(s)->wrapped = wrap;
+    if (!s->call->kind->untimed)
+        hide_sequences_from_utility(s);
     if (!run_of(s)->entered || timeout != exclusive_timeout(s))
         transaction_enter(s, timeout, wrap);
     if (wrap)
         overlay_send(s, s->call->settings, NULL, s->call);
-    if (!s->call->kind->untimed)
+    if (!s->call->kind->untimed && !may_precede_snapshot(call_sql(s->call)))
         session_hide_sequences(s);
     if (s->pending.count)
         wait_for(s, go);

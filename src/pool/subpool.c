@@ -200,7 +200,7 @@ void subpool_note_inspection(subpool *sub, double now) {
 
 bool subpool_gains_by_proof(const pgev_call *call) {
     const subpool *sub = subpool_of(call);
-    return verify_pays_alone(&sub->servers, sub->context->allows) ||
+    return verify_pays_alone(&sub->servers, sub->context->allows, call->parts[0].stmt) ||
            (sub->context->config->pipeline && !sub->servers.blocking && !call->lease &&
             sub->unfinished > 1);
 }

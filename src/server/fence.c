@@ -74,10 +74,6 @@ static void choose_stops(server *s) {
     }
 }
 
-void fence_lift(server *s) {
-    list_remove(&s->fence.link);
-}
-
 /* ---- The probe ---- */
 
 bool fence_holds_calls_up(const server *s) {

@@ -36,6 +36,8 @@ void fence_probe(server *idle, server *target, void (*withdraw)(server *target),
 /* Follows whatever has released the session's advisory locks. */
 void fence_retake_stops(server *s);
 /* All that it was sent has been answered, or it is closed. */
-void fence_lift(server *s);
+static inline void fence_lift(fence *f) {
+    list_remove(&f->link);
+}
 
 #endif

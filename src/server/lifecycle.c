@@ -241,6 +241,7 @@ void lifecycle_stop(server *s) {
 }
 
 void lifecycle_init(server *s) {
+    prepared_init(s);
     lifecycle *life = &s->lifecycle;
     life->expiry = (loop_timer){.fire = on_expiry};
     loop_task_init(&life->slice, on_slice);

@@ -42,7 +42,6 @@ void server_init(server *s, server_set *set, struct transaction_state *transacti
     list_init(&s->link);
     list_init(&s->calls);
     list_init(&s->fence.link);
-    prepared_init(s);
     set->in_state[SERVER_CLOSED]++;
 }
 
@@ -75,7 +74,7 @@ void server_move(server *s, server_state to) {
     else
         list_remove(&s->link);
     s->stalled = false;
-    fence_lift(s);
+    fence_lift(&s->fence);
     s->set->events->moved(s, from);
     s->guarded &= to == SERVER_EXCLUSIVE || to == SERVER_PIPELINED;
     if (!server_is_busy(s))

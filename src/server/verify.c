@@ -13,8 +13,14 @@ enum {
 
 #define UNPREPARED_CHECK_MS 0.3
 
-bool verify_pays_alone(const server_set *set, unsigned allows) {
-    return allows & MAY_PREPARE || set->round_trip > UNPREPARED_CHECK_MS;
+static bool is_much_of_the_work(const stmt *st) {
+    st = st->plain ? st->plain : st;
+    return st->uses * USES_OF_A_REGULAR > st->last_used - st->first_used;
+}
+
+bool verify_pays_alone(const server_set *set, unsigned allows, const stmt *st) {
+    return allows & MAY_PREPARE || set->round_trip > UNPREPARED_CHECK_MS ||
+           (allows & MAY_KEEP_SESSION && is_much_of_the_work(st));
 }
 
 static scope *scope_of(const pgev_call *call) {

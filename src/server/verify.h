@@ -17,8 +17,8 @@ typedef struct verifier {
 struct server_set;
 
 /* Whether a call with no company gains by a proof. Where nothing can be prepared, planning a check
- * takes longer than a short round trip for a description. */
-bool verify_pays_alone(const struct server_set *set, unsigned allows);
+ * takes longer than a short round trip for a description, so only a busy statement has one. */
+bool verify_pays_alone(const struct server_set *set, unsigned allows, const stmt *st);
 /* Lists a proven statement for the next verify_send. All must be of one scope. */
 void verify_add(server *s, const stmt *st);
 /* Sends what verifies those, if there are any, as steps of that call, under whose settings it must
