@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 enum {
-    PERIOD_MS = 3000
+    PERIOD_MS = 5000
 };
 
 #define SPACE " \t\n\r\f\v"

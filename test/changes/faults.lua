@@ -57,7 +57,7 @@ t.test("a handler that waits for the server does not keep it from shutting down"
     return db:stats().change_total == 1
   end)
   local stopping <close> = assert(io.popen '"$PGEV_POSTGRES" stop "$PGEV_SERVER"')
-  t.logged "shutting down"
+  t.logged "a change stream's connection is down"
   stopping:read "a"
   t.server:start()
   may_query = true
