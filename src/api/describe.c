@@ -161,7 +161,7 @@ static pgev_error *make_statement(pgev_call *call, const char *sql) {
     stmt *st = NULL;
     pgev_error *error = where ? stmt_new(where, sql, SQL_POSITIONAL, &st) : error_no_memory();
     part_set_statement(&call->parts[0], st);
-    if (error || st->scan.count)
+    if (!st || st->scan.count)
         return error;
     if (!(error = stmt_new(where, sql, SQL_NAMED, &st)))
         part_set_statement(&call->parts[0], st);

@@ -23,9 +23,11 @@ void queue_leave(pgev_call *call) {
     if (!call->queue)
         return;
     if (call->lane && *call->lane == call) { /* the next of its lane takes its place */
-        *call->lane = list_empty(&call->peers) ? NULL : OWNER(call->peers.next, pgev_call, peers);
-        if (*call->lane)
+        *call->lane = NULL;
+        if (!list_empty(&call->peers)) {
+            *call->lane = OWNER(call->peers.next, pgev_call, peers);
             list_append(&call->link, &(*call->lane)->link);
+        }
     }
     list_remove(&call->peers);
     list_remove(&call->link);

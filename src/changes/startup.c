@@ -175,7 +175,7 @@ static pgev_error *inspect_server(startup *s, const PGresult *row) {
 static pgev_error *inspect(startup *s, walsender *w, const pgev_config *config,
                            const PGresult *row) {
     s->pid = (int)number_at(row, BACKEND_PID);
-    if (s->pid != walsender_pid(w) && !config->listen_url && config->pooler != POOLER_NO)
+    if (s->pid != walsender_pid(w) && !config->listen_url && !pooler_is_ruled_out(config))
         return walsender_pooler_refusal();
     walsender_calibrate(w, (double)number_at(row, SENDER_TIMEOUT),
                         (double)number_at(row, SERVER_TIME));

@@ -21,5 +21,7 @@ enum {
 
 /* seems_direct: the connection has shown no sign of a pooler. */
 unsigned pooler_allows(const pgev_config *config, bool seems_direct);
+/* Then a connection for LISTEN or a change stream need not look for one. */
+bool pooler_is_ruled_out(const pgev_config *config);
 
 #endif

@@ -28,9 +28,11 @@ static pgev_call *next_call(const pgev_call *call) {
 /* ---- Answers ---- */
 
 static void leave_unmerged(pgev_call *first, size_t count) {
-    for (pgev_call *call = first; count > 0; count--, call = next_call(call))
-        for (pgev_call *each = call; each; each = call_next_twin(call, each))
-            call_learn(each, CALL_UNMERGED);
+    for (pgev_call *call = first; count > 0; count--, call = next_call(call)) {
+        call_learn(call, CALL_UNMERGED);
+        for (pgev_call *twin = call; (twin = call_next_twin(call, twin));)
+            call_learn(twin, CALL_UNMERGED);
+    }
 }
 
 /* NULL leaves each call to learn a type, or to meet max_result_bytes, in a run of its own. */
@@ -44,9 +46,11 @@ static shared_rows *share_rows(server *s, const step *asked, PGresult **result, 
 }
 
 static void give_rows(pgev_call *leader, shared_rows *shared, int first, int end) {
-    for (pgev_call *each = leader; each; each = call_next_twin(leader, each))
+    pgev_call *each = leader;
+    do
         if (!call_is_done(each))
             call_keep_shared_rows(each, shared, first, end - first);
+    while ((each = call_next_twin(leader, each)));
 }
 
 static void read_for_twins(server *s, const step *asked, PGresult **result) {

@@ -247,7 +247,7 @@ static void on_dialed(void *data, dialed *connection, dial_failure *failure) {
         return;
     }
     conn_open(&l->conn, l->loop, connection, &events);
-    l->checked = l->context->config->pooler == POOLER_NO;
+    l->checked = pooler_is_ruled_out(l->context->config);
     send_command(l, "SELECT pg_catalog.pg_backend_pid()");
 }
 

@@ -85,6 +85,7 @@ double boarding_send_pipeline(const decision *d, double now) {
     queue *q = d->first.call->queue;
     boarding b = {.load.ms = d->server->expected_ms};
     list *passed = &q->calls;
+    pgev_call **lane = d->first.call->lane; /* of the last that has boarded */
     list_init(&b.calls);
     for (size_t lanes_passed = 0;
          passed->next != &q->calls && lanes_passed < PIPELINE_STATEMENTS;) {
@@ -95,15 +96,16 @@ double boarding_send_pipeline(const decision *d, double now) {
         if (!may_join(&d->first, &c)) {
             passed = passed->next;
             lanes_passed++;
-        } else if (!try_to_board(&b, &c, d->share, now)) {
+        } else if (try_to_board(&b, &c, d->share, now)) {
+            lane = c.call->lane;
+        } else {
             break;
         }
     }
-    const pgev_call *last = OWNER(b.calls.prev, pgev_call, link);
-    if (*last->lane && d->first.mode == SEND_READ && last->expected_ms > WAKING_MS)
-        board_later_twins(&b, *last->lane, true, now);
-    if (*last->lane)
-        queue_rotate(*last->lane);
+    if (*lane && d->first.mode == SEND_READ && b.costliest_ms > WAKING_MS)
+        board_later_twins(&b, *lane, true, now);
+    if (*lane)
+        queue_rotate(*lane);
     pipeline_send(d->server, pipeline_kind_of(d->first.mode), d->first.mode != SEND_FENCED,
                   &b.calls, now);
     return b.costliest_ms;

@@ -45,6 +45,18 @@ static void start_alone(const decision *d, double now) {
     call->kind->start(call, s);
 }
 
+static void start_calls(subpool *sub, const decision *d, double now) {
+    queue *from = d->first.call->queue;
+    subpool_note_start(sub, d->first.call, now);
+    if (d->action == ACTION_PIPELINE) {
+        let_cheaper_lanes_pass(sub, from, boarding_send_pipeline(d, now), now);
+        return;
+    }
+    start_alone(d, now);
+    if (d->first.mode > SEND_TRIAL)
+        let_cheaper_lanes_pass(sub, from, d->first.cost.ms, now);
+}
+
 /* A write sent on a dead connection would end as maybe_applied, so an idle one is checked first. */
 static bool seems_alive(server *s, double now) {
     if (s->state != SERVER_IDLE || now - s->heard <= LOOK_AFTER_MS)
@@ -66,20 +78,13 @@ static bool start_next(subpool *sub, double now) {
     }
     if (!seems_alive(d.server, now))
         return true;
-    queue *from = d.first.call ? d.first.call->queue : NULL;
-    if (from)
-        subpool_note_start(sub, d.first.call, now);
     if (d.action == ACTION_PROBE) {
         fence_probe(d.server, d.target, write_chain_withdraw, now);
     } else if (d.action == ACTION_INSPECT) {
         subpool_note_inspection(sub, now);
         inspect_for_cache(d.server);
-    } else if (d.action == ACTION_PIPELINE) {
-        let_cheaper_lanes_pass(sub, from, boarding_send_pipeline(&d, now), now);
     } else {
-        start_alone(&d, now);
-        if (d.first.mode > SEND_TRIAL)
-            let_cheaper_lanes_pass(sub, from, d.first.cost.ms, now);
+        start_calls(sub, &d, now);
     }
     server_review(d.server);
     return true;
