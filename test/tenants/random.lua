@@ -69,7 +69,8 @@ local INTERRUPTIONS = { timeout = true, connection_lost = true, pool_exhausted =
 
 -- Gives the result of a call that no fault has met.
 local function result(ok, value)
-  if not ok and not INTERRUPTIONS[value.code] then
+  -- A backend may be ended while it is still connecting, which a waiting call is then told.
+  if not ok and not INTERRUPTIONS[value.code] and value.sqlstate ~= "57P01" then
     error(value, 2)
   end
   run.answered = run.answered + (ok and 1 or 0)
