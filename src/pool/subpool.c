@@ -44,8 +44,11 @@ static void note_short_call(subpool *sub, const candidate *c, double now) {
     sub->usual_read_ms += (c->cost.ms - sub->usual_read_ms) / PIPELINE_STATEMENTS;
 }
 
+/* A write may stall on one row, so its statement's calls for other rows are its rivals too. */
 double subpool_last_rival(const subpool *sub, const pgev_call *call) {
-    bool is_same = call->count && call->parts[0].stmt->id == sub->last_short_id;
+    stmt_class class = call->count ? stmt_class_of(call->parts[0].stmt) : CLASS_UNKNOWN;
+    bool is_same = call->count && call->parts[0].stmt->id == sub->last_short_id &&
+                   class != CLASS_PLAIN_WRITE && class != CLASS_UNDOABLE;
     return is_same ? sub->last_other_short : sub->last_short;
 }
 

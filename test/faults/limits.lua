@@ -8,6 +8,12 @@ if not t.sys.sanitized then
   kit.probe.limit("memory", 400 * kit.MB)
 end
 
+-- An earlier test's garbage may have finalizers, which Lua does not run when memory is short.
+t.before_each(function()
+  collectgarbage()
+  collectgarbage()
+end)
+
 local PATIENT = { timeout_ms = 100000 }
 
 local function refused(code, db, method, ...)

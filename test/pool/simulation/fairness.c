@@ -105,10 +105,23 @@ static void test_slow_calls_with_no_rival_use_every_connection(void **state) {
 
 static void test_a_statement_that_stalls_is_not_its_own_rival(void **state) {
     (void)state;
+    sim_start((sim_config){0}, "reads");
+    sim_warm((workload){.work = READS});
+    db.tables[0].ms = 500;
+    expect_under(sim_await(sim_add((workload){READS, .callers = 4, .calls = 1})), 570);
+    sim_finish();
+}
+
+static void test_a_locked_row_leaves_a_connection_for_its_statements_other_rows(void **state) {
+    (void)state;
     sim_start((sim_config){0}, "writes");
     sim_warm((workload){.work = WRITES});
-    db.tables[0].ms = 500;
-    expect_under(sim_await(sim_add((workload){WRITES, .callers = 4, .calls = 1})), 560);
+    db.tables[0].row_locked_until = pgev_now() + 2000;
+    sim_add((workload){WRITES, .callers = 6, .calls = 1, .on_locked_row = true});
+    sim_run(600);
+    const crowd *others = sim_add((workload){WRITES, .callers = 4, .calls = 1});
+    sim_run(600);
+    expect_under(4 - others->calls, 1);
     sim_finish();
 }
 
@@ -260,6 +273,7 @@ int run_fairness(void) {
         sim_test(test_slow_calls_leave_a_connection_for_a_games_next_tick),
         sim_test(test_slow_calls_with_no_rival_use_every_connection),
         sim_test(test_a_statement_that_stalls_is_not_its_own_rival),
+        sim_test(test_a_locked_row_leaves_a_connection_for_its_statements_other_rows),
         sim_test(test_a_statement_that_is_quick_again_need_not_wait_for_a_stall_to_end),
         sim_test(test_trials_take_a_quarter_of_the_reserve),
         sim_test(test_transactions_and_reads_take_turns),
