@@ -36,21 +36,13 @@ local function declare(self, query, prefix)
   return ok, err
 end
 
-local Guard = {
-  __close = function(guard)
-    if guard.lease then
-      core.release(guard.lease)
-    end
-  end,
-}
-
 local function declare_in_own_transaction(self, db, query, prefix, given)
   given.shared, given.idle_ms = true, given.idle_ms or IDLE_MS
   local ok, lease = core.begin(db, given)
   if not ok then
     return false, lease
   end
-  local guard <close> = setmetatable({ lease = lease }, Guard)
+  local guard <close> = setmetatable({ lease = lease }, scope.Guard)
   self.lease = lease
   local declared, err = declare(self, query, prefix)
   guard.lease = not declared and lease

@@ -68,6 +68,16 @@ function scope.settings(handle)
   return merged and next(merged) and merged
 end
 
+---The metatable of a to-be-closed table, which gives up its `lease` unless that was taken out. So a
+---failure or a raise ends a lease that never reached its caller.
+scope.Guard = {
+  __close = function(guard)
+    if guard.lease then
+      core.release(guard.lease)
+    end
+  end,
+}
+
 ---Waits until its futures have settled. One of those would be waiting for itself, so it does not.
 ---@param self pgev.Scope
 function scope.await_futures(self)

@@ -53,7 +53,9 @@ void report_call(const pgev_call *call, logger *l) {
 
 void report_rerun(const pgev_call *call) {
     CONTEXT_COUNT(call->context, rerun_total);
-    for (size_t i = 0; i < call->count; i++)
-        if (tally_of(call, i))
-            tally_of(call, i)->reruns++;
+    for (size_t i = 0; i < call->count; i++) {
+        tally *t = tally_of(call, i);
+        if (t)
+            t->reruns++;
+    }
 }

@@ -139,6 +139,7 @@ static pgev_error *place_error(const pgev_call *call, const segment_error *f) {
 
 void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
     server *s = call->server;
+    stmt *st = stmt_at_fault(call, f);
     /* A COMMIT, and some utility commands, commit before the Sync. Planned statements commit at it.
      */
     maybe_applied_failed(call, f->error, f->at_sync && !(call->sql_flags & SQL_PLANNED));
@@ -147,11 +148,10 @@ void outcome_failure(pgev_call *call, const segment_error *f, bool may_rerun) {
     bool stalled = may_rerun && outcome_hit_guard(s, f);
     if (stalled)
         call_learn(call, CALL_CUT);
-    if (outcome_hit_guard(s, f) && stmt_at_fault(call, f))
-        history_note_stall(stmt_at_fault(call, f), &call->context->cache);
-    else if (stmt_at_fault(call, f))
-        history_add_failure(&stmt_at_fault(call, f)->history);
-    const stmt *st = stmt_at_fault(call, f);
+    if (outcome_hit_guard(s, f) && st)
+        history_note_stall(st, &call->context->cache);
+    else if (st)
+        history_add_failure(&st->history);
     if (st && st->proof && error_is(f->error, "42"))
         proof_note_unknown_name(st->proof, &st->scope->mirror, s->heard);
     if (stalled || wants_fresh_run(call, f, may_rerun) ||

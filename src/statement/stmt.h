@@ -75,10 +75,6 @@ static inline bool stmt_is_stale(const stmt *s) {
     return s->stale || (s->proof && proof_is_outdated(s->proof, &s->scope->mirror));
 }
 
-static inline bool stmt_described(const stmt *s) {
-    return s->types || s->scan.count == 0;
-}
-
 /* Whether verifying its reach shows that its types and its class still hold. Only a description
  * that is younger than the reach is covered by its stamps. */
 static inline bool stmt_is_proven(const stmt *s) {

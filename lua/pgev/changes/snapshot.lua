@@ -20,15 +20,6 @@ function snapshot.is_wanted_by(hook)
   return hook ~= nil and core.can_see_argument(hook, 2)
 end
 
--- Ends a transaction that a failure or a raise keeps from reaching its caller.
-local Guard = {
-  __close = function(guard)
-    if guard.tx then
-      core.release(guard.tx)
-    end
-  end,
-}
-
 local function try_import(db, source)
   local name = core.snapshot_name(source)
   if not name then
@@ -38,11 +29,11 @@ local function try_import(db, source)
   if not ok then
     return nil, tx
   end
-  local guard <close> = setmetatable({ tx = tx }, Guard)
+  local guard <close> = setmetatable({ lease = tx }, scope.Guard)
   scope.new(tx, 1, scope.current(db))
   local imported, err = core.script(tx, ("SET TRANSACTION SNAPSHOT '%s'"):format(name))
   if imported then
-    guard.tx = nil
+    guard.lease = nil
     return tx
   elseif UNKNOWN_SNAPSHOT[err.sqlstate] then
     local why = "the change stream's connection dropped, or the pool reaches another server than the stream does"
