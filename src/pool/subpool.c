@@ -44,11 +44,10 @@ static void note_short_call(subpool *sub, const candidate *c, double now) {
     sub->usual_read_ms += (c->cost.ms - sub->usual_read_ms) / PIPELINE_STATEMENTS;
 }
 
-/* A write may stall on one row, so its statement's calls for other rows are its rivals too. */
+/* A statement that locks rows may stall on just one, so its calls for other rows are rivals too. */
 double subpool_last_rival(const subpool *sub, const pgev_call *call) {
-    stmt_class class = call->count ? stmt_class_of(call->parts[0].stmt) : CLASS_UNKNOWN;
-    bool is_same = call->count && call->parts[0].stmt->id == sub->last_short_id &&
-                   class != CLASS_PLAIN_WRITE && class != CLASS_UNDOABLE;
+    const stmt *st = call->count ? call->parts[0].stmt : NULL;
+    bool is_same = st && st->id == sub->last_short_id && !stmt_is_known_to_lock_rows(st);
     return is_same ? sub->last_other_short : sub->last_short;
 }
 

@@ -86,6 +86,11 @@ static inline stmt_class stmt_class_of(const stmt *s) {
     return stmt_is_proven(s) ? s->proof->reach.class : CLASS_UNKNOWN;
 }
 
+static inline bool stmt_is_known_to_lock_rows(const stmt *s) {
+    return stmt_class_of(s) >= CLASS_UNDOABLE &&
+           s->proof->reach.effects & (EFFECT_WRITES | EFFECT_LOCKS_ROWS);
+}
+
 static inline const char *stmt_text(const stmt *s) {
     return s->scan.text ? s->scan.text : s->sql;
 }

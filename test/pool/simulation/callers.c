@@ -151,8 +151,8 @@ static void call_next(caller *me) {
 
 static void write_sql(caller *me, const workload *load, int variant) {
     if (load->work == READS)
-        (void)snprintf(me->sql, sizeof me->sql, "SELECT n + %d FROM table_%d WHERE id = ?", variant,
-                       load->table);
+        (void)snprintf(me->sql, sizeof me->sql, "SELECT n + %d FROM table_%d%s WHERE id = ?",
+                       variant, load->table, load->is_sampled ? " TABLESAMPLE SYSTEM (50)" : "");
     else
         (void)snprintf(me->sql, sizeof me->sql,
                        "UPDATE table_%d SET n = %s(%d) WHERE id = ? RETURNING id", load->table,

@@ -32,6 +32,7 @@ typedef struct workload {
     double extra_ms;     /* of the server's time, besides the table's */
     int timeout_ms;
     bool on_locked_row, fails;
+    bool is_sampled; /* a read that is left to chance, and so undoable */
 } workload;
 
 /* A workload's callers, and what they have seen. A transaction counts as one call. */

@@ -103,13 +103,16 @@ static void test_slow_calls_with_no_rival_use_every_connection(void **state) {
     sim_finish();
 }
 
-static void test_a_statement_that_stalls_is_not_its_own_rival(void **state) {
+static void test_a_statement_that_locks_no_row_is_not_its_own_rival(void **state) {
     (void)state;
-    sim_start((sim_config){0}, "reads");
-    sim_warm((workload){.work = READS});
-    db.tables[0].ms = 500;
-    expect_under(sim_await(sim_add((workload){READS, .callers = 4, .calls = 1})), 570);
-    sim_finish();
+    EACH(bool, is_sampled, false, true) {
+        sim_start((sim_config){0}, *is_sampled ? "sampled reads" : "plain reads");
+        sim_warm((workload){READS, .is_sampled = *is_sampled});
+        db.tables[0].ms = 500;
+        workload burst = {READS, .callers = 4, .calls = 1, .is_sampled = *is_sampled};
+        expect_under(sim_await(sim_add(burst)), 570);
+        sim_finish();
+    }
 }
 
 static void test_a_locked_row_leaves_a_connection_for_its_statements_other_rows(void **state) {
@@ -272,7 +275,7 @@ int run_fairness(void) {
         sim_test(test_a_pile_of_one_slow_statement_delays_no_other_slow_one),
         sim_test(test_slow_calls_leave_a_connection_for_a_games_next_tick),
         sim_test(test_slow_calls_with_no_rival_use_every_connection),
-        sim_test(test_a_statement_that_stalls_is_not_its_own_rival),
+        sim_test(test_a_statement_that_locks_no_row_is_not_its_own_rival),
         sim_test(test_a_locked_row_leaves_a_connection_for_its_statements_other_rows),
         sim_test(test_a_statement_that_is_quick_again_need_not_wait_for_a_stall_to_end),
         sim_test(test_trials_take_a_quarter_of_the_reserve),

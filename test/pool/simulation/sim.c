@@ -162,6 +162,7 @@ void sim_warm(workload load) {
     sim_await(sim_add((workload){.work = load.work,
                                  .table = load.table,
                                  .statements = load.statements,
+                                 .is_sampled = load.is_sampled,
                                  .callers = load.statements > 1 ? load.statements : 2,
                                  .calls = 6,
                                  .pause_ms = 4}));
