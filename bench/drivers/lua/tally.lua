@@ -3,10 +3,11 @@ local weigh = require "bench.weigh"
 
 local tally = { written = 0 }
 
-local last_result, last_sql, last_first, last_second
+-- Not upvalues: the generational collector takes whatever is stored in one for old, and so would keep every result.
+local last = {}
 
 function tally.start()
-    tally.written, last_result = 0, nil
+    tally.written, last.result = 0, nil
 end
 
 ---Gives a call's value, or raises its error.
@@ -24,12 +25,12 @@ end
 
 ---Keeps a read, and up to two parameters, as the round's last.
 function tally.read(result, sql, first, second)
-    last_result, last_sql, last_first, last_second = result, sql, first, second
+    last.result, last.sql, last.first, last.second = result, sql, first, second
 end
 
 ---@return table? sample
 function tally.sample()
-    return last_result and { sql = last_sql, params = { last_first, last_second }, weight = weigh(last_result) }
+    return last.result and { sql = last.sql, params = { last.first, last.second }, weight = weigh(last.result) }
 end
 
 return tally
