@@ -41,6 +41,8 @@ unsigned built_in_effects(const char *name, char volatility, char parallel, bool
         return arguments & SETS_OWN_LOCALLY ? EFFECT_OWN_TRANSACTION : EFFECT_OPAQUE;
     if (token_is(&word, "nextval"))
         return EFFECT_VARIES | EFFECT_SEQUENCE;
+    if (token_in(&word, "currval lastval"))
+        return EFFECT_OPAQUE | EFFECT_RECALLS;
     if (token_is(&word, "pg_column_size")) /* a merged read's parameter has a shorter header */
         return EFFECT_UNMERGEABLE;
     if (token_in(&word, VARYING))

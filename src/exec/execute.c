@@ -150,6 +150,14 @@ bool execute_is_clean(const pgev_call *call, size_t index, bool class_verified) 
            !(st->proof->reach.effects & EFFECT_OPAQUE);
 }
 
+/* Once a transaction may have drawn a value of its own, it is too late to hide the others. */
+static bool must_hide_sequences(const pgev_call *call, const stmt *st, bool clean) {
+    if (!clean)
+        return st->scan.flags & SQL_PLANNED;
+    return st->proof->reach.effects & EFFECT_SEQUENCE && (call->lease || call->count > 1) &&
+           call->context->cache.recalls_sequences;
+}
+
 void execute_send(server *s, pgev_call *call, size_t index, bool class_verified) {
     execute_send_for(s, call, index, class_verified, read_rows);
 }
@@ -165,7 +173,7 @@ void execute_send_for(server *s, pgev_call *call, size_t index, bool class_verif
     }
     if (params.bytes > BLOATING_BYTES)
         server_close_when_done(s);
-    if (!clean && st->scan.flags & SQL_PLANNED)
+    if (must_hide_sequences(call, st, clean))
         session_hide_sequences(s);
     /* Only a proof shows that the types which it was prepared with still hold. */
     prepared *p = call->flags & PGEV_UNPREPARED || !call_relies_on(call, st)

@@ -50,8 +50,7 @@ bool session_write_limit(server *s, int timeout, buf *sql);
 
 /* What follows is another caller's. */
 void session_next_caller(server *s);
-/* Ahead of what is not proven clean: keeps earlier callers' sequence values from it. True if that
- * took a command. */
+/* Keeps earlier callers' sequence values from what follows. True if that took a command. */
 bool session_hide_sequences(server *s);
 
 /* Follows each of the user's statements; SQL that is sent as it is. */

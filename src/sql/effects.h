@@ -15,6 +15,7 @@
     X(LOCKS_ROWS, "locks_rows")                                                                   \
     X(VARIES, "varies")                   /* two runs at one moment may give different results */ \
     X(SEQUENCE, "sequence")               /* it leaves a value for lastval and currval */         \
+    X(RECALLS, "recalls")                 /* it reads such a value */                             \
     X(OWN_TRANSACTION, "own_transaction") /* a rollback undoes all that it does */                \
     X(DEFERS, "defers")                   /* its commit has work that no timer ends */            \
     X(OPAQUE, "opaque")           /* it may be unsafe to stop, or may leave state behind */       \

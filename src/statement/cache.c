@@ -254,6 +254,7 @@ void cache_prove(cache *c, stmt *s, bool wanted) {
     } else if (wanted || s->walked != m->edition) {
         s->walked = m->edition;
         s->proof = proof_new(m, stmt_text(s), s->scan.flags, wanted, pgev_now());
+        c->recalls_sequences |= s->proof && s->proof->reach.effects & EFFECT_RECALLS;
     }
     if (m->in_demand)
         note_due(c, s->scope);

@@ -17,6 +17,7 @@ typedef struct cache {
     list due;           /* scopes whose mirrors need an inspection */
     uint64_t due_since; /* the count of uses when the first of them fell due */
     stmt *on_trial;     /* one whose literals the server should be asked about; see sql/present.h */
+    bool recalls_sequences; /* some statement has been found to reach currval or lastval */
 } cache;
 
 bool cache_init(cache *c, size_t capacity);

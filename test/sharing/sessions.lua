@@ -124,7 +124,32 @@ for route, new_pools in pairs(ROUTES) do
       end
     end)
   end)
+
+  t.test("after an insert of no rows, lastval is not an earlier caller's: " .. route, function()
+    local db = new_pools()
+    local INSERT, LAST = "INSERT INTO ids (caller) SELECT 1 WHERE ?", "SELECT lastval()"
+    t.together(12, function() t.fails("db_query_failed", db:query(LAST)) end)
+    t.eventually(function() return db:statements()[1].class == "opaque" end)
+    kit.warm_together(db, INSERT, { true })
+    t.fails("db_query_failed", db:batch { { INSERT, { false } }, { LAST } })
+    kit.warm_together(db, INSERT, { true })
+    t.fails("db_query_failed", db:transaction(function(tx)
+      t.ok(tx:execute(INSERT, { false }))
+      return tx:query(LAST)
+    end))
+  end)
 end
+
+t.test("where nothing asks for lastval, transactions keep a sequence's cached values", function()
+  t.sql "CREATE TABLE cached_ids (id int GENERATED ALWAYS AS IDENTITY (CACHE 100), n int)"
+  local db, INSERT = kit.pool { pool_size = 1 }, "INSERT INTO cached_ids (n) VALUES (?) RETURNING id"
+  kit.warm_together(db, INSERT, { 0 })
+  local function next_id()
+    return t.ok(db:transaction(function(tx) return t.ok(tx:query_one(INSERT, { 1 })).id end))
+  end
+  local first = next_id()
+  t.equal({ next_id(), next_id() }, { first + 1, first + 2 })
+end)
 
 t.test("a setting leaks neither after an eviction, nor after unrelated DDL", function()
   local db = kit.pool { pool_size = 1, statement_cache_size = 2 }
