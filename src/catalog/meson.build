@@ -1,6 +1,7 @@
 subdir('queries')
 
 engine_sources += files(
+  'audit.c',
   'built_ins.c',
   'entry.c',
   'facts.c',

@@ -73,21 +73,17 @@ bool queries_write_params(buf *text, const buf *entries, stamp_kind up_to,
 
 /* ---- The sentinel ---- */
 
-static void write_check(buf *sql, const buf *entries) {
-    const char *values[QUERY_PARAMS], *at = CHECK_QUERIES[STAMP_NAMES];
-    buf params = {0}, check = {0};
-    if (queries_write_params(&params, entries, STAMP_NAMES, values)) {
-        for (const char *dollar; (dollar = strchr(at, '$')); at = dollar + 2) {
-            buf_append(&check, at, (size_t)(dollar - at));
-            sql_quote_literal(&check, values[dollar[1] - '1']);
-        }
-        buf_text(&check, at);
-    }
-    if (check.size && buf_string(&check))
+/* As a string for format(), which puts each parameter in as a literal. */
+static void write_check(buf *sql) {
+    const char *at = CHECK_QUERIES[STAMP_RULES];
+    buf check = {0};
+    for (const char *dollar; (dollar = strchr(at, '$')); at = dollar + 2)
+        buf_printf(&check, "%.*s%%%c$L", (int)(dollar - at), at, dollar[1]);
+    buf_text(&check, at);
+    if (buf_string(&check))
         sql_quote_literal(sql, check.data);
     else
         sql->failed = true;
-    buf_free(&params);
     buf_free(&check);
 }
 
@@ -116,8 +112,18 @@ void queries_write_sentinel(buf *sql, const mirror *m) {
     buf_text(sql, "/* pgev's sentinel */ SELECT 'now'::pg_catalog.timestamptz WHERE CASE"
                   " WHEN 'now'::pg_catalog.timestamptz = $1 THEN false WHEN false THEN ");
     write_references(sql, &entries, m->watching == WATCH_ALL);
-    buf_text(sql, " ELSE pg_catalog.query_to_xml(");
-    write_check(sql, &entries);
-    buf_text(sql, ", false, false, '') IS NOT NULL END");
+    buf_text(sql, " ELSE pg_catalog.query_to_xml(pg_catalog.format(");
+    write_check(sql);
+    buf_text(sql, ", VARIADIC pg_catalog.string_to_array($2, ' ')), false, false, '')"
+                  " IS NOT NULL END");
     entries_free(&entries);
+}
+
+const char *queries_write_sentinel_param(buf *text, const buf *entries) {
+    const char *values[QUERY_PARAMS];
+    if (!queries_write_params(text, entries, STAMP_RULES, values))
+        return NULL;
+    for (size_t i = 1; i < QUERY_PARAMS; i++)
+        text->data[values[i] - text->data - 1] = ' ';
+    return text->data;
 }

@@ -20,10 +20,13 @@ extern const Oid QUERY_TYPES[QUERY_PARAMS];
 bool queries_write_params(buf *text, const buf *entries, stamp_kind up_to,
                           const char *values[QUERY_PARAMS]);
 
-/* A sentinel stands in for a check of all that a mirror knows, at almost no cost. It names every
- * relation and function, so the server parses it again after a change to any of them, and its
- * literal 'now' then has a new value. Only while that differs from $1 does it run the check, and
- * give the value. So VACUUM, which also has it parsed again, costs a check and no error. */
+/* A sentinel shows, at almost no cost, that nothing has changed since it was parsed. It names every
+ * relation and function that a mirror knows, so the server parses it again after a change to any of
+ * them, and its literal 'now' then has a new value. Only while that differs from $1 does it check
+ * the entries in $2, and give the value. So VACUUM, which also has it parsed again, costs a check
+ * and no error. */
 void queries_write_sentinel(buf *sql, const mirror *m);
+/* Writes its $2 to text. NULL when memory ran out. */
+const char *queries_write_sentinel_param(buf *text, const buf *entries);
 
 #endif

@@ -35,9 +35,8 @@ typedef enum own_statement {
 /* What verify.c keeps of a sentinel. */
 typedef struct sentinel {
     uint64_t edition; /* of its mirror */
-    bool has_time;
-    char time[8];   /* the value of its 'now', as of its last check */
-    double checked; /* when that was */
+    char time[8];     /* the value of its 'now' */
+    double seen;      /* when that value first came back; 0 before any has */
 } sentinel;
 
 /* It stays in memory until all that has been sent with it has been answered. */

@@ -8,7 +8,9 @@
 
 enum {
     /* Nothing is parsed again for a new function or table that a name now matches better. */
-    CHECK_EVERY_MS = 3000
+    CHECK_EVERY_MS = 3000,
+    /* Sooner, so that under load no statement's names fall due. */
+    AUDIT_EVERY_MS = 2500
 };
 
 #define UNPREPARED_CHECK_MS 0.3
@@ -50,44 +52,46 @@ static bool awaits_first_check(const stmt *st) {
            !mirror_has_checked_wording(&st->scope->mirror, st->proof->reach.wording);
 }
 
+static bool names_are_due(const stmt *st, double now) {
+    return now - names_checked(st) > CHECK_EVERY_MS || awaits_first_check(st);
+}
+
 /* ---- The sentinel ---- */
 
-/* It gives a row only if it has run the check. The tag tells that this was in mid-transaction,
- * where the snapshot may be older than the parse. */
+/* It gives a row only if it has been parsed again. */
 static void read_sentinel(server *s, const step *asked, PGresult **result) {
     sentinel *kept = &((prepared *)asked->subject)->sentinel;
     if (PQntuples(*result) != 1 || PQgetlength(*result, 0, 0) != sizeof kept->time)
         return;
     const char *time = PQgetvalue(*result, 0, 0);
-    if (!kept->has_time || memcmp(kept->time, time, sizeof kept->time) != 0) {
-        memcpy(kept->time, time, sizeof kept->time);
-        kept->has_time = !asked->tag;
-        s->verifier.time_is_spent = true;
-    }
-    if (!asked->call)
+    if (kept->seen > 0 && memcmp(kept->time, time, sizeof kept->time) == 0)
         return;
-    kept->checked = asked->call->sent;
-    mirror *m = &scope_of(asked->call)->mirror;
-    if (m->edition == kept->edition && !m->doubted)
-        mirror_note_checked(m, kept->checked);
+    memcpy(kept->time, time, sizeof kept->time);
+    kept->seen = pgev_now();
+    s->verifier.time_is_spent = true;
 }
 
-static void send_sentinel(server *s, prepared *p, pgev_call *call, bool mid_transaction,
-                          double now) {
-    const sentinel *kept = &p->sentinel;
-    bool overdue = now - fmax(kept->checked, scope_of(call)->mirror.checked) > CHECK_EVERY_MS;
-    const char *time = kept->has_time && !overdue ? kept->time : NULL;
+static void send_sentinel(server *s, prepared *p, pgev_call *call, const buf *entries) {
+    buf text = {0};
+    const char *values[] = {p->sentinel.seen > 0 ? p->sentinel.time : NULL,
+                            queries_write_sentinel_param(&text, entries)};
+    if (!values[1])
+        conn_break(&s->conn, error_no_memory());
     conn_execute(&s->conn, p->name,
-                 &(conn_params){.count = 1,
-                                .values = &time,
-                                .lengths = &(int){sizeof kept->time},
-                                .formats = &(int){1}},
+                 &(conn_params){.count = 2,
+                                .values = values,
+                                .lengths = (int[]){sizeof p->sentinel.time, 0},
+                                .formats = (int[]){1, 0},
+                                .bytes = text.size},
                  true);
-    pending_push(s, (step){.read = read_sentinel,
-                           .call = call,
-                           .subject = p,
-                           .tag = mid_transaction,
-                           .role = STEP_SENTINEL});
+    pending_push(s,
+                 (step){.read = read_sentinel, .call = call, .subject = p, .role = STEP_SENTINEL});
+    buf_free(&text);
+}
+
+/* What had it parsed again may have been a change to any entry. */
+static bool awaits_audit(const prepared *p, const mirror *m) {
+    return p->sentinel.seen >= m->checked;
 }
 
 static bool may_be_watched(const stmt *st) {
@@ -97,9 +101,9 @@ static bool may_be_watched(const stmt *st) {
            !(p->reach.effects & EFFECT_UNWATCHED) && !proof_is_outdated(p, m);
 }
 
-static bool is_watched(const stmt *st, const prepared *p) {
+static bool is_watched(const stmt *st, const prepared *p, double now) {
     return p && st->proof->reach.edition <= p->sentinel.edition && may_be_watched(st) &&
-           (!p->sentinel.has_time || !awaits_first_check(st));
+           !awaits_audit(p, &st->scope->mirror) && !names_are_due(st, now);
 }
 
 /* A mirror grows in bursts, so a new sentinel is made only once checks have cost as much. */
@@ -109,7 +113,7 @@ static prepared *choose_sentinel(server *s, pgev_call *call, bool mid_transactio
     prepared *p = prepared_find(s, where->id);
     p = p && p->sentinel.edition >= m->first_edition ? p : NULL;
     if (mid_transaction)
-        return p && p->sentinel.has_time && !s->verifier.time_is_spent ? p : NULL;
+        return p && p->sentinel.seen > 0 && !s->verifier.time_is_spent ? p : NULL;
     size_t count, unwatched = 0;
     const stmt **all = listed(s, &count);
     for (size_t i = 0; i < count; i++)
@@ -133,55 +137,89 @@ static void read_names_check(server *s, const step *asked, PGresult **result) {
     }
 }
 
-static void send_check(server *s, pgev_call *call, const stmt **all, size_t count, stamp_kind up_to,
-                       double now) {
-    mirror *m = &scope_of(call)->mirror;
-    uint64_t mark = ++m->marks;
-    buf entries = {0}, text = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (now - names_checked(all[i]) > CHECK_EVERY_MS || awaits_first_check(all[i]))
-            up_to = STAMP_NAMES;
-        entries_add_unmarked(&entries, &all[i]->proof->reach.entries, mark);
-    }
+static void send_check(server *s, const buf *entries, stamp_kind up_to, step asked) {
+    buf text = {0};
     const char *values[QUERY_PARAMS];
-    if (queries_write_params(&text, &entries, up_to, values))
+    if (queries_write_params(&text, entries, up_to, values))
         prepared_send_own(
             s, OWN_CHECK + up_to,
             &(conn_params){
                 .count = QUERY_PARAMS, .types = QUERY_TYPES, .values = values, .bytes = text.size});
     else
         conn_break(&s->conn, error_no_memory());
-    pending_push(s, (step){.read = up_to == STAMP_NAMES ? read_names_check : NULL,
-                           .call = call,
-                           .tag = s->verifier.mark,
-                           .role = STEP_CHECK});
-    entries_free(&entries);
+    asked.role = STEP_CHECK;
+    pending_push(s, asked);
     buf_free(&text);
 }
 
-/* ---- Both ---- */
+/* ---- The audit ---- */
+
+static void read_slice(server *s, const step *asked, PGresult **result) {
+    (void)s;
+    scope *where = scope_of(asked->call);
+    if (*result)
+        audit_note_passed(&where->audit, &where->mirror, asked->tag);
+}
+
+static void send_slice_if_due(server *s, const prepared *p, pgev_call *call, double now) {
+    scope *where = scope_of(call);
+    buf entries = {0};
+    if ((awaits_audit(p, &where->mirror) || now - where->mirror.checked > AUDIT_EVERY_MS) &&
+        audit_list_slice(&where->audit, &where->mirror, &entries, now))
+        send_check(s, &entries, STAMP_NAMES,
+                   (step){.read = read_slice, .call = call, .tag = where->audit.slice});
+    entries_free(&entries);
+}
+
+/* ---- Choosing ---- */
+
+/* Lists the entries of the statements that p watches, or of the others. */
+static void list_entries(server *s, const prepared *p, bool watched, buf *entries, double now) {
+    size_t count;
+    const stmt **all = listed(s, &count);
+    uint64_t mark = ++all[0]->scope->mirror.marks;
+    for (size_t i = 0; i < count; i++)
+        if (is_watched(all[i], p, now) == watched)
+            entries_add_unmarked(entries, &all[i]->proof->reach.entries, mark);
+    if (entries->failed)
+        conn_break(&s->conn, error_no_memory());
+}
+
+static bool any_names_are_due(const server *s, double now) {
+    size_t count;
+    const stmt **all = listed(s, &count);
+    for (size_t i = 0; i < count; i++)
+        if (names_are_due(all[i], now))
+            return true;
+    return false;
+}
 
 bool verify_send(server *s, pgev_call *call, stamp_kind up_to, bool mid_transaction, double now) {
-    size_t count, left = 0;
-    const stmt **all = listed(s, &count);
     if (s->verifier.statements.failed)
         conn_break(&s->conn, error_no_memory());
-    if (!count)
+    if (!s->verifier.statements.size)
         return false;
     if (mid_transaction) {
         prepared_command(s, OWN_CATCH_UP);
         prepared_command(s, OWN_SAVEPOINT);
     }
     prepared *p = choose_sentinel(s, call, mid_transaction);
-    for (size_t i = 0; i < count; i++)
-        if (!is_watched(all[i], p))
-            all[left++] = all[i];
-    if (left < count)
-        send_sentinel(s, p, call, mid_transaction, now);
-    if (left)
-        send_check(s, call, all, left, up_to, now);
+    buf watched = {0}, others = {0};
+    list_entries(s, p, true, &watched, now);
+    list_entries(s, p, false, &others, now);
+    if (watched.size)
+        send_sentinel(s, p, call, &watched);
+    if (others.size && any_names_are_due(s, now))
+        send_check(s, &others, STAMP_NAMES,
+                   (step){.read = read_names_check, .call = call, .tag = s->verifier.mark});
+    else if (others.size)
+        send_check(s, &others, up_to, (step){.call = call});
     if (mid_transaction)
         prepared_command(s, OWN_RELEASE);
+    else if (p) /* later on, a transaction's snapshot may be older than the audit */
+        send_slice_if_due(s, p, call, now);
+    entries_free(&watched);
+    entries_free(&others);
     buf_reset(&s->verifier.statements);
     return mid_transaction;
 }

@@ -1,6 +1,6 @@
 /* Makes a segment fail, before any of the user's statements runs, if the catalog has changed under
  * their proofs. A check compares their stamps, which takes tens of microseconds. Where statements
- * can be prepared, a sentinel soon stands in for it; see catalog/queries.h. */
+ * can be prepared, a sentinel soon stands in for it; see catalog/queries.h and catalog/audit.h. */
 #ifndef PGEV_SERVER_VERIFY_H
 #define PGEV_SERVER_VERIFY_H
 

@@ -3,7 +3,7 @@
 #ifndef PGEV_STATEMENT_SCOPE_H
 #define PGEV_STATEMENT_SCOPE_H
 
-#include "catalog/mirror.h"
+#include "catalog/audit.h"
 #include "config/call_settings.h"
 #include "sql/scan.h"
 
@@ -14,6 +14,7 @@ typedef struct scope {
     uint64_t id;
     call_settings *settings; /* that make it; NULL for the pool's own */
     mirror mirror;
+    audit audit;
     bool unreadable; /* the server will not give it the catalog, so nothing is proven */
     struct stmt *by_text[SQL_VERBATIM + 1];
 } scope;

@@ -1,4 +1,5 @@
 suites += {'file': 'abi.c', 'server': false}
+suites += {'file': 'audit.c', 'server': false}
 suites += {'file': 'cache.c', 'server': false}
 suites += {'file': 'endings.c'}
 suites += {'file': 'loop.c', 'server': false}

@@ -14,6 +14,7 @@ suites += {'file': 'classes.lua'}
 suites += {'file': 'company.lua'}
 suites += {'file': 'fence.lua'}
 suites += {'file': 'group_commit.lua'}
+suites += {'file': 'large_schema.lua'}
 suites += {'file': 'merged.lua'}
 suites += {'file': 'order_key.lua'}
 suites += {'file': 'poolers.lua'}
