@@ -1,8 +1,7 @@
 #include "catalog/queries.h"
 
-#include <inttypes.h>
-
 #include "catalog/queries/texts.h"
+#include "codec/number.h"
 #include "sql/quote.h"
 
 enum {
@@ -25,11 +24,20 @@ static void end_array(buf *text, size_t start) {
     buf_byte(text, '\0');
 }
 
+/* Not printf, since every segment with a sentinel comes here. */
+static void write_integer(buf *text, int64_t integer) {
+    char digits[NUMBER_TEXT_MAX];
+    buf_append(text, digits, (size_t)(int_write(digits, integer) - digits));
+}
+
 static void write_oids(buf *text, const buf *entries, entry_kind kind) {
     size_t start = text->size;
-    for (size_t i = 0; i < entries_count(entries); i++)
-        if (entries_at(entries, i)->kind == kind)
-            buf_printf(text, "%c%u", text->size == start ? '{' : ',', entries_at(entries, i)->oid);
+    for (size_t i = 0; i < entries_count(entries); i++) {
+        if (entries_at(entries, i)->kind != kind)
+            continue;
+        buf_byte(text, text->size == start ? '{' : ',');
+        write_integer(text, entries_at(entries, i)->oid);
+    }
     end_array(text, start);
 }
 
@@ -64,7 +72,7 @@ bool queries_write_params(buf *text, const buf *entries, stamp_kind up_to,
     write_names(text, entries, names, true);
     write_names(text, entries, names, false);
     buf_append(text, has_database ? "t" : "f", 2);
-    buf_printf(text, "%" PRId64, sum);
+    write_integer(text, sum);
     const char *at = entries->failed ? NULL : buf_string(text);
     for (size_t i = 0; at && i < QUERY_PARAMS; at += i < QUERY_PARAMS ? strlen(at) + 1 : 0)
         values[i++] = at;
