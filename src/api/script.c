@@ -197,7 +197,7 @@ static void go(server *s, size_t index, const segment_error *f) {
     if (sql) {
         call_note_sent(call, pgev_now());
         maybe_applied_sent(call);
-        session_note(s, (call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_SESSION)) |
+        session_note(s, (call->sql_flags & (SQL_RENAMES | SQL_DDL | SQL_HIDDEN_DDL | SQL_SESSION)) |
                             (s->state == SERVER_LEASED ? 0u : SQL_SESSION));
         pending_plain(s, sql, read_result, end_script);
     } else {

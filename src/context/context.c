@@ -108,6 +108,11 @@ void context_forget_schema(context *ctx) {
     context_forget_composites(ctx);
 }
 
+void context_suspect_schema(context *ctx) {
+    cache_suspect(&ctx->cache, pgev_now());
+    context_forget_composites(ctx);
+}
+
 pgev_error *context_closed_error(void) {
     return error_new(PGEV_E_CLOSED, "the pool is closed");
 }

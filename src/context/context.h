@@ -71,6 +71,8 @@ types *context_types(context *ctx);
 void context_forget_composites(context *ctx);
 /* The same, and so may what any statement means. */
 void context_forget_schema(context *ctx);
+/* It may have changed, in ways that the server gives no sign of. */
+void context_suspect_schema(context *ctx);
 pgev_error *context_closed_error(void);
 /* The error for one waiting call too many. */
 pgev_error *context_overflow_error(const context *ctx);

@@ -284,7 +284,7 @@ static pgev_error *choose_stmt(server *s, size_t first, size_t index) {
     bool private = s->call->lessons & CALL_FRESH || s->session.renamed;
     if (!private && !stmt_is_stale(old))
         return NULL;
-    if (s->session.changed_schema && index == first)
+    if (s->session.schema_changes && index == first)
         call_use_own_types(s->call);
     stmt *chosen = NULL;
     pgev_error *error = NULL;

@@ -58,6 +58,10 @@ void prepared_new_name(server *s, char name[PREPARED_NAME_SIZE]) {
                    ++table->names);
 }
 
+size_t prepared_total(const server *s) {
+    return HASH_COUNT(s->prepared.by_key);
+}
+
 /* ---- Dropping ---- */
 
 static void take_out(prepared_table *table, prepared *p, list *to) {

@@ -76,6 +76,9 @@ prepared *prepared_renew_sentinel(server *s, const scope *where, step parse);
 /* A prepared statement's result types cannot change, so its first result decides the format. */
 void prepared_note_format(prepared *p, bool binary);
 
+/* How many the backend should have, with the driver's own. */
+size_t prepared_total(const server *s);
+
 /* Sends it, as conn_query would. params may be NULL. */
 void prepared_send_own(server *s, own_statement which, const conn_params *params);
 /* Likewise for other SQL of the driver's own that is sent often. */

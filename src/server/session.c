@@ -1,5 +1,7 @@
 #include "server/session.h"
 
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "server/overlay.h"
 #include "server/settings.h"
@@ -103,7 +105,7 @@ void session_note(server *s, unsigned sql_flags) {
     state->unclean = state->sequences_used = true;
     state->dirty |= (sql_flags & SQL_SESSION) != 0;
     state->renamed |= (sql_flags & SQL_RENAMES) != 0;
-    state->changed_schema |= (sql_flags & SQL_DDL) != 0;
+    state->schema_changes |= sql_flags & (SQL_DDL | SQL_HIDDEN_DDL);
     if (!(sql_flags & SQL_PLANNED)) /* it may be a ROLLBACK TO */
         session_note_rollback(s);
     if (!(sql_flags & SQL_RESETS) || !server_may(s, MAY_KEEP_SESSION))
@@ -164,9 +166,11 @@ void session_note_transaction_end(server *s) {
 }
 
 static void flush_after_ddl(server *s) {
-    if (s->session.changed_schema)
+    if (s->session.schema_changes & SQL_DDL)
         context_forget_schema(s->context);
-    s->session.changed_schema = false;
+    else if (s->session.schema_changes)
+        context_suspect_schema(s->context);
+    s->session.schema_changes = 0;
 }
 
 void session_observe(server *s) {
@@ -243,6 +247,32 @@ static void discard_all(server *s) {
     fence_retake_stops(s);
 }
 
+static void read_prepared_count(server *s, const step *asked, PGresult **result) {
+    (void)asked;
+    s->session.must_discard =
+        PQntuples(*result) != 1 || strtoul(PQgetvalue(*result, 0, 0), NULL, 10) < prepared_total(s);
+}
+
+/* Preparing a service's statements again would cost far more than asking whether its holder has
+ * made or dropped any. */
+static void reset_after_holder(server *s) {
+    session *state = &s->session;
+    if (state->must_discard || !s->prepared.count || !s->backend.can_unlock) {
+        discard_all(s);
+        return;
+    }
+    state->timeout = TIMEOUT_DEFAULT;
+    state->renamed = true; /* the reset's own statements may be gone */
+    session_send_reset(s);
+    conn_query(&s->conn,
+               "SELECT pg_catalog.count(*) FROM pg_catalog.pg_prepared_statements"
+               " HAVING NOT pg_catalog.bool_or(from_sql)",
+               NULL);
+    pending_expect(s, read_prepared_count, NULL, 0);
+    state->dirty = state->renamed = state->sequences_used = false;
+    state->sequences_left = true;
+}
+
 bool session_reset(server *s) {
     session *state = &s->session;
     if (!server_may(s, MAY_KEEP_SESSION))
@@ -252,8 +282,8 @@ bool session_reset(server *s) {
         pending_command(s, "ROLLBACK");
         if (must_reset && !state->dirty)
             session_send_reset(s);
-    } else if (state->dirty) {
-        discard_all(s);
+    } else if (state->dirty || state->must_discard) {
+        reset_after_holder(s);
     } else if (must_reset) {
         session_send_reset(s);
     } else {

@@ -20,14 +20,15 @@ typedef struct session {
     int timeout;
     bool in_transaction;
     bool local_timeout; /* the transaction has a timeout of its own */
-    bool dirty;         /* its holder may have done anything to it, so it needs DISCARD ALL */
+    bool dirty;         /* its holder may have done anything to it, and may yet need that */
+    bool must_discard;  /* a holder has made or dropped prepared statements */
     bool unclean;       /* it has run something that is not proven to leave no state */
     bool holds_stops;   /* see fence.h */
     /* Who may have left it a value for lastval: an earlier caller; the present one. */
     bool sequences_left, sequences_used;
-    bool renamed;           /* names may not mean here what they do in other sessions */
-    call_settings *overlay; /* its holder's own settings, until it is reset */
-    bool changed_schema;    /* so the statement cache is emptied when its transaction ends */
+    bool renamed;            /* names may not mean here what they do in other sessions */
+    call_settings *overlay;  /* its holder's own settings, until it is reset */
+    unsigned schema_changes; /* SQL flags, for the cache to hear of when the transaction ends */
     /* Statements that have run in this transaction, whose tables no DDL can change until it ends.
      */
     uint64_t lockers[REMEMBERED_LOCKERS];

@@ -52,8 +52,12 @@ static bool awaits_first_check(const stmt *st) {
            !mirror_has_checked_wording(&st->scope->mirror, st->proof->reach.wording);
 }
 
-static bool names_are_due(const stmt *st, double now) {
-    return now - names_checked(st) > CHECK_EVERY_MS || awaits_first_check(st);
+static bool is_too_old(const server *s, double checked, double limit_ms, double now) {
+    return now - checked > limit_ms || checked <= s->context->cache.suspected;
+}
+
+static bool names_are_due(const server *s, const stmt *st, double now) {
+    return is_too_old(s, names_checked(st), CHECK_EVERY_MS, now) || awaits_first_check(st);
 }
 
 /* ---- The sentinel ---- */
@@ -101,9 +105,9 @@ static bool may_be_watched(const stmt *st) {
            !(p->reach.effects & EFFECT_UNWATCHED) && !proof_is_outdated(p, m);
 }
 
-static bool is_watched(const stmt *st, const prepared *p, double now) {
+static bool is_watched(const server *s, const stmt *st, const prepared *p, double now) {
     return p && st->proof->reach.edition <= p->sentinel.edition && may_be_watched(st) &&
-           !awaits_audit(p, &st->scope->mirror) && !names_are_due(st, now);
+           !awaits_audit(p, &st->scope->mirror) && !names_are_due(s, st, now);
 }
 
 /* A mirror grows in bursts, so a new sentinel is made only once checks have cost as much. */
@@ -164,7 +168,8 @@ static void read_slice(server *s, const step *asked, PGresult **result) {
 static void send_slice_if_due(server *s, const prepared *p, pgev_call *call, double now) {
     scope *where = scope_of(call);
     buf entries = {0};
-    if ((awaits_audit(p, &where->mirror) || now - where->mirror.checked > AUDIT_EVERY_MS) &&
+    if ((awaits_audit(p, &where->mirror) ||
+         is_too_old(s, where->mirror.checked, AUDIT_EVERY_MS, now)) &&
         audit_list_slice(&where->audit, &where->mirror, &entries, now))
         send_check(s, &entries, STAMP_NAMES,
                    (step){.read = read_slice, .call = call, .tag = where->audit.slice});
@@ -179,7 +184,7 @@ static void list_entries(server *s, const prepared *p, bool watched, buf *entrie
     const stmt **all = listed(s, &count);
     uint64_t mark = ++all[0]->scope->mirror.marks;
     for (size_t i = 0; i < count; i++)
-        if (is_watched(all[i], p, now) == watched)
+        if (is_watched(s, all[i], p, now) == watched)
             entries_add_unmarked(entries, &all[i]->proof->reach.entries, mark);
     if (entries->failed)
         conn_break(&s->conn, error_no_memory());
@@ -189,7 +194,7 @@ static bool any_names_are_due(const server *s, double now) {
     size_t count;
     const stmt **all = listed(s, &count);
     for (size_t i = 0; i < count; i++)
-        if (names_are_due(all[i], now))
+        if (names_are_due(s, all[i], now))
             return true;
     return false;
 }

@@ -43,7 +43,7 @@ static const struct {
     {"load", NULL, {SQL_SESSION, NO_LOAD}},
     {"call", NULL, {SQL_COMMITS, NULL}},
     /* Its body is a string, and may do anything. */
-    {"do", NULL, {CHANGES_SCHEMA | SQL_SESSION | SQL_COMMITS, NULL}},
+    {"do", NULL, {SQL_HIDDEN_DDL | SQL_RENAMES | SQL_SESSION | SQL_COMMITS, NULL}},
     {"cluster reindex vacuum", NULL, {RUNS_OUTSIDE, NULL}},
     {"create drop", "database subscription tablespace", {CHANGES_SCHEMA | RUNS_OUTSIDE, NULL}},
     {"alter", "subscription system", {CHANGES_SCHEMA | RUNS_OUTSIDE, NULL}},

@@ -27,7 +27,9 @@ enum {
     /* One SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE or MERGE, whatever functions it names. */
     SQL_PLANNED = 1 << 9,
     /* It has a literal such as 'now'. If that is read as a time, preparing would freeze it. */
-    SQL_PRESENT = 1 << 10
+    SQL_PRESENT = 1 << 10,
+    /* DO, whose body may or may not change the schema. */
+    SQL_HIDDEN_DDL = 1 << 11
 };
 
 typedef enum sql_style {

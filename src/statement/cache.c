@@ -100,6 +100,10 @@ void cache_flush(cache *c) {
     c->flushes++;
 }
 
+void cache_suspect(cache *c, double now) {
+    c->suspected = now;
+}
+
 void cache_free(cache *c) {
     cache_flush(c);
     scope *each = c->by_settings;

@@ -14,6 +14,7 @@ typedef struct cache {
     size_t capacity, regular_count, probation_count, text_bytes;
     uint64_t next_id, uses;
     uint64_t flushes;
+    double suspected;   /* a check of names counts only if it came after this */
     list due;           /* scopes whose mirrors need an inspection */
     uint64_t due_since; /* the count of uses when the first of them fell due */
     stmt *on_trial;     /* one whose literals the server should be asked about; see sql/present.h */
@@ -24,6 +25,7 @@ bool cache_init(cache *c, size_t capacity);
 void cache_free(cache *c);
 /* Forgets every statement, and all that it knew of the catalog. */
 void cache_flush(cache *c);
+void cache_suspect(cache *c, double now);
 /* The scope for a call's settings, which lasts until the next is asked for. NULL with no memory. */
 scope *cache_scope(cache *c, const call_settings *settings);
 /* These give a reference, or return an error. */

@@ -43,7 +43,7 @@ static void other_commands_and_several_statements_share_nothing(void **state) {
           "REFRESH MATERIALIZED VIEW CONCURRENTLY v", "COPY t TO '/f'", "(",
           "COPY (SELECT 1 FROM stdin) TO '/f'");
     CLASS(SQL_COMMITS, NULL, "CALL p()");
-    CLASS(DDL | SQL_SESSION | SQL_COMMITS, NULL, "DO $$ BEGIN END $$");
+    CLASS(SQL_HIDDEN_DDL | SQL_RENAMES | SQL_SESSION | SQL_COMMITS, NULL, "DO $$ BEGIN END $$");
 }
 
 static void a_literal_that_may_name_the_present_is_noted(void **state) {

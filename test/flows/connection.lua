@@ -107,6 +107,45 @@ t.each_mode("the pool's settings and cached statements work again after the rese
   t.equal(value(db, SQL, { " " }), "7s 2031-02-03")
 end)
 
+local function prepared_statements(db)
+  return value(db, "SELECT string_agg(name, ' ') FROM pg_prepared_statements WHERE statement LIKE '%AS kept'")
+end
+
+for holder, hold in pairs {
+  ["a connection"] = function(db)
+    return db:connection(function(conn)
+      make_a_mess(conn)
+      t.ok(conn:execute "DEALLOCATE mine")
+    end)
+  end,
+  ["a script"] = function(db) return db:script "SELECT set_config('work_mem', '9MB', false); SELECT 2" end,
+  ["a DO block"] = function(db) return db:execute "DO $$ BEGIN LISTEN somewhere; END $$" end,
+  ["a temporary table"] = function(db)
+    return db:transaction(function(tx) tx:execute "CREATE TEMP TABLE scratch (n int)" end)
+  end,
+} do
+  t.test("the reset after " .. holder .. " keeps the pool's prepared statements", function()
+    local db = t.pool { pool_size = 1 }
+    t.warm(db.query, db, "SELECT ?::int AS kept", { 1 })
+    local before = assert(prepared_statements(db))
+    t.ok(hold(db))
+    flows.assert_clean(db)
+    t.warm(db.query, db, "SELECT ?::int AS kept", { 1 })
+    t.equal(prepared_statements(db), before)
+  end)
+end
+
+for _, sql in ipairs { "PREPARE mine AS SELECT 1", "DEALLOCATE ALL" } do
+  t.test("the server tells when a holder's function has run " .. sql, function()
+    local db = t.pool { pool_size = 1 }
+    t.warm(db.query, db, "SELECT ?::int AS kept", { 1 })
+    t.ok(db:execute(("DO $$ BEGIN EXECUTE '%s'; END $$"):format(sql)))
+    t.equal(t.ok(db:transaction(function(tx) return value(tx, "SELECT ?::int AS kept", { 2 }) end)), 2)
+    flows.assert_clean(db)
+    t.equal(db:stats().create_total, 1)
+  end)
+end
+
 t.each_mode("the same SQL on two sessions' temporary tables takes each one's types", function(db)
   for _, case in ipairs { { "int", 7 }, { "jsonb", { a = 1 } }, { "text[]", { "a" } }, { "text", "007" } } do
     t.ok(db:connection(function(conn)

@@ -49,6 +49,14 @@ at_both_ages("a function that is moved to shadow another is seen within 3 s", fu
   t.equal(t.ok(db:query_one(sql, { "007" })), { echo = "007" })
 end)
 
+at_both_ages("a function that the pool's own DO block makes is seen at once", function(warm)
+  t.sql "CREATE FUNCTION next.echo(int) RETURNS text RETURN $1::text"
+  local db, sql = kit.pool { settings = { search_path = "live, next" } }, "SELECT echo(?)"
+  warm(db, sql, { "007" })
+  t.ok(db:execute "DO $$ BEGIN CREATE FUNCTION live.echo(text) RETURNS text RETURN $1; END $$")
+  t.equal(t.ok(db:query_one(sql, { "007" })), { echo = "007" })
+end)
+
 at_both_ages("a table that shadows one in a function's body is seen within 3 s", function(warm)
   t.sql [[CREATE TABLE next.prices (n int); CREATE FUNCTION next.price(int) RETURNS int8 LANGUAGE plpgsql AS $$
     BEGIN RETURN (SELECT count(*) FROM prices); END $$]]
