@@ -41,6 +41,30 @@ t.test("a row from a transaction keeps its settings after the commit", function(
   t.equal(owner(row), "player/2")
 end)
 
+t.test("the rows that create_many returns keep that call's settings", function(db)
+  local given = { returning = "*", settings = kit.as(2) }
+  for id, visits in ipairs { visits_on(db), visits_on(db:with { settings = kit.as(1) }) } do
+    t.equal(owner(t.ok(visits:create_many({ { id = id } }, given)).rows[1]), "player/2")
+    t.equal(owner(t.ok(visits:create { id = -id })), id == 1 and "pgev" or "player/1")
+  end
+  t.equal(owner(t.ok(db:transaction(function(tx)
+    return t.ok(visits_on(db):using(tx):create_many_async({ { id = 3 } }, given):await()).rows[1]
+  end))), "player/2")
+end)
+
+t.test("a view's sets and rows refuse to lose any one of its settings", function(db)
+  local visits = visits_on(db):using(db:with { settings = kit.as(1) })
+  local row = t.ok(visits:create { id = 1 })
+  t.ok(db:transaction(function(tx)
+    t.raises("the setting 'role'", row.delete, row, tx)
+  end, { settings = { lock_timeout = 100, ["app.tenant"] = 1 } }))
+  local roleless = db:with { settings = { ["APP.tenant"] = 2 } }
+  t.raises("the setting 'role'", visits.using, visits, roleless)
+  t.equal(t.ok(visits:using(roleless:with { settings = { ROLE = "player" } }):create { id = 2 }).who, "player/2")
+  local with_role = visits:search(nil, { settings = { Role = "auditor" } })
+  t.equal(t.ok(with_role:using(roleless):create { id = 3 }).who, "auditor/2")
+end)
+
 t.test("a view's rows refuse a transaction that has no settings", function(db)
   local view = db:with { settings = kit.as(1) }
   local visits = visits_on(view)

@@ -61,6 +61,17 @@ local function settings_of(executor)
   return executor._settings and executor:_settings()
 end
 
+-- Without its role or its tenant, a statement could reach every tenant's rows.
+local function refuse_to_lose(held, offered, own)
+  local kept = options.merge_settings(offered or NO_OPTIONS, own or NO_OPTIONS) --[[@as table]]
+  for name in pairs(held) do
+    if kept[name:lower()] == nil then
+      pg.misuse(("this row or result set has the setting '%s', and would lose it on a pool, a view, a transaction "
+        .. "or a connection that lacks it: begin the transaction on the view"):format(name))
+    end
+  end
+end
+
 ---Gives the same link, with these options added to its own.
 ---@param given table
 ---@return pgev.orm.Link
@@ -80,9 +91,9 @@ function Link:to(executor)
     return self
   end
   local link, settings = redirect(self, executor), settings_of(executor)
-  if not settings and settings_of(self.executor) then
-    pg.misuse("this row or result set has a view's settings, and would lose them on a pool, a transaction or a "
-      .. "connection that has none: begin the transaction on the view")
+  local held = settings_of(self.executor)
+  if held then
+    refuse_to_lose(held, settings, self.options.settings)
   end
   -- At level 0 it is another pool's transaction, whose rows are not in this pool's database.
   if link:in_transaction() and self.pool:transaction_level() > 0 then

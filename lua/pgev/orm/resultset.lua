@@ -288,11 +288,12 @@ function plans.create_many(rs, rows, given)
   given = rs.link:options_with(given, "insert")
   local wants_names = given.names
   given.names = true
+  local link = given.settings and rs.link:with { settings = given.settings } or rs.link -- for the returned rows
   return function()
-    local ok, result = rs.link.executor:insert(rs.source.path, rows, given)
+    local ok, result = link.executor:insert(rs.source.path, rows, given)
     if ok and result.names then
-      rs.link:inspect(rs.source, result.rows, result.names)
-      prefetch.complete(rs.link, rs.source, result.rows, {})
+      link:inspect(rs.source, result.rows, result.names)
+      prefetch.complete(link, rs.source, result.rows, {})
       result.names = wants_names and result.names or nil
     end
     return ok, result
