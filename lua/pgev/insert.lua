@@ -37,6 +37,7 @@ local values = require "pgev.values"
 ---@field given pgev.InsertOptions
 ---@field call_options table
 ---@field refers_to_itself boolean? Whether the table has a foreign key to itself, once that is known.
+---@field is_split boolean? Whether the rows have taken more than one statement.
 
 local insert = {}
 
@@ -77,8 +78,7 @@ local function send_all(handle, job, first_part, grouping)
     ok, result = chunk.send(handle, job, part, grouping, result --[[@as pgev.Inserted]])
     first = first + part.count
   end
-  if not ok and job.refers_to_itself and result.sqlstate == FOREIGN_KEY_VIOLATION
-    and (grouping ~= "whole" or first_part.count < #job.rows) then
+  if not ok and job.refers_to_itself and job.is_split and result.sqlstate == FOREIGN_KEY_VIOLATION then
     result.message = result.message .. " (the rows were split over several statements: put each row after those "
       .. "that it refers to, or make the constraint DEFERRABLE INITIALLY DEFERRED)"
   end
@@ -143,19 +143,11 @@ local function send_without_jit(tx, job, part, is_small, restores)
   return sent, result
 end
 
--- Without one, a few rows cost the planner far too little for JIT to start.
-local function has_subquery(job, part)
-  if not (part.has_fragments or job.plan.fragments[1]) then
-    return false
-  end
-  local text = tostring((statement.for_rows(job.plan, part.chunk, 0, part.count)))
-  return text:lower():find "%f[%w_]select%f[^%w_]" ~= nil
-end
-
 local function send_job(level, job, part)
   local width = #job.plan.columns
   local is_small = part.count == #job.rows and (part.count == 1 or width > 0 and part.count * width <= FEW_VALUES)
-  local is_plain = is_small and not has_subquery(job, part)
+  -- Without a subquery, a few rows cost the planner far too little for JIT to start.
+  local is_plain = is_small and not (job.plan.has_subquery or statement.rows_have_subquery(job.plan, part))
   local function send(handle)
     if is_plain then
       return send_with_repeats(handle, job, part, "whole")

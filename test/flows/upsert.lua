@@ -137,6 +137,29 @@ t.test("rows may refer to later ones within a chunk, and beyond it the error say
   end
 end)
 
+t.test("a subquery in a row sees the rows before it", function(db)
+  for _, size in ipairs { 2, 200 } do
+    t.sql "TRUNCATE nodes, probes"
+    t.ok(db:insert("probes", rows_of(size, function() return { n = pg.sql "(SELECT count(*) FROM probes)" } end)))
+    t.equal(t.sql "SELECT count(DISTINCT n) FROM probes", tostring(size))
+    t.ok(db:insert("nodes", rows_of(size, function(i)
+      return { id = i, body = "n" .. i, other = pg.sql("(SELECT id FROM nodes WHERE body = ?)", { "n" .. i - 1 }) }
+    end)))
+    t.equal(t.sql "SELECT count(*) FROM nodes WHERE other = id - 1", tostring(size - 1))
+  end
+  local ahead = { { id = -1, other = pg.sql "(SELECT -2)" }, { id = -2, other = -2 } }
+  t.contains(t.fails("constraint_violation", db:insert("nodes", ahead)).message, "split")
+end)
+
+t.test("returned rows that cannot be read give an error, also where a key came twice", function()
+  local db = t.pool { decode = { text = function() error "unreadable" end } }
+  local given = { on_conflict = "v", update = true, returning = "v" }
+  for _, second in ipairs { "b", "a" } do
+    local err = t.fails("decode_failed", db:insert("tags", { { v = "a" }, { v = second } }, given))
+    t.equal({ err.maybe_applied, err.index }, { true })
+  end
+end)
+
 t.test("JIT is off for many rows and for subqueries, and on again afterwards", function()
   local db = t.pool { settings = { jit = "on" }, pool_size = 1, query_timeout_ms = 60000 }
   local pooled = t.pool { settings = { jit = "on" }, pooler = true, query_timeout_ms = 60000 }

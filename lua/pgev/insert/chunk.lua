@@ -100,11 +100,15 @@ end
 ---@return pgev.Inserted|pgev.Error
 function chunk.send(handle, job, part, grouping, outcome)
   local queries, skipped, call_options = {}, 0, job.call_options
+  if grouping == "whole" and statement.rows_have_subquery(job.plan, part) then
+    grouping = "rows" -- a subquery does not see the rows of its own statement
+  end
   while skipped < part.count do
     local size = next_size(part, #job.plan.columns, grouping, part.count - skipped)
     queries[#queries + 1] = statement.for_rows(job.plan, part.chunk, skipped, size)
     skipped = skipped + size
   end
+  job.is_split = job.is_split or queries[2] ~= nil or part.count < #job.rows
   if grouping == "whole" and part.count > 1 then -- its text is unlikely to come again
     call_options = options.pick(call_options, "call")
     call_options.prepare = false
@@ -114,6 +118,9 @@ function chunk.send(handle, job, part, grouping, outcome)
     return false, blame(results, job, part, grouping)
   end
   for _, result in ipairs(results) do
+    if result.err then -- the batch has committed, but these rows cannot be read
+      return false, blame(result.err, job, part, grouping)
+    end
     outcome.affected = outcome.affected + result.affected
     if outcome.rows then
       table.move(result.rows, 1, #result.rows, #outcome.rows + 1, outcome.rows)

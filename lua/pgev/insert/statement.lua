@@ -11,6 +11,7 @@ local statement = {}
 ---@field target string As SQL.
 ---@field columns string[]
 ---@field updates boolean Whether a conflict updates the stored row.
+---@field has_subquery boolean? Among the fragments of the tail.
 ---@field package head string
 ---@field package tail string
 ---@field fragments pgev.Fragment[] For the placeholders of the tail.
@@ -45,7 +46,12 @@ local function without(names, unwanted)
   return left
 end
 
+local function has_subquery(fragment)
+  return tostring(fragment):lower():find "%f[%w_]select%f[^%w_]" ~= nil
+end
+
 local function bind(plan, fragment)
+  plan.has_subquery = plan.has_subquery or has_subquery(fragment)
   plan.fragments[#plan.fragments + 1] = fragment
   return "?"
 end
@@ -139,6 +145,13 @@ end
 
 local function values_list(width, count)
   return width == 0 and "DEFAULT VALUES" or "VALUES " .. ("(" .. ("?"):rep(width, ", ") .. ")"):rep(count, ", ")
+end
+
+---@param plan pgev.insert.Plan
+---@param part pgev.insert.Part
+---@return boolean
+function statement.rows_have_subquery(plan, part)
+  return part.has_fragments and has_subquery(part.chunk:bind(values_list(#plan.columns, part.count), 0, part.count))
 end
 
 ---The statement for count rows of a chunk. With no columns, count is 1.
