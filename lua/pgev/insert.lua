@@ -44,7 +44,7 @@ local insert = {}
 local MOST_COLUMNS = 1600 -- the server's limit
 -- Up to this many, one statement that is parsed afresh costs less than a transaction.
 local FEW_VALUES = 128
-local ROW_UPDATED_TWICE, FOREIGN_KEY_VIOLATION = "21000", "23503"
+local ROW_UPDATED_TWICE, FOREIGN_KEY_VIOLATION, IN_FAILED_TRANSACTION = "21000", "23503", "25P02"
 
 local function refuse(handle, job, index, problem)
   local err = errors.new("invalid_parameter", ("row %d %s"):format(index, problem), { index = index })
@@ -99,6 +99,7 @@ end
 -- The server updates no row twice in one statement, and only it knows which keys are equal. When it
 -- refuses, each row gets a statement of its own.
 local function send_with_repeats(handle, job, part, grouping)
+  local refusal
   if not job.plan.updates or #job.rows == 1 then
     return send_all(handle, job, part, grouping)
   elseif job.given.pipeline ~= false then -- such a call is never run again
@@ -114,8 +115,11 @@ local function send_with_repeats(handle, job, part, grouping)
     if ok or result.sqlstate ~= ROW_UPDATED_TWICE then
       return ok, result
     end
+    refusal = result
   end
-  return send_all(handle, job, part, "rows") -- outside a transaction they are few, and so one batch
+  local ok, result = send_all(handle, job, part, "rows") -- outside a transaction they are few, and so one batch
+  -- A transaction that the caller's own BEGIN opened has no savepoint, and so is lost.
+  return ok, not ok and result.sqlstate == IN_FAILED_TRANSACTION and refusal or result
 end
 
 -- Rows may refer to later rows of their own statement, so on such a table they stay together.

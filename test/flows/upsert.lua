@@ -106,6 +106,15 @@ t.test("an upsert that is sent again keeps its order_key's turn", function(db)
   t.ok(first:await())
 end)
 
+t.test("inside the caller's own BEGIN, the error names the key that came twice as its cause", function(db)
+  t.ok(db:connection(function(conn)
+    t.ok(conn:execute "BEGIN")
+    local _, err = conn:insert("items", rows_of(2, function() return items(1)[1] end), ADD)
+    t.equal(err.sqlstate, "21000")
+    t.ok(conn:execute "ROLLBACK")
+  end))
+end)
+
 t.test("a failed upsert fails its transaction, with the server's error", function(db)
   local rows = items(2)
   rows[2].count = 2e9
