@@ -118,7 +118,7 @@ local function compare_arrays()
     local met, smallest = true, nil
     for _, count in ipairs { 5000, 50000, 500000 } do
         local rows, own, node = make_tagged(count), {}, {}
-        local calls = count > ROWS and 1 or CALLS
+        local calls = count > 10 * ROWS and 1 or CALLS -- one cycle of either collector can tip a median of three
         for _ = 1, 3 do
             for _ = 1, calls do
                 assert(db:execute "TRUNCATE tagged")
