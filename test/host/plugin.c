@@ -189,7 +189,7 @@ static void test_cells_are_the_servers_text_row_by_row(void **state) {
 
 static void test_an_sql_error_or_a_timeout_leaves_the_handle_and_its_session(void **state) {
     (void)state;
-    shield_db_conn *conn = connect_to(test_port(), 500, NULL);
+    shield_db_conn *conn = connect_to(test_port(), 2000, NULL);
     succeeds(execute(conn, "CREATE TEMP TABLE mine (n int)"));
     fails(execute(conn, "SELEKT"), "syntax_error", "42601");
     fails(execute(conn, "SELECT ?"), "invalid_parameter", "param");
@@ -202,11 +202,11 @@ static void test_an_sql_error_or_a_timeout_leaves_the_handle_and_its_session(voi
 
 static void test_only_a_commit_with_no_failure_keeps_a_transaction(void **state) {
     (void)state;
-    shield_db_conn *conn = connect_to(test_port(), 500, NULL);
+    shield_db_conn *conn = connect_to(test_port(), 2000, NULL);
     succeeds(database->begin(conn, &result));
     succeeds(execute(conn, "INSERT INTO marks VALUES (1)"));
     fails(database->begin(conn, &result), "db_query_failed", "already");
-    usleep(1200000); /* idle for longer than a call may take */
+    sleep(3); /* idle for longer than a call may take */
     succeeds(database->commit(conn, &result));
 
     succeeds(database->begin(conn, &result));

@@ -112,7 +112,8 @@ end
 t.equal(replies[send(function() return number(1) end, false)][2], 1)
 
 -- Otherwise it suspends, and other messages run meanwhile.
-local slow = send(function() return db:query("SELECT pg_sleep(50)", nil, { timeout_ms = 1000 }) end)
+local SLEEP = "SELECT pg_sleep(50)"
+local slow = send(function() return db:query(SLEEP) end)
 local sums = {}
 for i = 1, 20 do
   sums[i] = send(function() return number(i) + number(100) end)
@@ -121,7 +122,12 @@ for i, sum in ipairs(sums) do
   t.equal(reply_to(sum), i + 100)
 end
 t.equal({ replies[slow], pending_calls() }, { nil, 1 })
+local STOP = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query = ?"
+repeat
+  t.ok(reply_to(send(function() return db:query(STOP, { SLEEP }) end)))
+until replies[slow]
 t.fails("timeout", reply_to(slow))
+t.fails("timeout", reply_to(send(function() return db:query(SLEEP, nil, { timeout_ms = 100 }) end)))
 
 -- A future that nobody awaits goes on, and a subscription made on the main thread is served.
 local heard

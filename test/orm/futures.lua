@@ -513,7 +513,7 @@ t.test("a failure is logged if its only waiter was closed before it came", funct
   t.eventually(function()
     collectgarbage()
     return t.logs[1]
-  end, 5000)
+  end)
   t.contains(t.logs[1], "no_such_column")
 end)
 

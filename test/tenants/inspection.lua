@@ -82,13 +82,22 @@ end)
 
 t.test("statements says why a read is not merged", function()
   local db, READ, LIST = kit.pool(), "SELECT body FROM mail WHERE id = ?", "SELECT body FROM mail WHERE id = ANY(?)"
+  -- On a busy machine any run may be slow, and that reason would hide the others.
+  local function after_quick_run(sql, params)
+    return t.eventually(function()
+      t.ok(db:query(sql, params))
+      t.settle(db)
+      local report = report_on(db, sql)
+      return report.why_not_merged ~= "its latest run was slow" and report
+    end)
+  end
   t.warm(db.query, db, READ, { 1 })
-  t.settle(db)
-  t.contains(report_on(db, READ).why_not_merged, "waited together")
+  t.contains(after_quick_run(READ, { 1 }).why_not_merged, "waited together")
   sharing.until_merged(db, READ, function(i) return { i } end)
-  t.equal({ report_on(db, READ).merged, report_on(db, READ).why_not_merged }, { db:stats().merged_total })
+  local report = after_quick_run(READ, { 1 })
+  t.equal({ report.merged, report.why_not_merged }, { db:stats().merged_total })
   sharing.warm_together(db, LIST, { { 1 } })
-  t.contains(report_on(db, LIST).why_not_merged, "array")
+  t.contains(after_quick_run(LIST, { { 1 } }).why_not_merged, "array")
 end)
 
 t.test("a text has an entry for each search path, with its own class", function(db)

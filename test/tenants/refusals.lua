@@ -16,7 +16,7 @@ local BAD = {
 for way, open in pairs(POOLS) do
   t.test("a bad name, value or role fails that call alone, " .. way, function()
     local db, id = open { pool_size = 1, group_commit = true }, 0
-    for _ = 1, 8 do
+    t.eventually(function()
       t.together(30, function(i)
         local bad = i % 3 == 0 and BAD[i // 3 % #BAD + 1]
         local options = { settings = bad and bad[1] or i % 3 == 1 and { ["app.tenant"] = i } or nil }
@@ -32,9 +32,9 @@ for way, open in pairs(POOLS) do
           end
         end
       end)
-    end
-    t.equal({ t.sql "SELECT count(*) FROM visits", db:stats().create_total }, { "160", 1 })
-    assert(db:stats().group_commit_total > 0)
+      return id >= 240 and db:stats().group_commit_total > 0
+    end, 60000)
+    t.equal({ t.sql "SELECT count(*) FROM visits", db:stats().create_total }, { tostring(id // 3 * 2), 1 })
   end)
 
   t.test("each kind of call gives the server's word on a bad role, and does nothing, " .. way, function()

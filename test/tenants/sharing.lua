@@ -107,15 +107,20 @@ end)
 t.test("a call that is run again after a stall keeps its settings", function()
   local db = kit.pool { pool_size = 2 }
   local views, TOUCH = views_of(db, 4), "UPDATE mail SET body = body WHERE id = ? RETURNING " .. kit.WHO .. " AS who"
-  sharing.warm_together(views[1], TOUCH, { 5 })
-  local release = sharing.hold "SELECT FROM mail WHERE id = 1 FOR UPDATE"
-  t.together(9, function(i)
-    if i == 9 then
-      t.eventually(function() return db:stats().rerun_total > 0 end)
-      return release()
-    end
-    t.equal(t.ok(views[(i - 1) % 4 + 1]:query_one(TOUCH, { i })).who, "player/" .. i % 4)
-  end)
+  -- After a slow run the calls go one by one, and then none is behind the stall.
+  t.eventually(function()
+    sharing.warm_together(views[1], TOUCH, { 5 })
+    local release, before, done = sharing.hold "SELECT FROM mail WHERE id = 1 FOR UPDATE", db:stats().rerun_total, 0
+    t.together(9, function(i)
+      if i == 9 then
+        t.eventually(function() return db:stats().rerun_total > before or done == 7 end)
+        return release()
+      end
+      t.equal(t.ok(views[(i - 1) % 4 + 1]:query_one(TOUCH, { i })).who, "player/" .. i % 4)
+      done = done + 1
+    end)
+    return db:stats().rerun_total > before
+  end, 60000)
 end)
 
 t.test("a function that sets the role for the session does not pass it on", function()

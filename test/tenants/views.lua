@@ -4,7 +4,8 @@ local pg = require "pgev"
 local shield = require "pgev.shield"
 local t = require "support"
 
-local SLEEP = "SELECT pg_sleep(0.4)"
+-- Both outlast the view's timeout, and neither outlasts the pool's.
+local SLEEP, NAP = "SELECT pg_sleep(30)", "SELECT pg_sleep(0.4)"
 
 t.test("settings merge by name, whatever its case, and the innermost win", function(db)
   local realm = db:with { settings = kit.as(1) }
@@ -41,7 +42,8 @@ t.test("a view keeps its pool and its options through collections", function()
   t.equal(kit.who(view), "player/" .. ("x"):rep(100))
 end)
 
-t.test("a view's timeout is the default of its calls, and of those in its leases", function(db)
+t.test("a view's timeout is the default of its calls, and of those in its leases", function()
+  local db = kit.pool()
   local hasty = db:with { timeout_ms = 50 }:with { tag = "narrowed" }
   local function sleep(on)
     return on:query(SLEEP)
@@ -53,8 +55,8 @@ t.test("a view's timeout is the default of its calls, and of those in its leases
   t.fails("timeout", hasty:transaction(sleep))
   t.fails("timeout", hasty:connection(sleep))
   t.fails("timeout", db:connection(function(conn) return conn:transaction(sleep) end, { timeout_ms = 50 }))
-  t.ok(hasty:query(SLEEP, nil, { timeout_ms = 0 }))
-  t.ok(hasty:transaction(sleep, { timeout_ms = 0 }))
+  t.ok(hasty:query(NAP, nil, { timeout_ms = 0 }))
+  t.ok(hasty:transaction(function(tx) return tx:query(NAP) end, { timeout_ms = 0 }))
 end)
 
 t.test("a view's group_commit replaces the pool's, and a call's replaces that", function()
