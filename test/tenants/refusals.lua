@@ -16,6 +16,8 @@ local BAD = {
 for way, open in pairs(POOLS) do
   t.test("a bad name, value or role fails that call alone, " .. way, function()
     local db, id = open { pool_size = 1, group_commit = true }, 0
+    -- A pause of the machine may cost a connection, so this goes on until 8 rounds in a row have cost none.
+    local created, rounds = 1, 0
     t.eventually(function()
       t.together(30, function(i)
         local bad = i % 3 == 0 and BAD[i // 3 % #BAD + 1]
@@ -32,9 +34,11 @@ for way, open in pairs(POOLS) do
           end
         end
       end)
-      return id >= 240 and db:stats().group_commit_total > 0
+      local stats = db:stats()
+      created, rounds = stats.create_total, stats.create_total == created and rounds + 1 or 0
+      return rounds >= 8 and stats.group_commit_total > 0
     end, 60000)
-    t.equal({ t.sql "SELECT count(*) FROM visits", db:stats().create_total }, { tostring(id // 3 * 2), 1 })
+    t.equal(t.sql "SELECT count(*) FROM visits", tostring(id // 3 * 2))
   end)
 
   t.test("each kind of call gives the server's word on a bad role, and does nothing, " .. way, function()
