@@ -106,6 +106,15 @@ t.test("an upsert that is sent again keeps its order_key's turn", function(db)
   t.ok(first:await())
 end)
 
+t.test("inside the caller's own BEGIN, the error names the key that came twice as its cause", function(db)
+  t.ok(db:connection(function(conn)
+    t.ok(conn:execute "BEGIN")
+    local _, err = conn:insert("items", rows_of(2, function() return items(1)[1] end), ADD)
+    t.equal(err.sqlstate, "21000")
+    t.ok(conn:execute "ROLLBACK")
+  end))
+end)
+
 t.test("a failed upsert fails its transaction, with the server's error", function(db)
   local rows = items(2)
   rows[2].count = 2e9
@@ -134,6 +143,29 @@ t.test("rows may refer to later ones within a chunk, and beyond it the error say
   for _, size in ipairs { 2, 200, 3000 } do
     t.equal(t.ok(ring(size, "")).affected, size)
     t.sql "TRUNCATE nodes"
+  end
+end)
+
+t.test("a subquery in a row sees the rows before it", function(db)
+  for _, size in ipairs { 2, 200 } do
+    t.sql "TRUNCATE nodes, probes"
+    t.ok(db:insert("probes", rows_of(size, function() return { n = pg.sql "(SELECT count(*) FROM probes)" } end)))
+    t.equal(t.sql "SELECT count(DISTINCT n) FROM probes", tostring(size))
+    t.ok(db:insert("nodes", rows_of(size, function(i)
+      return { id = i, body = "n" .. i, other = pg.sql("(SELECT id FROM nodes WHERE body = ?)", { "n" .. i - 1 }) }
+    end)))
+    t.equal(t.sql "SELECT count(*) FROM nodes WHERE other = id - 1", tostring(size - 1))
+  end
+  local ahead = { { id = -1, other = pg.sql "(SELECT -2)" }, { id = -2, other = -2 } }
+  t.contains(t.fails("constraint_violation", db:insert("nodes", ahead)).message, "split")
+end)
+
+t.test("returned rows that cannot be read give an error, also where a key came twice", function()
+  local db = t.pool { decode = { text = function() error "unreadable" end } }
+  local given = { on_conflict = "v", update = true, returning = "v" }
+  for _, second in ipairs { "b", "a" } do
+    local err = t.fails("decode_failed", db:insert("tags", { { v = "a" }, { v = second } }, given))
+    t.equal({ err.maybe_applied, err.index }, { true })
   end
 end)
 
