@@ -15,6 +15,7 @@ local values = require "pgev.pgmoon.values"
 ---@field leased boolean?
 ---@field failed boolean?
 ---@field changed_session boolean?
+---@field locked_session boolean? of a transaction: it took a session's advisory lock, which no rollback would release
 
 ---@class pgev.pgmoon.Session
 ---@field client any
@@ -114,7 +115,7 @@ function Session:end_levels(outermost, commits)
     local level = table.remove(levels)
     local err = level.leased and self:finish_lease(commits and not failure)
     failure = failure or commits and err or nil
-    if commits and not failure and level.changed_session then
+    if level.locked_session or commits and not failure and level.changed_session then
       if i > 1 then
         levels[i - 1].changed_session = true
       else
@@ -253,7 +254,10 @@ function Session:route(pg, statement, params, oids, raw_results)
   local result
   result, err = self:send(pg, statement, params, oids, raw_results)
   if level then
-    level.changed_session = level.changed_session or leaves_state and not self.held
+    if leaves_state and not self.held then
+      level.changed_session = true
+      transaction.locked_session = transaction.locked_session or statement.source:lower():find "advisory_lock" ~= nil
+    end
   elseif self.held and not self.blocks and (takes_session and not (result and leaves_state)
       or result and statement.verb == "discard" and statements.words(statement)[2] == "all") then
     self.held = false

@@ -23,7 +23,7 @@ local DML = {
 local SESSION_FUNCTIONS = { setseed = true, set_limit = true, dblink_connect = true, dblink_connect_u = true }
 local TELLING_NAMES = { "set_", "setseed", "dblink_", "currval", "lastval", "advisory", "temp" }
 local IN_DO_BLOCK = {
-  "set_config", "advisory_lock", "%f[%w_]temp%s", "temporary", "pg_temp", "prepare",
+  "set_config", "advisory_lock", "%f[%w_]temp%s", "%f[%w_]temporary%s", "pg_temp", "%f[%w_]prepare%s",
   "[;']%s*set%s", "begin%s+set%s", "then%s+set%s", "else%s+set%s",
 }
 local NO_MARKS = {}
@@ -114,6 +114,14 @@ local function mentions(text, patterns, plain)
   return false
 end
 
+-- The scanner does not look inside a block, so this goes by its words, but for those that end with the transaction.
+local function block_changes_session(lower)
+  local rest = lower:gsub("set%s+local%s", ""):gsub("set%s+constraints%s", "")
+    :gsub("set_config%s*%b()", function(call) return call:find ",%s*true%s*%)$" and "" end)
+    :gsub("%f[%w_]temp%a*%s+table[^;]-on%s+commit%s+drop", "")
+  return mentions(rest, IN_DO_BLOCK)
+end
+
 ---@return pgev.pgmoon.Statement
 local function read(source, characters_before)
   local verb, lower = word_at(source, 1), source:lower()
@@ -134,7 +142,7 @@ local function read(source, characters_before)
     statement.text = statements.rewrite(statement, "^%?", function() return "??" end)
   end
   if verb == "do" then
-    statement.changes_session = mentions(lower, IN_DO_BLOCK)
+    statement.changes_session = block_changes_session(lower)
   elseif is_telling and (DML[statement.verb] or verb == "call") then
     read_calls(statement, lower)
   end

@@ -6,7 +6,7 @@ local values = {}
 values.NULL = { "NULL" }
 
 local ARRAY_OIDS = { boolean = 1000, number = 1231, string = 1009, cdata = 1231 }
-local NUMERIC_OID = 1700
+local INT8_OID, NUMERIC_OID = 20, 1700
 
 ---@type table|false|nil
 local array_metatable
@@ -145,6 +145,15 @@ function serialize(value, pg)
   return oid, text or "failed to serialize type: table"
 end
 
+-- To pgmoon every number is numeric: 7 / $1 is no integer division, and an int4 may be compared with 4.5 or 2^40.
+-- Where it makes no difference, an integer type lets an index be used.
+local function cast_for(number, statement)
+  if statement.divides or number % 1 ~= 0 or math.abs(number) >= 2 ^ 63 then
+    return NUMERIC_OID
+  end
+  return math.abs(number) >= 2 ^ 31 and INT8_OID
+end
+
 ---Leaves only nil, booleans, numbers and strings in params.
 ---@param pg table
 ---@param params table
@@ -158,13 +167,13 @@ function values.prepare(pg, params, statement)
     if rawequal(value, pg.NULL) then
       params[i] = nil
     elseif kind == "number" then
-      oid = statement.divides and NUMERIC_OID -- to pgmoon, 7 / $1 is no integer division
+      oid = cast_for(value, statement)
     elseif kind ~= "string" and kind ~= "boolean" and kind ~= "nil" then
       oid, params[i] = serialize(value, pg)
       if not oid then
         return nil, ("pgmoon: param %d: %s"):format(i, params[i])
       elseif kind == "cdata" then
-        oid = statement.divides and NUMERIC_OID
+        oid = cast_for(tonumber(value), statement)
       end
     end
     if oid and oid ~= 0 then

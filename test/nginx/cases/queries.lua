@@ -72,6 +72,14 @@ case("parameters are bound", function(pg)
   same(value(pg, "SELECT " .. table.concat(sum, " + "), unpack(many)), 5050)
 end)
 
+case("any number may meet an integer column", function(pg)
+  same(value(pg, "INSERT INTO t (n) VALUES ($1) RETURNING n", 3.6), 4)
+  for _, number in ipairs { 4.5, 2 ^ 31, 2 ^ 63, math.huge, load "return 9007199254740993LL" () } do
+    same(pg:query("SELECT n FROM t WHERE n < $1 AND id <> $1", number), { { n = 4 } })
+  end
+  same(value(pg, "SELECT pg_typeof($1)", 2 ^ 40), "bigint") -- numeric would use no index
+end)
+
 case("a question mark is an operator", function(pg)
   same(pg:query [[SELECT '{"a":1}'::jsonb ? 'a' a, '{"a":1}'::jsonb ?| '{b}' b, '?' "?" -- ?]],
     { { a = true, b = false, ["?"] = "?" } })

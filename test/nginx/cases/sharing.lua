@@ -92,6 +92,16 @@ case("state that a transaction could not keep is not lost in silence", function(
   assert(pg:query "COMMIT")
   fails("make it before BEGIN", pg:query "SHOW app.x")
   same(value(kit.connect(), "SELECT count(*) FROM t"), 1)
+  assert(pg:connect() and pg:query "BEGIN; SELECT 1" and pg:query "SET app.x = 'z'" and pg:query "ROLLBACK")
+  assert(pg:query "BEGIN; SELECT 1; SAVEPOINT a" and pg:query "SELECT pg_advisory_lock(3)" and pg:query "ROLLBACK")
+  fails("make it before BEGIN", pg:query "SELECT pg_advisory_unlock(3)")
+end)
+
+case("a block that leaves no state does not cost its object the connection", function(pg)
+  assert(pg:query "BEGIN; SELECT 1" and pg:query [[DO $$ BEGIN
+    SET LOCAL app.x = 1; SET CONSTRAINTS ALL DEFERRED; PERFORM set_config('app.y', lower('A'), true);
+    CREATE TEMPORARY TABLE a (n int) ON COMMIT DROP; PERFORM 1 AS prepared_at, 2 AS temporary_ban; END $$]])
+  assert(pg:query "COMMIT" and pg:query "SELECT 1")
 end)
 
 case("lastval cannot give another request's value", function(pg)
