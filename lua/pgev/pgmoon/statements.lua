@@ -171,11 +171,16 @@ local function count_characters(text)
   return #text - select(2, text:gsub("[\128-\191]", ""))
 end
 
--- A function's body of BEGIN ATOMIC ... END has semicolons of its own.
+-- A function's body of BEGIN ATOMIC ... END has semicolons of its own. Its start is made one too, so that the
+-- scanner tells it from the same words in a string or a comment.
 local function is_in_body(source)
   local lower = word_at(source, 1) == "create" and source:lower() or ""
-  local opened = lower:match "%f[%w_]begin%s+atomic%f[^%w_]()"
-  return opened and word_at(lower, lower:match ".*;()" or opened) ~= "end"
+  local text, starts = lower:gsub("%f[%w_]begin%s+atomic%f[^%w_]", ";")
+  local last
+  for _, at in ipairs(starts > 0 and core.marks(text) or NO_MARKS) do
+    last = text:sub(at, at) == ";" and at or last
+  end
+  return last and word_at(text, last + 1) ~= "end"
 end
 
 ---@param query string

@@ -100,11 +100,12 @@ end)
 
 case("only a semicolon between statements splits them", function(pg)
   local results = assert(pg:query [[
-    CREATE FUNCTION f(int) RETURNS int BEGIN ATOMIC SELECT 1; SELECT CASE WHEN true THEN $1 END; END;
+    CREATE FUNCTION f(int) RETURNS int BEGIN ATOMIC SELECT 1; SELECT CASE WHEN true THEN $1 END; END /* ; */;
+    CREATE INDEX ON t (n) /* begin atomic */;
     CREATE RULE r AS ON DELETE TO t DO (NOTIFY a; NOTIFY b);
     SELECT f(2) "x;", E'\';' e, $q$;'$q$ /* ; */ d; -- ;
     DROP FUNCTION f]])
-  same(results, { true, true, { { ["x;"] = 2, e = "';", d = ";'" } }, true })
+  same(results, { true, true, true, { { ["x;"] = 2, e = "';", d = ";'" } }, true })
 end)
 
 case("any text and number comes back from its literal", function(pg)
