@@ -65,6 +65,9 @@ PGEV_API bool pgev_stream_is_new(const pgev_stream *stream);
  * wait; a stream that ends before then removes its slot. NULL otherwise, and once the connection
  * has dropped, after which another gap comes if gaps are allowed. */
 PGEV_API const char *pgev_stream_snapshot(const pgev_stream *stream);
+/* Gives up that snapshot and its slot, as when a table was rewritten before it could be locked. The
+ * stream reconnects, and a gap brings another; one that allows no gap ends with `gap`. */
+PGEV_API void pgev_stream_discard_snapshot(pgev_stream *stream);
 /* Text that stands for all that was taken up to the last whole transaction, or gap, and that holds
  * across failovers. Valid until it is next asked for. */
 PGEV_API const char *pgev_stream_position(pgev_stream *stream);

@@ -56,6 +56,7 @@ local OPTIONS = {
   timeout_ms = "number",
 }
 local SLICE_MS = core.slice_ms
+local SLOTS_FOR_A_SNAPSHOT = 5
 
 -- By pool: the named slots that it has met and not dropped. Making one of them again leaves a gap.
 local met = setmetatable({}, { __mode = "k" })
@@ -69,15 +70,13 @@ local function meet_slot(self, exists)
 end
 
 -- A new slot that nothing was loaded for goes: the next stream would take it for one that has missed nothing.
-local function give_up(self, slot_is_new, err)
+local function drop_new_slot(self)
   core.close_stream(self.source)
-  if slot_is_new then
-    local dropped, why = core.drop_stream(self.source)
-    if not dropped then
-      errors.log(self.db, "error", ("the new slot %q could not be dropped: %s"):format(self.slot, why.message))
-    end
+  local dropped, why = core.drop_stream(self.source)
+  if not dropped then
+    errors.log(self.db, "error", ("the new slot %q could not be dropped: %s"):format(self.slot, why.message))
   end
-  return err
+  return dropped
 end
 
 -- Runs on_start or on_gap, and ends its snapshot.
@@ -85,20 +84,39 @@ local function catch_up(self, hook, argument, slot_is_new, snapshot)
   local _ <close> = snapshot
   local ok, raised, traceback = errors.try(self.options[hook], argument, snapshot, self:position())
   if not ok then
-    return give_up(self, slot_is_new, errors.caused_by("closed", hook .. " raised", raised, traceback))
+    if slot_is_new then
+      drop_new_slot(self)
+    end
+    return errors.caused_by("closed", hook .. " raised", raised, traceback)
   elseif snapshot and core.is_open(snapshot) then
     transaction.rollback(snapshot)
   end
 end
 
-local function report_start(self, is_new, gap_follows)
-  local snapshot, err
-  if is_new and snapshots.is_wanted_by(self.options.on_start) then
-    snapshot, err = snapshots.import(self.db, self.source)
-    if not snapshot then
-      return give_up(self, true, err)
+-- Gives an error; or nil, whether the slot is new, and the snapshot for on_start.
+local function begin(self, tries_left)
+  local db, options = self.db, self.options
+  local loads = snapshots.is_wanted_by(options.on_start)
+  local ok, source, is_new = core.open_stream(db, options, loads or snapshots.is_wanted_by(options.on_gap), function()
+    if options.on_lost then
+      task.launch(errors.call_logged, self.db, "on_lost", options.on_lost)
     end
+  end)
+  if not ok then
+    return source
   end
+  self.source = source
+  if not (is_new and loads) then
+    return nil, is_new
+  end
+  local snapshot, err = snapshots.import(db, source, options.publication)
+  if not snapshot and drop_new_slot(self) and snapshots.was_overtaken(err) and tries_left > 1 then
+    return begin(self, tries_left - 1)
+  end
+  return err, is_new, snapshot
+end
+
+local function report_start(self, is_new, snapshot, gap_follows)
   if not (gap_follows and snapshots.is_wanted_by(self.options.on_gap)) then
     core.release_snapshot(self.source)
   end
@@ -108,7 +126,7 @@ end
 local function report_gap(self, reason)
   local snapshot
   if snapshots.is_wanted_by(self.options.on_gap) then
-    snapshot = snapshots.await(self.db, self.source)
+    snapshot = snapshots.await(self.db, self.source, self.options.publication)
     if not snapshot then
       return
     end
@@ -227,21 +245,15 @@ function changes.open(db, options, handler)
   errors.check(handler, "function", "in changes(options, handler), the handler")
   local self = setmetatable({ db = db, slot = options.slot, options = options, source = nil }, Stream)
   local opening <close> = setmetatable({ self }, Opening)
-  local wants_snapshot = snapshots.is_wanted_by(options.on_start) or snapshots.is_wanted_by(options.on_gap)
-  local ok, source, is_new = core.open_stream(db, options, wants_snapshot, function()
-    if options.on_lost then
-      task.launch(errors.call_logged, self.db, "on_lost", options.on_lost)
-    end
-  end)
-  if not ok then
-    if source.code == "gap" then
+  local err, is_new, snapshot = begin(self, SLOTS_FOR_A_SNAPSHOT)
+  if err then
+    if err.code == "gap" then
       meet_slot(self, true)
     end
-    return false, source
+    return false, err
   end
-  self.source = source
   local replaces_slot = self.slot and meet_slot(self, true) and is_new
-  local err = report_start(self, is_new, replaces_slot)
+  err = report_start(self, is_new, snapshot, replaces_slot)
   if err then
     return false, err
   end

@@ -45,7 +45,7 @@ struct pgev_stream {
     uint64_t surveyed; /* the position at the last survey */
     bool waits_for_import;
     loop_timer retry;
-    unsigned failures, silences;
+    unsigned failures, silences, busy_tries;
     uint64_t position_at_silence;
 
     change *taken;
@@ -257,10 +257,10 @@ void pgev_stream_free(pgev_stream *s) {
 /* ---- Connecting ---- */
 
 /* Whether a failure that is no refused connect may be gone at the next try. */
-static bool may_pass(const pgev_stream *s, const pgev_error *why) {
+static bool may_pass(pgev_stream *s, const pgev_error *why) {
     bool slot_is_busy = error_is(why, "55006") || error_is(why, "42710");
-    if (s->state == STREAM_OPENING && slot_is_busy)
-        return s->failures + 1 < TRIES_FOR_A_BUSY_SLOT;
+    if (s->state == STREAM_OPENING && slot_is_busy) /* one that it evicts is an earlier try's */
+        return s->startup.step == STARTUP_EVICTING || ++s->busy_tries < TRIES_FOR_A_BUSY_SLOT;
     if (s->state == STREAM_OPENING)
         return pgev_code_retryable(why->code) && !error_is(why, "53");
     /* The next inspection will tell what has become of the slot. */
@@ -295,6 +295,15 @@ static void try_again(pgev_stream *s, pgev_error *why) {
     hang_up(s, why);
     loop_timer_start(s->loop, &s->retry,
                      pgev_now() + connector_backoff_ms(++s->failures, random_between(0, 1)));
+}
+
+void pgev_stream_discard_snapshot(pgev_stream *s) {
+    if (!pgev_stream_snapshot(s))
+        return;
+    if (s->startup.temporary || s->startup.allow_gaps)
+        try_again(s, error_new(PGEV_E_CONNECTION_LOST, "its snapshot was of no use"));
+    else
+        end(s, error_new(PGEV_E_GAP, "the stream's snapshot was discarded"));
 }
 
 /* An open stream outlasts a refused login, as a subscription does: the password may be changing. */

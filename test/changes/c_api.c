@@ -66,7 +66,7 @@ static void only_what_was_confirmed_is_forgotten(void **state) {
     assert_int_equal(id_of(next_change(stream)->row), 1);
     pgev_stream_confirm(stream);
     assert_int_equal(id_of(next_change(stream)->row), 2);
-    for (int i = 0; i < 10; i++)
+    for (int i = 0; i < 2000 && stats().stream_lag_ms < 50; i++)
         nap();
     assert_true(stats().stream_lag_ms >= 50);
     pgev_stream_free(stream);
@@ -137,6 +137,24 @@ static void a_named_slot_goes_if_its_stream_ends_before_the_snapshot_is_used(voi
     await_sql(SLOTS, "0");
 }
 
+static void a_discarded_snapshot_is_replaced_where_gaps_are_allowed(void **state) {
+    (void)state;
+    for (int allowed = 0; allowed < 2; allowed++) {
+        pgev_stream *stream =
+            follow((pgev_stream_options){.slot = "books", .snapshot = true, .allow_gaps = allowed});
+        test_sql("DELETE FROM ledger; INSERT INTO ledger (id) VALUES (1)");
+        pgev_stream_discard_snapshot(stream);
+        if (allowed) {
+            assert_int_equal(next_change(stream)->op, PGEV_GAP);
+            assert_snapshot_has(stream, "1");
+        } else {
+            fail_with(PGEV_E_GAP, pgev_stream_wait(stream, on(NULL)));
+        }
+        pgev_stream_free(stream);
+        await_sql(SLOTS, "0");
+    }
+}
+
 static void a_position_skips_what_was_taken_and_never_confirmed(void **state) {
     (void)state;
     pgev_stream_options named = {.publications = publications, .slot = "books"};
@@ -198,6 +216,7 @@ int main(void) {
         TEST(a_reconnect_is_told_and_marked_in_the_stream),
         TEST(a_new_slot_and_a_gap_have_a_snapshot_until_the_stream_is_read),
         TEST(a_named_slot_goes_if_its_stream_ends_before_the_snapshot_is_used),
+        TEST(a_discarded_snapshot_is_replaced_where_gaps_are_allowed),
         TEST(a_position_skips_what_was_taken_and_never_confirmed),
         TEST(a_stream_and_its_change_outlast_the_pool),
         TEST(an_opening_may_be_refused_freed_or_left_untaken),

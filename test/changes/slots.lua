@@ -100,7 +100,7 @@ t.test("drop leaves alone a slot that another stream has taken", function(db)
   local first = changes.follow(db, NAMED)
   first:close()
   local second = changes.follow(db, NAMED)
-  t.contains(t.fails("timeout", first:drop(300)).message, "in use")
+  t.contains(t.fails("timeout", first:drop(kit.SLACK_MS)).message, "in use")
   kit.until_sql("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'walsender'", "1")
   second:close()
   kit.until_sql(SLOTS .. " WHERE NOT active", "1")
@@ -111,34 +111,37 @@ end)
 t.test("a slot whose making timed out is not left behind", function(db)
   local tx <close> = t.ok(t.pool():begin { idle_ms = 60000 })
   t.ok(tx:execute "INSERT INTO others VALUES (1)")
-  local err = t.fails("timeout", db:changes({ publication = "game", slot = "world", timeout_ms = 1000 }, print))
+  local options = { publication = "game", slot = "world", timeout_ms = kit.SLACK_MS }
+  local err = t.fails("timeout", db:changes(options, print))
   t.contains(err.message, "waits for the open transactions")
   kit.until_sql(SLOTS, "0")
 end)
 
+-- With no cancel request, each try's walsender keeps the slot until the next try ends it.
 t.test("a slot is made once the open transactions end, however long past the call budget", function()
-  t.together {
-    function()
-      t.ok(t.pool():transaction(function(tx)
-        t.ok(tx:execute "INSERT INTO others VALUES (1)")
-        pg.sleep(1000)
-      end))
+  local tx <close> = t.ok(t.pool():begin { idle_ms = 0 })
+  t.ok(tx:execute "INSERT INTO others VALUES (1)")
+  local proxy, is_new = t.proxy(), nil
+  proxy:delay_cancel(100000)
+  local opening = pg.async(changes.follow, t.pool { port = proxy.port, call_timeout_ms = 100 }, {
+    slot = "world",
+    timeout_ms = 0,
+    on_start = function(new)
+      is_new = new
     end,
-    function()
-      kit.until_sql("SELECT count(backend_xid) FROM pg_stat_activity", "1")
-      local is_new
-      local _, seen = changes.follow(t.pool { call_timeout_ms = 200 }, {
-        slot = "world",
-        timeout_ms = 0,
-        on_start = function(new)
-          is_new = new
-        end,
-      })
-      changes.insert(1)
-      changes.await_uids(seen, "1")
-      t.equal({ is_new, seen.gaps }, { true, {} })
-    end,
-  }
+  })
+  local holder = ""
+  for _ = 1, 4 do
+    holder = t.eventually(function()
+      local pid = t.sql "SELECT active_pid FROM pg_replication_slots"
+      return pid ~= "" and pid ~= holder and pid
+    end, 60000)
+  end
+  t.ok(tx:commit())
+  local seen = select(-1, opening:await())
+  changes.insert(1)
+  changes.await_uids(seen, "1")
+  t.equal({ is_new, seen.gaps }, { true, {} })
 end)
 
 t.test("a raise in on_start removes a new slot, and keeps an old one", function(db)

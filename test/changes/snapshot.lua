@@ -52,12 +52,12 @@ t.each_mode("a snapshot sees what came before the first change, and ends with it
 end)
 
 t.test("a snapshot is read-only, may idle, and is absent where the slot is old", function()
-  local db, had = t.pool { call_timeout_ms = 1000 }, {}
+  local db, had = t.pool { call_timeout_ms = kit.SLACK_MS }, {}
   changes.await_idle_connection(db) -- connecting may take longer than that
   local function on_start(is_new, snapshot)
     had[is_new] = snapshot ~= nil
     if snapshot then
-      pg.sleep(1200)
+      pg.sleep(kit.SLACK_MS + 200)
       t.equal(t.ok(snapshot:query_one_async("SELECT 1 n"):await()), { n = 1 })
       t.ok(snapshot:transaction(uids_in))
       t.equal(select(2, snapshot:execute "DELETE FROM players").sqlstate, "25006")
@@ -175,14 +175,16 @@ for _, slot in ipairs { false, "world" } do
         t.eventually(function()
           return loads == round
         end)
-        pg.sleep(50)
+        local before = #seen
+        t.eventually(function()
+          return #seen >= before + 50 or seen.ended and error(seen.ended)
+        end)
       end)
       changes.await_confirmed()
       local kept = { players, others }
       read(db)
       t.equal({ kept, seen.ended }, { { players, others } })
     end
-    t.between(#seen, 20, math.huge)
   end)
 
   t.test(("a %s slot's gap waits for a connection, and comes again if its snapshot is lost"):format(kind), function()
@@ -194,6 +196,7 @@ for _, slot in ipairs { false, "world" } do
         table.insert(loaded, uids_in(snapshot))
       end,
     })
+    t.settle(db)
     t.ok(db:connection(function()
       lose_slot()
       t.logged "waits to import its snapshot"
@@ -213,6 +216,7 @@ t.test("a slot whose snapshot was not loaded is not left behind", function()
   local db = t.pool { pool_size = 1, acquire_timeout_ms = 50 }
   changes.await_idle_connection(db) -- connecting may take longer than that
   local stream = changes.follow(db, { slot = "world", on_gap = print })
+  t.settle(db)
   t.ok(db:connection(function()
     lose_slot()
     t.logged "waits to import its snapshot"
@@ -222,6 +226,66 @@ t.test("a slot whose snapshot was not loaded is not left behind", function()
     t.equal(t.sql(SLOTS), "0")
   end))
 end)
+
+---- Tables that get new files ----
+
+local REWRITE = "ALTER TABLE players ALTER gold TYPE int USING gold + 1"
+
+t.test("a snapshot keeps each table that it could read from being truncated or rewritten", function()
+  t.sql [[CREATE ROLE reader LOGIN REPLICATION; CREATE SCHEMA hidden; CREATE TABLE hidden.secrets ();
+    CREATE TABLE logs (n int) PARTITION BY LIST (n); CREATE TABLE log_1 PARTITION OF logs DEFAULT;
+    CREATE TABLE "it's" (); CREATE PUBLICATION "a'%s" FOR TABLE "it's", logs, others, hidden.secrets;
+    GRANT SELECT ON "it's", logs, hidden.secrets TO reader; GRANT SELECT (uid) ON players TO reader]]
+  local locked
+  changes.follow(t.pool { user = "reader" }, {
+    publication = { "game", "a'%s" },
+    on_start = function(_, snapshot)
+      locked = kit.value(snapshot, [[SELECT array_agg(relname ORDER BY relname) v FROM pg_locks JOIN pg_class c
+        ON c.oid = relation WHERE pid = pg_backend_pid() AND relkind = 'r' AND relname !~ '^pg_']])
+    end,
+  })
+  t.equal(locked, { "it's", "log_1", "players" })
+end)
+
+-- Runs sql once a new slot has its snapshot, and before that is imported: the pool's only connection is held meanwhile.
+local function overtake_snapshot(db, sql, start)
+  t.ok(db:connection(function()
+    start()
+    kit.until_sql("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'walsender' AND query ~ 'export'", "1")
+    t.sql(sql)
+  end))
+end
+
+for _, slot in ipairs { false, "world" } do
+  local kind = slot and "named" or "temporary"
+  t.test(("a %s slot is made again if a table is rewritten before its snapshot is imported"):format(kind), function()
+    local db = t.pool { pool_size = 1, acquire_timeout_ms = 60000, query_timeout_ms = 60000 }
+    local loaded, may_open = {}, false
+    local function load(_, snapshot)
+      table.insert(loaded, uids_in(snapshot))
+    end
+    changes.insert(1)
+    local opening = pg.async(function()
+      t.eventually(function()
+        return may_open
+      end)
+      return true, select(2, changes.follow(db, { slot = slot, on_start = load, on_gap = load }))
+    end)
+    overtake_snapshot(db, REWRITE, function()
+      may_open = true
+    end)
+    local seen = t.ok(opening:await())
+    changes.insert(2)
+    changes.await_uids(seen, "2")
+    overtake_snapshot(db, "TRUNCATE players; INSERT INTO players VALUES (3)", lose_slot)
+    t.eventually(function()
+      return loaded[2]
+    end)
+    changes.insert(4)
+    changes.await_uids(seen, "2 4")
+    t.equal(loaded, { "1", "3" })
+  end)
+end
 
 ---- Commits that wait for a synchronous standby ----
 
@@ -240,7 +304,7 @@ local function open_around_a_waiting_commit(open, meanwhile)
     kit.until_sql(("SELECT count(*) FROM pg_locks WHERE transactionid = '%d' AND NOT granted"):format(xid), "1", server)
   end
   local first, xid = begin_writing()
-  local opening = pg.async(open, t.pool { port = server.port })
+  local opening = pg.async(open, t.pool { port = server.port, query_timeout_ms = 60000 })
   -- Making a slot waits twice for the open transactions, and for none that begins after that.
   await_slot_behind(xid)
   local second

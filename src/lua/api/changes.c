@@ -221,6 +221,11 @@ static int release_snapshot(lua_State *L) {
     return 0;
 }
 
+static int discard_snapshot(lua_State *L) {
+    pgev_stream_discard_snapshot(check_source(L, 1)->stream);
+    return 0;
+}
+
 /* can_see_argument(fn, n): whether the function has a way to read its nth argument. */
 static int can_see_argument(lua_State *L) {
     luaL_checktype(L, 1, LUA_TFUNCTION);
@@ -263,17 +268,13 @@ static int collect(lua_State *L) {
 }
 
 void changes_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open_stream", open_stream},
-                                         {"next_change", next_change},
-                                         {"await_change", await_change},
-                                         {"close_stream", close_stream},
-                                         {"drop_stream", drop_stream},
-                                         {"stream_in_transaction", in_transaction},
-                                         {"stream_position", position},
-                                         {"snapshot_name", snapshot_name},
-                                         {"release_snapshot", release_snapshot},
-                                         {"can_see_argument", can_see_argument},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"open_stream", open_stream},           {"next_change", next_change},
+        {"await_change", await_change},         {"close_stream", close_stream},
+        {"drop_stream", drop_stream},           {"stream_in_transaction", in_transaction},
+        {"stream_position", position},          {"snapshot_name", snapshot_name},
+        {"release_snapshot", release_snapshot}, {"discard_snapshot", discard_snapshot},
+        {"can_see_argument", can_see_argument}, {0}};
     binding_add(L, functions);
     luaL_newmetatable(L, SOURCE_TYPE);
     lua_pushcfunction(L, collect);
