@@ -225,7 +225,9 @@ t.test("stats and metrics give the lag of a stream that is behind", function()
   t.equal({ db:stats().streams, db:stats().stream_lag_ms }, { 1, 0 })
   local began = t.now()
   changes.insert(1, 2)
-  pg.sleep(300)
+  t.eventually(function()
+    return db:stats().stream_lag_ms >= 250
+  end)
   t.between(db:stats().stream_lag_ms, 250, t.now() - began + 250)
   t.between(tonumber(pg.metrics():match 'pgev_pool_stream_lag_seconds{pool="lagging"} (%S+)'), 0.25, 20)
   held = false

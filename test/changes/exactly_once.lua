@@ -31,8 +31,8 @@ local function new_consumer(url, failover)
 end
 
 local function await_effects(source, loads)
-  local want = source:sql(DIGEST .. "players") .. "\n" .. loads
-  local sql = DIGEST .. "effects; SELECT count(*) FROM loads"
+  local want = source:sql(DIGEST .. "players") .. "|" .. loads
+  local sql = ("SELECT *, (SELECT count(*) FROM loads) FROM (%s effects) digest"):format(DIGEST)
   pcall(t.eventually, function()
     return t.sql(sql) == want
   end, 40000)

@@ -174,8 +174,8 @@ t.test("a standby serves a stream and its snapshot, from PostgreSQL 16 on", func
   cluster:await_replay()
   local db = t.pool { port = cluster.standby.port }
   if tonumber(t.sql "SHOW server_version_num") < 160000 then
-    t.contains(t.fails("connection_failed", db:changes({ publication = "game", timeout_ms = 1500 }, print)).message,
-      "standby")
+    local options = { publication = "game", timeout_ms = kit.SLACK_MS }
+    t.contains(t.fails("connection_failed", db:changes(options, print)).message, "standby")
     return
   end
   local opening = pg.async(changes.follow, db, {

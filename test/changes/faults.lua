@@ -101,8 +101,9 @@ end)
 
 t.test("a silent connection is replaced, though the server still holds its slot", function()
   local proxy = t.proxy()
-  local _, seen = changes.follow(t.pool { port = proxy.port, query_timeout_ms = 500 }, NAMED)
-  pg.sleep(3000)
+  local db = t.pool { port = proxy.port, call_timeout_ms = kit.SLACK_MS }
+  local _, seen = changes.follow(db, { slot = "world", timeout_ms = 20000 })
+  pg.sleep(2 * kit.SLACK_MS + 500)
   t.equal(seen.losses, 0)
   proxy:silence()
   changes.insert(1)
@@ -121,7 +122,7 @@ t.test("a slow handler holds the server back, and outlasts wal_sender_timeout", 
     change.row, count = nil, count + 1
   end)
   local heap = kit.heap()
-  t.ok(db:script "UPDATE players SET gold = 1")
+  t.ok(db:script("UPDATE players SET gold = 1", { timeout_ms = 60000 }))
   t.eventually(function()
     return t.ok(db:query_one "SELECT FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'")
   end)
@@ -133,7 +134,7 @@ t.test("a slow handler holds the server back, and outlasts wal_sender_timeout", 
 end)
 
 t.test("so does a handler whose queries block", function()
-  local db = t.pool { settings = { wal_sender_timeout = "2s" }, async = false }
+  local db = t.pool { settings = { wal_sender_timeout = "2s" }, async = false, query_timeout_ms = 60000 }
   local _, seen = changes.follow(db, nil, function(change)
     t.ok(db:query("SELECT pg_sleep(?::int)", { change.row.uid }))
   end)

@@ -15,6 +15,7 @@ t.test("first, xid and committed_at are those of its transaction, and xid has it
     server:crash()
   end)
   changes.set_up(server)
+  server:sql "CREATE TABLE marks (xid bigint)"
   server:stop()
   pg_resetwal(server, "--epoch", 7)
   server:start()
@@ -22,7 +23,8 @@ t.test("first, xid and committed_at are those of its transaction, and xid has it
   local _, seen = changes.follow(db)
   local want = {}
   for _, rows in ipairs { "(1), (2)", "(3)" } do
-    local xid = server:sql("BEGIN; SAVEPOINT s; INSERT INTO players VALUES " .. rows .. "; SELECT txid_current(); END")
+    local xid = server:sql("BEGIN; SAVEPOINT s; INSERT INTO players VALUES " .. rows
+      .. "; INSERT INTO marks SELECT txid_current(); END; SELECT max(xid) FROM marks")
     local at = server:sql(("SELECT extract(epoch FROM pg_xact_commit_timestamp(xid('%s'::xid8)))"):format(xid))
     want[#want + 1] = { xid = math.tointeger(tonumber(xid)), at = tonumber(at) }
   end

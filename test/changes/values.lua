@@ -117,6 +117,7 @@ t.test("types are learned once the pool has a connection to spare", function()
   local db = t.pool { pool_size = 1, acquire_timeout_ms = 50 }
   changes.await_idle_connection(db) -- connecting may take longer than that
   local _, seen = changes.follow(db)
+  t.settle(db)
   t.ok(db:connection(function()
     t.sql "INSERT INTO players VALUES (1, 1, '', 4)"
     t.logged "waits to learn the types"

@@ -6,7 +6,8 @@ local t = require "support"
 
 local ROWS = t.sys.sanitized and 100000 or 1000000
 
-t.test("a transaction of a million rows takes little memory, and never holds the loop", function(db)
+t.test("a transaction of a million rows takes little memory, and never holds the loop", function()
+  local db = t.pool { query_timeout_ms = 100000 }
   t.sql "ALTER TABLE players DROP CONSTRAINT players_pkey"
   local count, lasts, heap, peak = 0, 0, kit.heap(), 0
   local _ <close> = t.ok(db:changes({ publication = "game" }, function(change)

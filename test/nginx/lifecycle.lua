@@ -68,7 +68,7 @@ t.main_thread("calls block before requests are served, suspend where they can, a
   nginx:get "/phases"
   t.equal(nginx:get "/seen", "init, init_worker, rewrite, access, content, API disabled where nginx cannot yield, "
     .. "API disabled in the context of header_filter_by_lua*")
-  nginx:stop()
+  nginx:stop "QUIT"
   t.equal(t.sql "SELECT n FROM t", "2")
 end)
 

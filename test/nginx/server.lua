@@ -126,10 +126,11 @@ function Nginx:signal(name)
   shell.run { "kill", "-" .. name, self.pid }
 end
 
-function Nginx:stop()
+-- After TERM, the default, the master kills a worker that takes over a second to exit.
+function Nginx:stop(signal)
   if io.type(self.process) == "file" then
     if not self:has_ended() then
-      self:signal "TERM"
+      self:signal(signal or "TERM")
     end
     self.process:close()
   end

@@ -65,7 +65,7 @@ case("a released object is rolled back and reset before another gets its connect
 end)
 
 case("an idle transaction is rolled back, and nothing after it commits", function()
-  local pg, other = on_one_connection("idle", 50), on_one_connection "idle"
+  local pg, other = on_one_connection("idle", 500), on_one_connection "idle"
   assert(pg:query "BEGIN; INSERT INTO t (n) VALUES (1)")
   same(value(other, "SELECT count(*) FROM t"), 0)
   fails("idle_ms", pg:query "INSERT INTO t (n) VALUES (2)")
@@ -75,7 +75,7 @@ case("an idle transaction is rolled back, and nothing after it commits", functio
 end)
 
 case("an idle session is reset, and its object says so until it connects again", function()
-  local pg, other = on_one_connection("idle", 50), on_one_connection "idle"
+  local pg, other = on_one_connection("idle", 500), on_one_connection "idle"
   assert(pg:query "SET app.x = 'y'")
   same(value(other, "SHOW app.x"), "")
   fails("connect again", pg:query "SELECT 1")
