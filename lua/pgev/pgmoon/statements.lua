@@ -23,7 +23,7 @@ local DML = {
 local SESSION_FUNCTIONS = { setseed = true, set_limit = true, dblink_connect = true, dblink_connect_u = true }
 local TELLING_NAMES = { "set_", "setseed", "dblink_", "currval", "lastval", "advisory", "temp" }
 local IN_DO_BLOCK = {
-  "set_config", "advisory_lock", "%f[%w_]temp%s", "temporary", "pg_temp", "prepare",
+  "set_config", "advisory_lock", "%f[%w_]temp%s", "%f[%w_]temporary%s", "pg_temp", "%f[%w_]prepare%s",
   "[;']%s*set%s", "begin%s+set%s", "then%s+set%s", "else%s+set%s",
 }
 local NO_MARKS = {}
@@ -114,6 +114,14 @@ local function mentions(text, patterns, plain)
   return false
 end
 
+-- The scanner does not look inside a block, so this goes by its words, but for those that end with the transaction.
+local function block_changes_session(lower)
+  local rest = lower:gsub("set%s+local%s", ""):gsub("set%s+constraints%s", "")
+    :gsub("set_config%s*%b()", function(call) return call:find ",%s*true%s*%)$" and "" end)
+    :gsub("%f[%w_]temp%a*%s+table[^;]-on%s+commit%s+drop", "")
+  return mentions(rest, IN_DO_BLOCK)
+end
+
 ---@return pgev.pgmoon.Statement
 local function read(source, characters_before)
   local verb, lower = word_at(source, 1), source:lower()
@@ -134,7 +142,7 @@ local function read(source, characters_before)
     statement.text = statements.rewrite(statement, "^%?", function() return "??" end)
   end
   if verb == "do" then
-    statement.changes_session = mentions(lower, IN_DO_BLOCK)
+    statement.changes_session = block_changes_session(lower)
   elseif is_telling and (DML[statement.verb] or verb == "call") then
     read_calls(statement, lower)
   end
@@ -163,11 +171,16 @@ local function count_characters(text)
   return #text - select(2, text:gsub("[\128-\191]", ""))
 end
 
--- A function's body of BEGIN ATOMIC ... END has semicolons of its own.
+-- A function's body of BEGIN ATOMIC ... END has semicolons of its own. Its start is made one too, so that the
+-- scanner tells it from the same words in a string or a comment.
 local function is_in_body(source)
   local lower = word_at(source, 1) == "create" and source:lower() or ""
-  local opened = lower:match "%f[%w_]begin%s+atomic%f[^%w_]()"
-  return opened and word_at(lower, lower:match ".*;()" or opened) ~= "end"
+  local text, starts = lower:gsub("%f[%w_]begin%s+atomic%f[^%w_]", ";")
+  local last
+  for _, at in ipairs(starts > 0 and core.marks(text) or NO_MARKS) do
+    last = text:sub(at, at) == ";" and at or last
+  end
+  return last and word_at(text, last + 1) ~= "end"
 end
 
 ---@param query string
