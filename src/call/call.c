@@ -100,6 +100,7 @@ void call_set_lease(pgev_call *call, pgev_lease *lease, bool in_transaction) {
 }
 
 void call_set_settings(pgev_call *call, call_settings *settings) {
+    call_settings_release(call->settings);
     call->settings = settings;
 }
 

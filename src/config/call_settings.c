@@ -12,6 +12,7 @@
 
 typedef struct setting {
     const char *name, *value;
+    bool overrides;
 } setting;
 
 typedef struct setting_list {
@@ -54,6 +55,7 @@ static call_settings *pack(const setting_list *all) {
     for (size_t i = 0; i < all->count; i++) {
         name = stpcpy(name, all->items[i].name) + 1;
         value = stpcpy(value, all->items[i].value) + 1;
+        made->overrides |= (uint64_t)all->items[i].overrides << i;
     }
     HASH_VALUE(made->bytes, size, made->hash);
     return made;
@@ -123,7 +125,7 @@ static bool is_transaction_mode(const char *name) {
            strcmp(name, "transaction_deferrable") == 0;
 }
 
-static pgev_error *add_pairs(setting_list *all, const buf *text) {
+static pgev_error *add_pairs(setting_list *all, const buf *text, bool overrides) {
     for (const char *name = text->data, *value; name < text->data + text->size;
          name = value + strlen(value) + 1) {
         value = name + strlen(name) + 1;
@@ -135,7 +137,7 @@ static pgev_error *add_pairs(setting_list *all, const buf *text) {
                              "the setting '%s' comes too late for a call's own transaction: give a "
                              "transaction the option isolation, read_only or deferrable",
                              name);
-        if (!config_setting_is_fixed(name) && !put(all, (setting){name, value}))
+        if (!config_setting_is_fixed(name) && !put(all, (setting){name, value, overrides}))
             return error_new(PGEV_E_MISUSE, "a call takes at most %d settings", PGEV_MAX_SETTINGS);
     }
     return NULL;
@@ -153,10 +155,10 @@ pgev_error *call_settings_new(call_settings *outer, const pgev_value *map, call_
     all.count = 0;
     if (outer)
         EACH_SETTING (name, value, outer)
-            all.items[all.count++] = (setting){name, value};
+            all.items[all.count++] = (setting){name, value, false};
     buf text = {0};
     pgev_error *error = write_pairs(&text, map);
-    error = error ? error : add_pairs(&all, &text);
+    error = error ? error : add_pairs(&all, &text, outer);
     if (!error && all.count && !(*made = pack_with_naming(&all)))
         error = error_no_memory();
     buf_free(&text);

@@ -13,6 +13,9 @@ typedef struct call_settings {
     struct call_settings *naming;
     size_t names_size, size;
     unsigned hash;
+    /* A bit for each that was laid over outer settings, in order. SQL may have changed those, so
+     * these are set even where the two agree. */
+    uint64_t overrides;
     /* The names, in lower case and in the order to be set, then the values. Each has a NUL. */
     char bytes[];
 } call_settings;

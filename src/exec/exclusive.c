@@ -44,7 +44,7 @@ static void enter(server *s) {
     transaction_enter(s, exclusive_timeout(s), run->wrapped);
     if (!run->inside) {
         overlay_send(s, s->call->settings, settings_in_force(s), s->call);
-    } else if (!run->overlaid && !call_settings_equal(s->call->settings, settings_in_force(s))) {
+    } else if (!run->overlaid && s->call->settings != settings_in_force(s)) {
         overlay_send_revocably(s, s->call->settings, settings_in_force(s), s->call);
         run->overlaid = true;
     }

@@ -25,10 +25,6 @@ static void take_settings(pgev_call *call, const pgev_options *options) {
     call_settings *settings;
     pgev_error *refusal =
         call_settings_new(call->lease ? call->lease->settings : NULL, options->settings, &settings);
-    if (call->lease && call_settings_equal(settings, call->lease->settings)) {
-        call_settings_release(settings);
-        settings = call_settings_retain(call->lease->settings);
-    }
     call_set_settings(call, settings);
     call_force_error(call, refusal);
 }
@@ -54,14 +50,17 @@ pgev_error *pool_find_statement(pgev_call *call, const char *sql, sql_style styl
 }
 
 /* On a lease, settings can be taken back only after plain statements, or with a transaction. */
-static pgev_error *why_no_settings(const pgev_call *call) {
-    if (!call->lease || call->settings == call->lease->settings ||
+static pgev_error *screen_settings(pgev_call *call) {
+    if (!call->lease ||
         (call->kind->shares && !(call->sql_flags & (SQL_COMMITS | SQL_TRANSACTION))) ||
         (call->kind->leases && !call->in_transaction))
         return NULL;
-    return error_new(PGEV_E_MISUSE,
-                     "in a transaction or on a held connection, only a query or a batch takes "
-                     "settings of its own: give them to the outermost transaction");
+    if (!call_settings_equal(call->settings, call->lease->settings))
+        return error_new(PGEV_E_MISUSE,
+                         "in a transaction or on a held connection, only a query or a batch takes "
+                         "settings of its own: give them to the outermost transaction");
+    call_set_settings(call, call_settings_retain(call->lease->settings));
+    return NULL;
 }
 
 pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
@@ -70,7 +69,7 @@ pgev_call *pool_submit(pgev_call *call, int timeout_ms, pgev_error *refusal) {
         pgev_error_free(refusal);
         refusal = error_copy(call->forced_error);
     }
-    refusal = refusal ? refusal : why_no_settings(call);
+    refusal = refusal ? refusal : screen_settings(call);
     if (!timeout_ms && call->lease)
         timeout_ms = call->lease->options.timeout_ms;
     call_set_server_timeout(call, session_timeout(timeout_ms));

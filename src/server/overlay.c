@@ -33,12 +33,15 @@ static void find_changes(changes *all, const server *s, const call_settings *wan
         EACH_SETTING (name, value, in_force)
             if (!call_settings_value(wanted, name))
                 add_change(all, name, config_setting(s->context->config, name));
-    if (wanted)
-        EACH_SETTING (name, value, wanted) {
-            const char *old = call_settings_value(in_force, name);
-            if (!old || strcmp(old, value) != 0)
-                add_change(all, name, value);
-        }
+    if (!wanted)
+        return;
+    uint64_t overrides = wanted->overrides;
+    EACH_SETTING (name, value, wanted) {
+        const char *old = call_settings_value(in_force, name);
+        if (overrides & 1 || !old || strcmp(old, value) != 0)
+            add_change(all, name, value);
+        overrides >>= 1;
+    }
 }
 
 static void send(server *s, const char *sql, size_t count, const char *const *values,
@@ -54,7 +57,7 @@ void overlay_send(server *s, const call_settings *wanted, const call_settings *i
                   pgev_call *call) {
     static const char *const texts[SETTINGS_PER_STATEMENT] = {SET_1, SET_2, SET_3, SET_4};
     changes all;
-    if (call_settings_equal(wanted, in_force))
+    if (wanted == in_force)
         return;
     find_changes(&all, s, wanted, in_force);
     for (size_t done = 0, count; done < all.count; done += count) {
