@@ -1,5 +1,6 @@
 -- What the Lua half knows of a pool, a view, a connection or one level of a transaction.
 local core = require "pgev.core"
+local errors = require "pgev.errors"
 local options = require "pgev.options"
 
 ---@class pgev.Scope
@@ -18,6 +19,7 @@ local options = require "pgev.options"
 ---@field managed boolean? Its body's end decides its outcome.
 ---@field after_commit function[]?
 ---@field conflict pgev.Error? A serialization failure or a deadlock, at any level inside it.
+---@field failure pgev.Error? Its first error, in the words of the call that met it.
 ---@field cursors integer? How many it has declared.
 
 local scopes = setmetatable({}, { __mode = "k" })
@@ -66,6 +68,16 @@ function scope.settings(handle)
   end
   local merged = options.merge_settings(scope.settings(self.taken_from), self.settings)
   return merged and next(merged) and merged
+end
+
+---The engine knows a failure only as one of the statements that a call was made of.
+---@param self pgev.Scope
+---@param err pgev.Error
+function scope.reword_failure(self, err)
+  local first = core.first_error(self.handle)
+  if first and first.code == err.code and not self.failure then
+    self.failure = errors.new(err.code, err.message, err)
+  end
 end
 
 ---The metatable of a to-be-closed table, which gives up its `lease` unless that was taken out. So a

@@ -66,7 +66,7 @@ end
 local function failure_of(level)
   scope.await_futures(level)
   local unseen, cause = futures.take_unseen_failure(level)
-  return core.first_error(level.handle) or unseen and rolled_back(cause) or nil
+  return level.failure or core.first_error(level.handle) or unseen and rolled_back(cause) or nil
 end
 
 local function hand_on(level)

@@ -221,3 +221,13 @@ t.test("misuse raises", function(db)
     t.raises(problem, db.insert_async, db, table.unpack(arguments))
   end
 end)
+
+t.each_mode("a transaction that an insert fails gives the insert's own error", function(db)
+  for _, count in ipairs { 3, 200 } do
+    local rows = players(count)
+    rows[count - 1].gold = 1.5
+    local err = t.fails("invalid_parameter", db:transaction(function(tx) tx:insert("players", rows) end))
+    t.equal(err.index, count - 1)
+    t.contains(err.message, ('row %d, column "gold"'):format(count - 1))
+  end
+end)
