@@ -65,6 +65,9 @@ return function(rows)
         end
     end
     add_table("Each other workload, against its best peer", report.against_best_peers(rows))
+    add_table("What a role and a tenant for each call cost", rows, function(row)
+        return row.against == "pgev-no-settings"
+    end)
     add_table("Where else a peer wins", rows, function(row)
         return row.peer_wins
     end)
