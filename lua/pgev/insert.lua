@@ -199,7 +199,7 @@ function insert.rows(handle, target, rows, given)
   local ok, result = send_job(level, job, part)
   if not ok then
     core.fail(level.handle, result.code, result.message, result) -- a savepoint must not hide it
-    scope.reword_failure(level, result)
+    scope.reword_failure(level, result --[[@as pgev.Error]])
   end
   return ok, result
 end

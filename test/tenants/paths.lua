@@ -195,14 +195,14 @@ end)
 
 t.test("a call's settings hold where they are its holder's too, and SQL has changed those", function(db)
   local own = { settings = { ["app.tenant"] = 1 } }
-  local function check(on, set)
+  local function override(on, set)
     t.ok(on:execute(set .. " app.tenant = 5"))
     t.ok(on:execute(set .. " ROLE auditor"))
     t.equal({ kit.who(on, own), kit.who(on) }, { "auditor/1", "auditor/5" })
   end
-  t.ok(db:transaction(function(tx) check(tx, "SET LOCAL") end, { settings = kit.as(1) }))
+  t.ok(db:transaction(function(tx) override(tx, "SET LOCAL") end, { settings = kit.as(1) }))
   t.ok(db:connection(function(conn)
-    check(conn, "SET")
+    override(conn, "SET")
     t.equal(t.ok(conn:transaction(kit.who, own)), "auditor/1")
   end, { settings = kit.as(1) }))
 end)
