@@ -90,10 +90,11 @@ t.main_thread("the live cache keeps its increments over late echoes, gaps and a 
       pg.sleep(2)
     end
     t.equal({ cache.get "blade", t.sql "SELECT gold FROM prices" }, { 680, "680" })
-    t.sql "ALTER TABLE prices RENAME gold TO silver"
+    local admin = t.pool() -- these wait for any load that is under way, so they must not hold the loop
+    t.ok(admin:script "ALTER TABLE prices RENAME gold TO silver")
     proxy:reset()
     t.logged "on_gap raised"
-    t.sql "ALTER TABLE prices RENAME silver TO gold; UPDATE prices SET gold = 1"
+    t.ok(admin:script "ALTER TABLE prices RENAME silver TO gold; UPDATE prices SET gold = 1")
     t.eventually(function()
       return cache.get "blade" == 1
     end)
