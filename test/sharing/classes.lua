@@ -34,6 +34,8 @@ t.sql [[
   CREATE TABLE owned (owner int REFERENCES owners DEFERRABLE INITIALLY DEFERRED);
   CREATE TABLE parted (n int) PARTITION BY LIST (n); CREATE TABLE part PARTITION OF parted DEFAULT;
   CREATE TRIGGER fire AFTER INSERT ON part FOR EACH ROW EXECUTE FUNCTION fire();
+  CREATE TABLE elder (n int) PARTITION BY LIST (n); CREATE TABLE heir PARTITION OF elder DEFAULT;
+  CREATE TRIGGER fire AFTER INSERT ON elder FOR EACH ROW EXECUTE FUNCTION fire();
   CREATE TABLE defaulted (n int DEFAULT remote()); CREATE TABLE checked (n int CHECK (remote() > n));
   CREATE DOMAIN vetted AS int CHECK (remote() > 0); CREATE TABLE typed (n vetted[]);
   CREATE TYPE coin AS ENUM ('gold'); CREATE TABLE purses (c coin);
@@ -88,7 +90,7 @@ local CLASSES = {
     "SELECT current_setting('statement_timeout')", "SELECT table_to_xml('far', true, true, '')",
     'SELECT U&"\\0072emote"()',
     "ANALYZE players", "SELECT copied()", "SELECT 'ace' ### 1", "TABLE limited", "SELECT limit_now()",
-    "SELECT setting FROM pg_settings",
+    "SELECT setting FROM pg_settings", "INSERT INTO heir VALUES (1)",
   },
 }
 

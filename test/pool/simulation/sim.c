@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "loop/shared.h"
+#include "pool/pool.h"
 #include "postmaster.h"
 
 enum {
@@ -90,6 +91,10 @@ void sim_hold_loop(double ms) {
     sim.hold_ms = ms;
 }
 
+void sim_misjudge_round_trip(double ms) {
+    sim.pool->subpools[SUBPOOL_MAIN].servers.round_trip = ms;
+}
+
 /* ---- A scenario ---- */
 
 static void free_scenario(void) {
@@ -151,19 +156,19 @@ void sim_start(sim_config config, const char *name, ...) {
     }
 }
 
-crowd *sim_add(workload load) {
+crowd *sim_add(workload calls) {
     assert_true(sim.crowd_count < MOST_CROWDS);
     crowd *c = &sim.crowds[sim.crowd_count++];
-    crowd_start(c, sim.loop, sim.pool, load);
+    crowd_start(c, sim.loop, sim.pool, calls);
     return c;
 }
 
-void sim_warm(workload load) {
-    sim_await(sim_add((workload){.work = load.work,
-                                 .table = load.table,
-                                 .statements = load.statements,
-                                 .is_sampled = load.is_sampled,
-                                 .callers = load.statements > 1 ? load.statements : 2,
+void sim_warm(workload calls) {
+    sim_await(sim_add((workload){.work = calls.work,
+                                 .table = calls.table,
+                                 .statements = calls.statements,
+                                 .is_sampled = calls.is_sampled,
+                                 .callers = calls.statements > 1 ? calls.statements : 2,
                                  .calls = 6,
                                  .pause_ms = 4}));
 }

@@ -34,13 +34,15 @@ int sim_clean_up(void **state);
 /* Starts afresh, with a new pool. The name is for failures. */
 __attribute__((format(printf, 2, 3))) void sim_start(sim_config config, const char *name, ...);
 /* Has the workload's statements classed, prepared and timed. */
-void sim_warm(workload load);
-crowd *sim_add(workload load);
+void sim_warm(workload calls);
+crowd *sim_add(workload calls);
 void sim_run(double ms);
 /* Until the crowd has made all of its calls. Gives how long that took. */
 double sim_await(const crowd *c);
 /* From now on the program holds the loop for this long between its turns. */
 void sim_hold_loop(double ms);
+/* The pool takes this for its round trip, as after a connect that was slow. */
+void sim_misjudge_round_trip(double ms);
 pgev_stats sim_stats(void);
 /* Lets the calls under way end. Each must have run once, or been rolled back before it ran again,
  * and only those that were meant to may have failed. */

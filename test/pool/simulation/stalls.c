@@ -225,6 +225,24 @@ static void test_the_fence_needs_no_statement_to_stop(void **state) {
     expect_the_promise();
 }
 
+/* The probe's answer says nothing of a later call's deadline, so that call could run twice. */
+static void test_nothing_follows_a_pipeline_that_is_being_probed(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 2, .round_trip_ms = 10}, "fenced writes");
+    sim_warm((workload){.work = FENCED_WRITES});
+    sim_warm((workload){FENCED_WRITES, .table = 1});
+    sim_warm((workload){FENCED_WRITES, .table = 2});
+    troubled->locked_until = pgev_now() + STALL_MS;
+    sim_add((workload){FENCED_WRITES, .calls = 1});
+    sim_add((workload){FENCED_WRITES, 1, .calls = 1});
+    sim_run(75); /* the probe is on its way */
+    sim_misjudge_round_trip(100);
+    sim_add((workload){FENCED_WRITES, 2, .calls = 1});
+    end_stall(STALL_MS);
+    expect_over((double)sim_stats().withdrawn_total, 0);
+    expect_under((double)sim_stats().withdrawn_total, 2);
+}
+
 /* ---- Where the promise cannot hold, calls wait for the stall and no longer ---- */
 
 static void test_work_that_ignores_the_guard_holds_up_its_pipeline(void **state) {
@@ -265,6 +283,7 @@ int run_stalls(void) {
         sim_test(test_a_slow_commit_delays_no_other_table),
         sim_test(test_reads_go_on_while_every_commit_is_slow),
         sim_test(test_the_fence_needs_no_statement_to_stop),
+        sim_test(test_nothing_follows_a_pipeline_that_is_being_probed),
         sim_test(test_work_that_ignores_the_guard_holds_up_its_pipeline),
         sim_test(test_a_pool_of_one_waits_for_a_stall),
         sim_test(test_slow_calls_of_a_quick_statement_delay_no_other_table),
