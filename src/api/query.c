@@ -50,7 +50,7 @@ static void prepare_to_share(pgev_call *call) {
 
 static pgev_call *submit(pgev_pool *pool, const pgev_statement *statements, size_t count,
                          const call_kind *kind, const pgev_options *options) {
-    extent e = {.packs = count == 1 && !(options && options->flags & PGEV_NO_ROWS)};
+    extent e = {0};
     storage room;
     size_t number = measure_all(&e, statements, count);
     pgev_call *call = pool_call_new(pool, kind, options, count, e, &room);

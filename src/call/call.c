@@ -47,15 +47,16 @@ static void on_timer(loop_timer *timer) {
     (call->owner ? call->owner->expire : call->kind->expire)(call);
 }
 
-/* One block holds the call, its parts, its kind's detail, a small result, its values, its key
- * and its label. */
+/* One block holds the call, its parts, its kind's detail, its values, its key and its label. The
+ * usual one must stay under 1 KB: for each larger block glibc first merges all the small ones that
+ * Lua has freed, which makes Lua's next allocations slow. */
 pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *options,
                     size_t count, extent e, storage *room) {
-    size_t zeroed = count * sizeof(part) + kind->detail_size, packing = e.packs ? PACKED_BYTES : 0;
+    size_t zeroed = count * sizeof(part) + kind->detail_size;
     size_t key_size = options && options->order_key ? options->order_key_size : 0;
     size_t label_size = options && options->label ? strlen(options->label) + 1 : 0;
     size_t param_bytes = e.values * sizeof(pgev_value) + e.bytes;
-    pgev_call *call = malloc(sizeof *call + zeroed + packing + param_bytes + key_size + label_size);
+    pgev_call *call = malloc(sizeof *call + zeroed + param_bytes + key_size + label_size);
     if (!call)
         return NULL;
     char *extra = (char *)call->parts + zeroed;
@@ -64,7 +65,6 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
                         .timer.fire = on_timer,
                         .submitted = pgev_now(),
                         .param_bytes = param_bytes,
-                        .packing_room = e.packs ? (void *)extra : NULL,
                         .count = count};
     memset(call->parts, 0, zeroed);
     list_init(&call->link);
@@ -77,13 +77,13 @@ pgev_call *call_new(pgev_loop *loop, const call_kind *kind, const pgev_options *
         call->flags = options->flags;
     }
     if (options && options->order_key) {
-        call->order_key = memcpy(extra + packing + param_bytes, options->order_key, key_size);
+        call->order_key = memcpy(extra + param_bytes, options->order_key, key_size);
         call->order_key_size = key_size;
     }
     if (label_size)
-        call->label = memcpy(extra + packing + param_bytes + key_size, options->label, label_size);
+        call->label = memcpy(extra + param_bytes + key_size, options->label, label_size);
     if (room) {
-        room->values = (void *)(extra + packing);
+        room->values = (void *)extra;
         room->bytes = (char *)(room->values + e.values);
     }
     return call;
@@ -359,8 +359,8 @@ void call_add_affected(pgev_call *call, int64_t affected) {
 
 void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes) {
     call->result_bytes += bytes;
-    result_keep(&call->parts[index].result, rows, bytes, call->flags & PGEV_AS_TEXT,
-                call->packing_room);
+    result_keep(&call->parts[index].result, rows, bytes, call->flags & PGEV_AS_TEXT);
+    result_shrink(&call->parts[index].result);
 }
 
 void call_keep_shared_rows(pgev_call *call, shared_rows *rows, int first, int count) {

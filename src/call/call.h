@@ -130,7 +130,6 @@ struct pgev_call {
     pgev_error *forced_error; /* its outcome, whatever the server says */
     int64_t affected;
     size_t param_bytes, result_bytes;
-    packed *packing_room; /* for the result of a call with one part; may be NULL */
     types *known;
     void *product; /* a lease or a subscription */
     size_t count;
@@ -210,7 +209,7 @@ void call_run_hook_work(pgev_call *call);
 /* ---- Its outcome ---- */
 
 void call_add_affected(pgev_call *call, int64_t affected);
-/* Keeps a part's rows, of about that many bytes. It may take *rows, and set that to NULL. */
+/* Keeps a part's rows, whose result_bytes is given. It takes *rows, and sets that to NULL. */
 void call_keep_rows(pgev_call *call, size_t index, PGresult **rows, size_t bytes);
 /* Keeps count rows of a shared run, from that one on. */
 void call_keep_shared_rows(pgev_call *call, shared_rows *rows, int first, int count);

@@ -23,7 +23,6 @@ typedef struct part {
 /* The room that copies of values take. */
 typedef struct extent {
     size_t values, bytes;
-    bool packs; /* and room for a small result */
 } extent;
 
 /* Where the next copies go. */

@@ -131,7 +131,7 @@ bool relation_make_row(const relation *r, pgoutput_list cells, pgoutput_list old
         PQclear(rows);
         return false;
     }
-    result_keep(result, &rows, bytes, false, NULL);
+    result_keep(result, &rows, bytes, false);
     pgev_error *error = NULL;
     bool resolved = result_resolve(result, r->known, false, &error);
     pgev_error_free(error);

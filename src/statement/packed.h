@@ -7,10 +7,6 @@
 
 #include "codec/decode.h"
 
-enum {
-    PACKED_BYTES = 512
-};
-
 /* The names come first, as a row of their own. */
 typedef struct packed {
     int rows, columns;
@@ -20,8 +16,9 @@ typedef struct packed {
     char *text;
 } packed;
 
-/* room has PACKED_BYTES. False if the result needs more. */
-bool pack(packed *room, const PGresult *result);
+/* bytes is its size on the wire. The caller frees the copy. NULL if it is not small, or memory ran
+ * out. */
+packed *pack(const PGresult *result, size_t bytes);
 
 /* Row -1 holds the names. */
 static inline cell packed_cell(const packed *p, int row, int column) {

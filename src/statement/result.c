@@ -87,22 +87,27 @@ void result_clear(pgev_result *result) {
         shared_rows_release(result->shared);
     else if (result->rows)
         PQclear(result->rows);
+    else
+        free(result->small);
     *result = (pgev_result){0};
 }
 
-void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room) {
+void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text) {
     result->bytes = bytes;
     result->as_text = as_text;
     result->binary = PQbinaryTuples(*rows);
     result->row_count = PQntuples(*rows);
     result->columns = PQnfields(*rows);
-    if (room && result->bytes < PACKED_BYTES && pack(room, *rows)) {
-        result->small = room;
-        result->types = room->types;
-    } else {
-        result->rows = *rows;
-        *rows = NULL;
-    }
+    result->rows = *rows;
+    *rows = NULL;
+}
+
+void result_shrink(pgev_result *result) {
+    if (!(result->small = pack(result->rows, result->bytes)))
+        return;
+    result->types = result->small->types;
+    PQclear(result->rows);
+    result->rows = NULL;
 }
 
 Oid result_oid(const pgev_result *result, size_t column) {

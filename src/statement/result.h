@@ -17,7 +17,7 @@ typedef struct shared_rows {
 struct pgev_result {
     /* Both are NULL when it has no rows to give, or they were not wanted. */
     PGresult *rows;
-    const packed *small;
+    packed *small;
     shared_rows *shared; /* which then owns `rows` */
     const type **types;  /* in the memory of one of those */
     int first_row, row_count, columns;
@@ -32,8 +32,10 @@ int64_t result_affected(PGresult *rows);
 size_t result_bytes(const PGresult *rows);
 /* Keeps only the count of rows changed or returned, and gives it. */
 int64_t result_keep_count(pgev_result *result, PGresult *rows);
-/* Copies *rows into room, which may be NULL, or else takes it and sets it to NULL. */
-void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text, packed *room);
+/* Takes *rows, and sets that to NULL. */
+void result_keep(pgev_result *result, PGresult **rows, size_t bytes, bool as_text);
+/* Follows that, if bytes is result_bytes: swaps a small PGresult for a copy. */
+void result_shrink(pgev_result *result);
 /* Takes *rows, and sets that to NULL. The calls' columns are its first. NULL if a column's type is
  * unknown, or memory ran out. */
 shared_rows *shared_rows_new(PGresult **rows, int columns, size_t bytes, types *known);
