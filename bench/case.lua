@@ -5,6 +5,7 @@ local Process = require "bench.process"
 local catalog_share = require "bench.catalog_share"
 local contenders = require "bench.contenders"
 local drivers = require "bench.drivers"
+local measures = require "bench.measures"
 local merge = require "bench.merge"
 local pooler = require "bench.pooler"
 local workloads = require "bench.workloads"
@@ -91,10 +92,10 @@ end
 -- Watching slows the server, so it has a round of its own, which gives no other figure.
 local function watch_catalog(runner, setting)
     local seconds = math.max(round_seconds(runner.job, setting), CATALOG_SECONDS)
-    local ok, share = pcall(catalog_share.during, setting.db, function()
+    local ok, shares = pcall(catalog_share.during, setting.db, function()
         checked_round(setting.db, runner, seconds)
     end)
-    runner[ok and "catalog_share" or "failure"] = share
+    runner[ok and "shares" or "failure"] = shares
 end
 
 local function reconfigured(db, settings)
@@ -127,8 +128,9 @@ return function(case, setting)
         end
     end
     for _, row in ipairs(case.rows) do
-        if row.measure == "catalog" and not by_name[row.ours].failure then
-            watch_catalog(by_name[row.ours], setting)
+        local runner = by_name[row.ours]
+        if measures[row.measure].of_case and not runner.failure and not runner.shares then
+            watch_catalog(runner, setting)
         end
     end
     for _, runner in ipairs(runners) do

@@ -1,5 +1,5 @@
--- The share of the server's time that a driver's catalog queries take, by looking again and again at what the
--- backends are running. pg_stat_statements would miss parsing, the start of a plan, and every query that fails.
+-- The shares of the server's time that pgev's catalog queries and its sentinel take, by looking again and again at what
+-- the backends are running. pg_stat_statements would miss parsing, the start of a plan, and every query that fails.
 local uv = require "luv"
 
 local RUNNING = [[
@@ -12,23 +12,31 @@ SELECT string_agg(relname, ' ') FROM pg_class WHERE relnamespace = 'pg_catalog':
 -- The server cuts a text short near 1,024 bytes, perhaps before its first name. No workload's text is that long.
 local CUT_SHORT = 1000
 
+-- The sentinel, and the steps that go with it or with a check in the middle of a transaction.
+local OF_THE_SENTINEL = { "^/%* pgev's sentinel", "SAVEPOINT pgev_check$", "^SELECT WHERE [%w_.]*is_updatable" }
+
 local catalog_share = {}
 
 ---@param sql string
 ---@param catalogs table<string, boolean> the names of the system's tables and views
----@return boolean
-function catalog_share.is_catalog_query(sql, catalogs)
-    for word in sql:gmatch "[%w_]+" do
-        if catalogs[word] or word == "query_to_xml" then
-            return true
+---@return "catalog"|"sentinel"|"work"
+function catalog_share.kind_of(sql, catalogs)
+    for _, pattern in ipairs(OF_THE_SENTINEL) do
+        if sql:find(pattern) then
+            return "sentinel"
         end
     end
-    return #sql >= CUT_SHORT
+    for word in sql:gmatch "[%w_]+" do
+        if catalogs[word] then
+            return "catalog"
+        end
+    end
+    return #sql >= CUT_SHORT and "catalog" or "work"
 end
 
 ---@param db bench.Database
 ---@param round fun() runs the loop while a driver works
----@return number share from 0 to 1
+---@return { catalog: number, sentinel: number } shares from 0 to 1
 function catalog_share.during(db, round)
     local catalogs, times_seen, idle = {}, {}, uv.new_idle()
     for name in db:run(CATALOGS):gmatch "%S+" do
@@ -48,12 +56,13 @@ function catalog_share.during(db, round)
         end
     end)
     round()
-    local all, in_catalog = 0, 0
+    local all, seen = 0, { catalog = 0, sentinel = 0, work = 0 }
     for sql, times in pairs(times_seen) do
-        all, in_catalog = all + times, in_catalog + (catalog_share.is_catalog_query(sql, catalogs) and times or 0)
+        local kind = catalog_share.kind_of(sql, catalogs)
+        all, seen[kind] = all + times, seen[kind] + times
     end
     assert(all > 0, "the server was never seen at work")
-    return in_catalog / all
+    return { catalog = seen.catalog / all, sentinel = seen.sentinel / all }
 end
 
 return catalog_share

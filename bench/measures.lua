@@ -26,6 +26,15 @@ local function field(title, name)
     }
 end
 
+local function share(kind)
+    return {
+        title = kind .. ", %",
+        of_case = function(runner)
+            return runner.shares[kind] * 100
+        end,
+    }
+end
+
 return {
     rate = {
         title = "UNITs/s",
@@ -52,12 +61,8 @@ return {
             return reply.server_cpu and reply.calls and reply.server_cpu / units(reply, work) * 1e6
         end,
     },
-    catalog = {
-        title = "catalog, %",
-        of_case = function(runner)
-            return runner.catalog_share * 100
-        end,
-    },
+    catalog = share "catalog",
+    sentinel = share "sentinel",
     p50 = wait("p50, ms", 0.5),
     p99 = wait("p99, ms", 0.99),
     longest = wait("longest, ms", 1),

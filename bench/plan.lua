@@ -46,6 +46,11 @@ local function catalog_share(workloads)
     return { workloads, callers = 64, rtt = LINKS, measure = "catalog", at_most = 5 }
 end
 
+-- Each segment starts with the sentinel, so its share is largest where the server has least else to do.
+local function sentinel_share(workloads)
+    return { workloads, callers = 64, rtt = LINKS, measure = "sentinel" }
+end
+
 return {
     -- For the geometric mean of a group's ratios, with 64 callers.
     mean_goals = { public = 2 },
@@ -60,7 +65,7 @@ return {
     on_loopback("ycsb-a", 1.2, true), at_1_ms "ycsb-a",
     on_loopback("ycsb-b", 1.7, true), at_1_ms "ycsb-b",
     crowded(PUBLIC),
-    catalog_share(PUBLIC),
+    catalog_share(PUBLIC), sentinel_share(PUBLIC),
 
     on_loopback("session", 3), at_1_ms("session", 1),
     on_loopback("statements-200", 1.3), at_1_ms("statements-200", 1),
@@ -69,7 +74,7 @@ return {
     on_loopback("statements-cold", 0.7), at_1_ms("statements-cold", 0.7),
     on_loopback("leaderboard", 10, true), at_1_ms("leaderboard", 10),
     crowded(SERVICE),
-    catalog_share(SERVICE),
+    catalog_share(SERVICE), sentinel_share(SERVICE),
 
     { "read", against = "luasql", chart = true },
     { "read", against = "pgbench", at_least = 0.85 },

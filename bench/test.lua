@@ -130,13 +130,15 @@ t.main_thread("the published results lead with the public mean, show every loss,
 end)
 
 t.main_thread("a catalog query names a catalog, or is too long for the server to show", function()
-    local function is_catalog_query(sql)
-        return catalog_share.is_catalog_query(sql, { pg_class = true })
+    local function kind_of(sql)
+        return catalog_share.kind_of(sql, { pg_class = true, pg_transform = true })
     end
-    t.equal(is_catalog_query "SELECT oid FROM pg_catalog.pg_class", true)
-    t.equal(is_catalog_query "SELECT pg_catalog.query_to_xml($1, true, true, '')", true)
-    t.equal(is_catalog_query("SELECT " .. ("1, "):rep(338)), true)
-    t.equal(is_catalog_query "SELECT * FROM pg_catalog.unnest($1), my_pg_class", false)
+    t.equal(kind_of "SELECT oid FROM pg_catalog.pg_class", "catalog")
+    t.equal(kind_of("SELECT " .. ("1, "):rep(338)), "catalog")
+    t.equal(kind_of "SELECT * FROM pg_catalog.unnest($1), my_pg_class", "work")
+    t.equal(kind_of "/* pgev's sentinel */ SELECT query_to_xml('TABLE pg_class', true, true, '')", "sentinel")
+    t.equal(kind_of "SELECT WHERE pg_catalog.pg_relation_is_updatable('pg_catalog.pg_transform', false)", "sentinel")
+    t.equal(kind_of "RELEASE SAVEPOINT pgev_check", "sentinel")
 end)
 
 t.main_thread("Zipf's first rank has the share that it has in YCSB, and no rank is out of range", function()
