@@ -274,6 +274,44 @@ static void test_cheap_calls_keep_both_the_program_and_the_server_busy(void **st
                 200);
 }
 
+static void test_a_few_cheap_writes_still_go_to_two_backends(void **state) {
+    (void)state;
+    sim_start((sim_config){.round_trip_ms = 0.02}, "writes");
+    db.tables[0].ms = 0.01;
+    expect_under(time_of((workload){WRITES, .callers = 12, .calls = 1}), 0.1);
+}
+
+static void test_cheap_reads_on_a_short_link_stay_in_few_merges(void **state) {
+    (void)state;
+    sim_start((sim_config){.connections = 16, .round_trip_ms = 0.02}, "reads");
+    db.tables[0] = (table){.ms = 0.008};
+    time_of((workload){READS, .callers = 100, .calls = 1});
+    expect_under(db.statements - before.statements, 3);
+}
+
+static void test_costly_reads_are_spread_though_a_cheap_one_is_first(void **state) {
+    (void)state;
+    const workload cheap = {READS, 0, .calls = 1}, costly = {READS, 1, .callers = 39, .calls = 1};
+    sim_start((sim_config){.round_trip_ms = 0.02}, "reads");
+    db.tables[0].ms = 0.002;
+    db.tables[1].ms = 0.2;
+    sim_warm(cheap);
+    sim_warm(costly);
+    sim_await(sim_add(costly));
+    sim_add(cheap);
+    expect_under(sim_await(sim_add(costly)), 2.5);
+    sim_finish();
+}
+
+static void test_a_new_statements_burst_waits_for_its_class_to_share_a_flush(void **state) {
+    (void)state;
+    sim_start((sim_config){0}, "group commits");
+    db.tables[0].commit_ms = 0.5;
+    sim_await(sim_add((workload){GROUP_COMMITS, .callers = 200, .calls = 1}));
+    expect_under(db.commits, 20);
+    sim_finish();
+}
+
 int run_throughput(void) {
     const struct CMUnitTest tests[] = {
         sim_test(test_a_burst_shares_one_round_trip),
@@ -298,6 +336,10 @@ int run_throughput(void) {
         sim_test(test_a_merged_read_that_turns_slow_is_cut_short_only_once),
         sim_test(test_work_is_spread_behind_the_pipelines_under_way),
         sim_test(test_a_long_batch_among_quick_ones_is_cut_short_only_once),
+        sim_test(test_a_few_cheap_writes_still_go_to_two_backends),
+        sim_test(test_cheap_reads_on_a_short_link_stay_in_few_merges),
+        sim_test(test_costly_reads_are_spread_though_a_cheap_one_is_first),
+        sim_test(test_a_new_statements_burst_waits_for_its_class_to_share_a_flush),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
