@@ -61,7 +61,7 @@ local Calls = {
   ---@type fun(self, channel: string, payload: string|integer|nil, options: pgev.CallOptions?): boolean, pgev.Error?
   notify = core.notify,
   ---Gives the types of the statement's parameters and columns, and does not run it.
-  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, pgev.Description|pgev.Error
+  ---@type fun(self, sql: pgev.SQL, options: pgev.CallOptions?): boolean, pgev.Description|pgev.Error
   describe = core.describe,
 
   ---Sleeps the way that its calls wait: by suspending, or by blocking without running any loop.

@@ -36,7 +36,7 @@ local Pool = {
   listen = listen.subscribe,
   changes = changes.open,
   ---Gives the statement's class and the reason for it, and does not run it.
-  ---@type fun(self, sql: string, options: pgev.CallOptions?): boolean, string|pgev.Error, string?
+  ---@type fun(self, sql: pgev.SQL, options: pgev.CallOptions?): boolean, string|pgev.Error, string?
   classify = core.classify,
   ---What the pool has seen of each cached statement.
   ---@type fun(self): pgev.StatementReport[]

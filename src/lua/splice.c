@@ -116,11 +116,17 @@ void splice_verbatim(lua_State *L, int index) {
     lua_replace(L, index);
 }
 
+const char *splice_text(lua_State *L) {
+    const fragment *f = lua_touserdata(L, -1);
+    splice(L, false);
+    lua_pop(L, 1);
+    return f->nests ? f->fault : NULL;
+}
+
 static int show(lua_State *L) {
     luaL_checkudata(L, 1, FRAGMENT_TYPE);
     lua_settop(L, 1);
-    splice(L, false);
-    lua_pop(L, 1);
+    splice_text(L);
     return 1;
 }
 

@@ -37,16 +37,30 @@ wait *statement_begin(lua_State *L, int options) {
     return w;
 }
 
-const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
-    size_t size;
-    const char *text = check_string(L, index, what, &size);
-    if (strlen(text) == size)
-        return text;
-    pgev_error error = {.code = PGEV_E_INVALID_PARAMETER,
-                        .message = lua_pushfstring(L, "%s holds a NUL byte", what)};
+static const char *refuse(lua_State *L, wait *w, const char *why) {
+    pgev_error error = {.code = PGEV_E_INVALID_PARAMETER, .message = why};
     handle_fail(w->handle, &error);
     push_failure(L, w->b, &error);
     return NULL;
+}
+
+const char *statement_text(lua_State *L, wait *w, int index, const char *what) {
+    size_t size;
+    const char *text = check_string(L, index, what, &size);
+    return strlen(text) == size ? text
+                                : refuse(L, w, lua_pushfstring(L, "%s holds a NUL byte", what));
+}
+
+const char *statement_without_values(lua_State *L, wait *w, int index) {
+    if (is_fragment(L, index)) {
+        lua_pushvalue(L, index);
+        const char *fault = splice_text(L);
+        if (fault)
+            return refuse(L, w, fault);
+        lua_replace(L, index);
+        lua_pop(L, 1);
+    }
+    return statement_text(L, w, index, "the SQL");
 }
 
 const char *statement_verbatim(lua_State *L, wait *w, int index) {

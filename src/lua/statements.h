@@ -11,6 +11,8 @@ wait *statement_begin(lua_State *L, int options);
 const char *statement_text(lua_State *L, wait *w, int index, const char *what);
 /* The same for SQL that is sent as it is, which may be a fragment that binds nothing. */
 const char *statement_verbatim(lua_State *L, wait *w, int index);
+/* The same for SQL that is not run, which may be any fragment. */
+const char *statement_without_values(lua_State *L, wait *w, int index);
 /* A finish: `true, { affected = n }`, or the failure. */
 int statement_finish_affected(lua_State *L, wait *w);
 

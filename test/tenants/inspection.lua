@@ -1,5 +1,6 @@
 -- db:describe, db:classify and db:statements.
 local kit = require "tenants.kit"
+local pg = require "pgev"
 local sharing = require "sharing.kit"
 local t = require "support"
 
@@ -22,6 +23,16 @@ t.each_mode("describe gives the types for each form of placeholder, and runs not
     { { name = "array", type = "int4[]" }, { name = "point", type = "point" },
       { name = "current_user", type = "name" } })
   t.equal(t.sql "SELECT count(*) FROM visits", "0")
+end)
+
+t.each_mode("describe and classify take a fragment, and give its own mistake", function(db)
+  local read = pg.sql("SELECT body FROM mail WHERE :filter", { filter = pg.sql("id = ?", { 1 }) })
+  t.equal(t.ok(db:describe(read)), BY_ID)
+  t.equal(t.ok(db:describe(pg.sql "SELECT body FROM mail WHERE id = :id")), BY_ID)
+  t.equal((t.ok(db:classify(read))), "plain read")
+  t.equal(t.ok(db:describe_async(read):await()), BY_ID)
+  local err = t.fails("invalid_parameter", db:describe(pg.sql("SELECT ?", { pg.sql(":absent", { other = 1 }) })))
+  t.contains(err.message, "absent")
 end)
 
 for way, open in pairs { directly = kit.pool, ["behind PgBouncer"] = kit.bounced } do

@@ -14,7 +14,7 @@ local function check(name, item)
     return
   end
   checked = checked + 1
-  local ok, err = db:describe(tostring(item))
+  local ok, err = db:describe(item)
   if not ok then
     assert(err.code ~= "connection_failed", err)
     faults[#faults + 1] = ("%s: %s%s"):format(name, err.message, err.hint and ". " .. err.hint or "")

@@ -33,7 +33,7 @@ static void push_list(lua_State *L, const binding *b, size_t count) {
 static int inquire(lua_State *L, pgev_call *(*how)(pgev_pool *, const char *, const pgev_options *),
                    wait_finish *finish) {
     wait *w = statement_begin(L, OPTIONS);
-    const char *sql = w ? statement_text(L, w, SQL, "the SQL") : NULL;
+    const char *sql = w ? statement_without_values(L, w, SQL) : NULL;
     return sql ? wait_for(L, w, how(w->handle->db->pool, sql, &w->options), finish) : 2;
 }
 
