@@ -68,6 +68,9 @@ bool sql_write_merged(buf *out, const char *sql, size_t count, bool *by_equality
     for (token t = token_read(sql); t.kind != TOKEN_END; r.last = t, t = token_after(&t)) {
         if (r.depth < 0 || r.depth == DEEPEST || (t.kind == TOKEN_DOLLAR && r.starts_column))
             return false;
+        /* Semicolons are dropped, which would join this to what came before. */
+        if (token_is_mark(&r.last, ';') && !token_is_mark(&t, ';'))
+            return false;
         if (t.kind == TOKEN_DOLLAR || token_is_mark(&t, ';')) {
             buf_append(out, copied, (size_t)(t.start - copied));
             buf_byte(out, ' ');

@@ -1,4 +1,5 @@
 #include "fuzz/laws.h"
+#include "sql/merge.h"
 #include "sql/quote.h"
 #include "sql/scan.h"
 #include "support.h"
@@ -154,6 +155,21 @@ static void quoted_text_stays_text(void **state) {
     buf_free(&out);
 }
 
+static bool merges(const char *sql) {
+    buf out = {0};
+    bool by_equality;
+    bool merged = sql_write_merged(&out, sql, 1, &by_equality);
+    buf_free(&out);
+    return merged;
+}
+
+static void merging_never_joins_two_statements(void **state) {
+    (void)state;
+    assert_true(merges("SELECT 1 WHERE 1 = $1; ; -- done"));
+    assert_false(merges("SELECT 1 WHERE 1 = $1; + 1"));
+    assert_false(merges("SELECT E'a';\n'\\'' WHERE 1 = $1"));
+}
+
 static void random_sql_keeps_the_scanners_laws(void **state) {
     (void)state;
     const char *const pieces[] = {"?", ":", "a",  "e",    "'",     "\"",      "\\",    "$",  "1",
@@ -175,6 +191,7 @@ int main(void) {
         cmocka_unit_test(long_repeats_are_scanned_in_linear_time),
         cmocka_unit_test(an_error_position_points_into_the_callers_text),
         cmocka_unit_test(quoted_text_stays_text),
+        cmocka_unit_test(merging_never_joins_two_statements),
         cmocka_unit_test(random_sql_keeps_the_scanners_laws),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
