@@ -9,15 +9,17 @@ enum {
 };
 
 typedef struct rewriter {
+    const char *sql;
     token last;
     int depth;
     uint64_t in_select_list; /* a bit for each depth of parentheses */
     bool starts_column;      /* the next operand would give a column its name */
 } rewriter;
 
-static bool is_equals(const token *t) {
-    return token_is_mark(t, '=') && !strchr("<>!~@#%^&|?", t->start[-1]) &&
-           !strchr("<>!~@#%^&|?", *t->end);
+static bool is_equals(const rewriter *r, const token *t) {
+    static const char OPERATORS[] = "<>!~@#%^&|?";
+    return token_is_mark(t, '=') && (t->start == r->sql || !strchr(OPERATORS, t->start[-1])) &&
+           !strchr(OPERATORS, *t->end);
 }
 
 static bool is_equated(const rewriter *r, const token *parameter) {
@@ -26,7 +28,7 @@ static bool is_equated(const rewriter *r, const token *parameter) {
         token name = token_after(&next);
         next = token_after(&name);
     }
-    return is_equals(&r->last) || is_equals(&next);
+    return is_equals(r, &r->last) || is_equals(r, &next);
 }
 
 /* A bare parameter names its column "?column?", where the array's element would give its own name.
@@ -62,7 +64,7 @@ bool sql_write_merged(buf *out, const char *sql, size_t count, bool *by_equality
         buf_printf(out, "pgev_%zu, ", i);
     buf_text(out, "pgev_n), LATERAL (SELECT * FROM (");
 
-    rewriter r = {0};
+    rewriter r = {.sql = sql};
     const char *copied = sql;
     *by_equality = true;
     for (token t = token_read(sql); t.kind != TOKEN_END; r.last = t, t = token_after(&t)) {

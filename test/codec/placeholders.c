@@ -170,6 +170,16 @@ static void merging_never_joins_two_statements(void **state) {
     assert_false(merges("SELECT E'a';\n'\\'' WHERE 1 = $1"));
 }
 
+static void merging_reads_nothing_before_the_text(void **state) {
+    (void)state;
+    const char *after_an_operator = "<= $1";
+    buf out = {0};
+    bool by_equality;
+    assert_true(sql_write_merged(&out, after_an_operator + 1, 1, &by_equality));
+    assert_true(by_equality);
+    buf_free(&out);
+}
+
 static void random_sql_keeps_the_scanners_laws(void **state) {
     (void)state;
     const char *const pieces[] = {"?", ":", "a",  "e",    "'",     "\"",      "\\",    "$",  "1",
@@ -192,6 +202,7 @@ int main(void) {
         cmocka_unit_test(an_error_position_points_into_the_callers_text),
         cmocka_unit_test(quoted_text_stays_text),
         cmocka_unit_test(merging_never_joins_two_statements),
+        cmocka_unit_test(merging_reads_nothing_before_the_text),
         cmocka_unit_test(random_sql_keeps_the_scanners_laws),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
